@@ -1,0 +1,122 @@
+//! What a service's message looks like on the wire: MessagePack, a format version and a MAC. A subject alone does
+//! not prove its sender, because the broker delivers replies to any subject that a requester names.
+
+use async_nats::HeaderMap;
+use bytes::Bytes;
+use hmac::{Hmac, Mac};
+use schemas::{Code, Context, FORMAT, Problem, ServiceName};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sha2::Sha256;
+use tokio::io::AsyncReadExt;
+
+use crate::{Bus, MAX_INLINE_BYTES, unavailable};
+
+const FORMAT_HEADER: &str = "Chancery-Format";
+const MAC_HEADER: &str = "Chancery-Mac";
+/// `BUCKET/NAME` of a body that is too large for one message.
+const BODY_HEADER: &str = "Chancery-Body";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Envelope<C, T> {
+    pub(crate) context: C,
+    pub(crate) body: T,
+}
+
+pub(crate) type Opened<T> = Envelope<Context, T>;
+
+#[derive(Clone)]
+pub(crate) struct Packet {
+    pub(crate) headers: HeaderMap,
+    pub(crate) payload: Bytes,
+}
+
+/// What a MAC binds a body to.
+#[derive(Clone, Copy)]
+pub(crate) struct Binding<'a> {
+    pub(crate) peer: ServiceName,
+    pub(crate) subject: &'a str,
+    pub(crate) reply: &'a str,
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>, Problem> {
+    rmp_serde::to_vec_named(value).map_err(Problem::internal)
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    rmp_serde::from_slice(body).map_err(|error| Problem::internal(format!("unreadable message: {error}")))
+}
+
+impl Packet {
+    pub(crate) fn of(message: &async_nats::Message) -> Self {
+        Self { headers: message.headers.clone().unwrap_or_default(), payload: message.payload.clone() }
+    }
+
+    /// False for anything that the broker was talked into delivering here, such as an acknowledgement.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.headers.get(FORMAT_HEADER).is_some()
+    }
+}
+
+impl Bus {
+    /// Puts the body in `bucket` first if it is too large for one message.
+    pub(crate) async fn pack(&self, body: Vec<u8>, bucket: &str) -> Result<Packet, Problem> {
+        let mut headers = HeaderMap::new();
+        headers.insert(FORMAT_HEADER, FORMAT.to_string());
+        if body.len() <= MAX_INLINE_BYTES {
+            return Ok(Packet { headers, payload: body.into() });
+        }
+        let name = hex::encode(rand::random::<[u8; 16]>());
+        let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
+        store.put(name.as_str(), &mut body.as_slice()).await.map_err(unavailable)?;
+        headers.insert(BODY_HEADER, format!("{bucket}/{name}"));
+        Ok(Packet { headers, payload: Bytes::new() })
+    }
+
+    pub(crate) async fn unpack(&self, packet: &Packet) -> Result<Bytes, Problem> {
+        let format = packet.headers.get(FORMAT_HEADER).and_then(|value| value.as_str().parse::<u32>().ok());
+        if let Some(newer) = format.filter(|&format| format > FORMAT) {
+            let detail = format!("a message has format {newer}, and this release reads up to {FORMAT}: upgrade it");
+            return Err(Problem::new(Code::NewerFormat, detail));
+        }
+        let Some((bucket, name)) = packet.headers.get(BODY_HEADER).and_then(|value| value.as_str().split_once('/'))
+        else {
+            return Ok(packet.payload.clone());
+        };
+        let fetch = async {
+            let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
+            let mut body = Vec::new();
+            store.get(name).await.map_err(unavailable)?.read_to_end(&mut body).await.map_err(unavailable)?;
+            Ok(body.into())
+        };
+        tokio::time::timeout(std::time::Duration::from_secs(30), Box::pin(fetch)).await.map_err(unavailable)?
+    }
+
+    pub(crate) async fn seal(&self, to: Binding<'_>, body: Vec<u8>, bucket: &str) -> Result<Packet, Problem> {
+        let mac = hex::encode(self.mac(to, &body)?.finalize().into_bytes());
+        let mut packet = self.pack(body, bucket).await?;
+        packet.headers.insert(MAC_HEADER, mac);
+        Ok(packet)
+    }
+
+    /// Fails with `forbidden` unless the peer sealed this body for this subject.
+    pub(crate) async fn unseal<T: DeserializeOwned>(&self, from: Binding<'_>, packet: &Packet) -> Result<T, Problem> {
+        let forged =
+            || Problem::new(Code::Forbidden, format!("a message on {} is not from {}", from.subject, from.peer));
+        let claimed =
+            packet.headers.get(MAC_HEADER).and_then(|mac| hex::decode(mac.as_str()).ok()).ok_or_else(forged)?;
+        let body = self.unpack(packet).await?;
+        self.mac(from, &body)?.verify_slice(&claimed).map_err(|_| forged())?;
+        decode(&body)
+    }
+
+    fn mac(&self, binding: Binding<'_>, body: &[u8]) -> Result<Hmac<Sha256>, Problem> {
+        let mut mac = self.credentials.mac_with(binding.peer).ok_or_else(|| {
+            Problem::internal(format!("the credentials of {} hold no key for {}", self.service(), binding.peer))
+        })?;
+        // No subject holds a newline, so the parts cannot run into each other.
+        for part in [binding.subject.as_bytes(), b"\n", binding.reply.as_bytes(), b"\n", body] {
+            mac.update(part);
+        }
+        Ok(mac)
+    }
+}

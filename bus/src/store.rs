@@ -1,0 +1,90 @@
+//! Publishing to a stream. Everything here returns only once the broker has confirmed storage.
+
+use std::time::Duration;
+
+use async_nats::{
+    HeaderMap,
+    header::{NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, NATS_MESSAGE_ID},
+    jetstream::{ErrorCode, publish::PublishAck, response::Response},
+};
+use bytes::Bytes;
+use schemas::{Code, Context, Problem, ServiceName, subject};
+use serde::Serialize;
+
+use crate::{
+    Bus,
+    seal::{Binding, Envelope, Packet, encode},
+    unavailable,
+};
+
+/// The most that one message carries: the broker's 1 MiB, less room for headers.
+pub const MAX_INLINE_BYTES: usize = (1 << 20) - 4096;
+
+const BROKER_TIMEOUT: Duration = Duration::from_secs(2);
+/// A lost race, as one server reports it and as a cluster does.
+const CONFLICT: [ErrorCode; 2] = [ErrorCode(10071), ErrorCode(10164)];
+/// The stream, the account or the server has no room.
+const FULL: [ErrorCode; 3] = [ErrorCode(10077), ErrorCode(10002), ErrorCode(10023)];
+
+impl Bus {
+    /// Queues a message for `session`. The same `id` within two minutes is stored once.
+    pub async fn enqueue(
+        &self,
+        subject: String,
+        id: &str,
+        context: &Context,
+        body: &impl Serialize,
+    ) -> Result<(), Problem> {
+        let to = Binding { peer: ServiceName::Session, subject: &subject, reply: "" };
+        let mut packet = self.seal(to, encode(&Envelope { context, body })?, subject::BODIES_BUCKET).await?;
+        packet.headers.insert(NATS_MESSAGE_ID, id);
+        self.store(subject, packet).await.map(drop)
+    }
+
+    /// Stores a plain message, for readers outside Chancery. The same `id` within two minutes is stored once.
+    pub async fn record(&self, subject: String, id: &str, payload: Vec<u8>) -> Result<(), Problem> {
+        let mut headers = HeaderMap::new();
+        headers.insert(NATS_MESSAGE_ID, id);
+        self.store(subject, Packet { headers, payload: payload.into() }).await.map(drop)
+    }
+
+    /// Stores a plain message unless its subject has one. Live subscribers get it either way.
+    pub async fn record_once(&self, subject: String, content_type: &str, payload: Vec<u8>) -> Result<(), Problem> {
+        let mut headers = HeaderMap::new();
+        headers.insert("Content-Type", content_type);
+        self.store_after(0, subject, Packet { headers, payload: payload.into() }).await.map(drop)
+    }
+
+    pub(crate) async fn store_after(
+        &self,
+        last: u64,
+        subject: String,
+        mut packet: Packet,
+    ) -> Result<Option<u64>, Problem> {
+        packet.headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, last.to_string());
+        self.store(subject, packet).await
+    }
+
+    /// The new message's sequence, or `None` if it lost a race.
+    async fn store(&self, subject: String, packet: Packet) -> Result<Option<u64>, Problem> {
+        let reply = self.ask_broker(subject, packet).await?;
+        match serde_json::from_slice::<Response<PublishAck>>(&reply).map_err(unavailable)? {
+            Response::Ok(ack) => Ok(Some(ack.sequence)),
+            Response::Err { error } if CONFLICT.contains(&error.error_code()) => Ok(None),
+            Response::Err { error } if FULL.contains(&error.error_code()) => {
+                Err(Problem::new(Code::Overloaded, format!("the bus has no room: {error}"))
+                    .retry_after(Duration::from_secs(5)))
+            }
+            Response::Err { error } => Err(unavailable(error)),
+        }
+    }
+
+    async fn ask_broker(&self, subject: String, packet: Packet) -> Result<Bytes, Problem> {
+        if !self.is_connected() {
+            return Err(unavailable("not connected"));
+        }
+        let request =
+            async_nats::Request::new().headers(packet.headers).payload(packet.payload).timeout(Some(BROKER_TIMEOUT));
+        Ok(self.client.send_request(subject, request).await.map_err(unavailable)?.payload)
+    }
+}

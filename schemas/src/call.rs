@@ -1,0 +1,80 @@
+//! A tool call, as the gate, the membrane and the ledger all see it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{CallId, MessageId, SessionId, TaskId, task::Surface};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolCall {
+    pub id: CallId,
+    pub session_id: SessionId,
+    pub task_id: TaskId,
+    pub position: LogPosition,
+    pub tool: String,
+    pub arguments: Value,
+    pub surface: Surface,
+    pub agent: String,
+}
+
+/// Which of a session's replies made a call. The ledger uses it to notice a log that has lost entries.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LogPosition {
+    /// Counts the session's replies, from 1.
+    pub reply: u64,
+    pub message_id: MessageId,
+}
+
+/// How much a call can do. The order is by risk, so raising a tier is `max`.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Tier {
+    Read,
+    Network,
+    Write,
+    Exec,
+    Destructive,
+    /// A tier that this release does not know.
+    #[serde(other)]
+    Unknown,
+}
+
+/// What the model reads after a call.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolOutput {
+    pub text: String,
+    pub is_error: bool,
+    /// The text came from outside, such as from a file, and not from Chancery.
+    pub tainted: bool,
+}
+
+impl ToolOutput {
+    /// Chancery's own report of a success.
+    pub fn report(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_error: false, tainted: false }
+    }
+
+    /// Content from outside.
+    pub fn untrusted(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_error: false, tainted: true }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_error: true, tainted: false }
+    }
+}

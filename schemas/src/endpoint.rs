@@ -1,0 +1,105 @@
+//! The table of requests: who serves each, and who may send it. The broker's permissions are generated from it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    ActorId, OrgId, Page, ServiceName, identity::*, llm::*, permissions::*, receipts::*, session::*, task::Task,
+    tools::*,
+};
+
+/// On whose behalf a message is sent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Context {
+    pub org: OrgId,
+    pub actor: ActorId,
+    /// The W3C `traceparent` of the request that began the work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+}
+
+impl Context {
+    pub fn new(org: OrgId, actor: ActorId) -> Self {
+        Self { org, actor, traceparent: None }
+    }
+
+    /// For work that Chancery does unasked.
+    pub fn system(org: OrgId) -> Self {
+        Self::new(org, ActorId::system())
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Route {
+    pub name: &'static str,
+    pub server: ServiceName,
+    pub callers: &'static [ServiceName],
+}
+
+/// A request. It can arrive more than once, so its handler must be safe to repeat.
+pub trait Endpoint: Serialize + DeserializeOwned + Send + Sync + 'static {
+    type Reply: Serialize + DeserializeOwned + Send + 'static;
+    const ROUTE: Route;
+}
+
+macro_rules! endpoints {
+    ($($server:ident { $($name:literal: $request:ty => $reply:ty, from $($caller:ident),+;)* })*) => {
+        $($(impl Endpoint for $request {
+            type Reply = $reply;
+            const ROUTE: Route =
+                Route { name: $name, server: ServiceName::$server, callers: &[$(ServiceName::$caller),+] };
+        })*)*
+
+        pub const ROUTES: &[Route] = &[$($(<$request>::ROUTE,)*)*];
+
+        /// Adds every request and reply to a JSON Schema generator's definitions.
+        pub fn define_all(generator: &mut schemars::SchemaGenerator) {
+            $($(generator.subschema_for::<$request>(); generator.subschema_for::<$reply>();)*)*
+        }
+    };
+}
+
+endpoints! {
+    Identity {
+        "authenticate": Authenticate => Principal, from Gateway;
+    }
+    Session {
+        "submit_task": SubmitTask => Task, from Gateway;
+        "get_task": GetTask => Task, from Gateway;
+        "list_tasks": ListTasks => Page<Task>, from Gateway;
+        "cancel_task": CancelTask => Task, from Gateway;
+        "get_session": GetSession => SessionSummary, from Gateway;
+        "get_transcript": GetTranscript => Transcript, from Gateway;
+        "list_sessions": ListSessions => Page<SessionSummary>, from Gateway;
+    }
+    Llm {
+        "complete": Complete => Completion, from Session;
+    }
+    Permissions {
+        "decide": Decide => Verdict, from Session;
+        "withdraw": Withdraw => (), from Session;
+        "get_approval": GetApproval => Approval, from Gateway;
+        "list_approvals": ListApprovals => Page<Approval>, from Gateway;
+        "resolve_approval": ResolveApproval => Approval, from Gateway;
+        "list_grants": ListGrants => Page<Grant>, from Gateway;
+        "revoke_grant": RevokeGrant => Grant, from Gateway;
+    }
+    Tools {
+        "get_catalogue": GetCatalogue => Catalogue, from Session, Permissions, Gateway;
+        "get_instructions": GetInstructions => Instructions, from Session;
+        "preview_call": PreviewCall => Preview, from Permissions;
+        "execute": Execute => Execution, from Session;
+    }
+    Receipts {
+        "record_decision": RecordDecision => Decision, from Permissions;
+        "admit": Admit => Admission, from Tools;
+        "renew_lease": RenewLease => bool, from Tools;
+        "record_outcome": RecordOutcome => (), from Tools;
+        "record_note": RecordNote => (), from Session, Permissions, Identity;
+        "list_effects": ListEffects => Page<Effect>, from Gateway;
+        "get_effect": GetEffect => Effect, from Gateway;
+        "resolve_effect": ResolveEffect => Effect, from Gateway;
+        "export_receipts": ExportReceipts => ExportPage, from Gateway;
+        "get_keys": GetKeys => PublicKeys, from Gateway;
+    }
+}

@@ -1,0 +1,150 @@
+//! The session log: what `session` appends and everyone else follows.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ApprovalId, CallId, Context, Digest, InstanceId, MessageId, OrgId, SessionId, TaskId, Timestamp,
+    call::ToolOutput,
+    message::Message,
+    task::{Encoding, Surface, Task, Usage},
+};
+
+/// One append: the events of one step, stored together or not at all.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    pub org: OrgId,
+    pub at: Timestamp,
+    pub writer: Writer,
+    /// The writer takes over the session's work, and fences off whoever had it.
+    pub claims: bool,
+    pub events: Vec<Event>,
+}
+
+/// The delivery of a queued message that an entry was written under.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Writer {
+    /// The message's stream and sequence.
+    pub input: String,
+    /// How many times the message had been delivered.
+    pub delivery: u64,
+    pub worker: InstanceId,
+}
+
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum SessionState {
+    #[default]
+    Idle,
+    Thinking,
+    ToolWait,
+    /// Every open call waits for a person: for leave, or for a review of its effect.
+    ApprovalWait,
+    Compacting,
+    /// The last task failed. The session takes the next one as if it were idle.
+    Error,
+}
+
+/// A task that has passed every check at the door.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Submission {
+    pub task_id: TaskId,
+    pub session_id: SessionId,
+    pub prompt: String,
+    pub agent: String,
+    pub requester: Context,
+    pub surface: Surface,
+    pub encoding: Encoding,
+    pub created_at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct OfferedTool {
+    pub name: String,
+    pub digest: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Event {
+    TaskAccepted(Submission),
+    TaskStarted {
+        task_id: TaskId,
+        tools: Vec<OfferedTool>,
+    },
+    /// Replaces whatever live text followers have shown for this task since its last reply.
+    ModelReplied {
+        task_id: TaskId,
+        message_id: MessageId,
+        message: Message,
+        usage: Usage,
+    },
+    /// The provider asked for a long pause, and the task is parked until then.
+    ModelDeferred {
+        task_id: TaskId,
+        until: Timestamp,
+    },
+    ModelResumed {
+        task_id: TaskId,
+    },
+    CallHeld {
+        task_id: TaskId,
+        call_id: CallId,
+        approval_id: ApprovalId,
+        expires_at: Timestamp,
+    },
+    /// No one knows whether the call took effect. A person resolves it.
+    CallInDoubt {
+        task_id: TaskId,
+        call_id: CallId,
+    },
+    /// Something about the call has changed, so it goes through the gate again.
+    CallWoken {
+        task_id: TaskId,
+        call_id: CallId,
+    },
+    CallFinished {
+        task_id: TaskId,
+        call_id: CallId,
+        tool: String,
+        output: ToolOutput,
+    },
+    CompactionStarted {
+        task_id: TaskId,
+        /// How many messages, from the start of the model's history, the summary will replace.
+        replaces: usize,
+    },
+    Compacted {
+        task_id: TaskId,
+        summary: Message,
+        usage: Usage,
+    },
+    TaskEnded {
+        task: Task,
+    },
+    StateChanged {
+        state: SessionState,
+    },
+}
+
+impl Event {
+    /// The `type` field, and the event's name in a stream.
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+}
+
+/// Live text. It is not stored: the `model_replied` event that follows has all of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Delta {
+    pub task_id: TaskId,
+    /// Names one attempt at a reply. When a later one appears, drop the text of the earlier.
+    pub message_id: MessageId,
+    /// How many bytes of this attempt's text came before.
+    pub offset: usize,
+    pub text: String,
+}

@@ -1,0 +1,142 @@
+//! One id type per entity. Every id is safe as a subject token, a path segment and a file name.
+
+use std::{fmt, str::FromStr};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Digest, Problem, text};
+
+const MAX_LENGTH: usize = 128;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a valid id: use 1 to {MAX_LENGTH} letters, digits, `-` or `_`")]
+pub struct InvalidId(String);
+
+impl From<InvalidId> for Problem {
+    fn from(error: InvalidId) -> Self {
+        Problem::new(Code::InvalidRequest, error.to_string())
+    }
+}
+
+fn checked(id: String) -> Result<String, InvalidId> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    if (1..=MAX_LENGTH).contains(&id.len()) && id.bytes().all(allowed) {
+        Ok(id)
+    } else {
+        Err(InvalidId(text::preview(&id, 40)))
+    }
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident $prefix:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[serde(try_from = "String")]
+        #[schemars(extend("pattern" = "^[A-Za-z0-9_-]{1,128}$"))]
+        pub struct $name(String);
+
+        impl $name {
+            /// A fresh id. Later ones sort after earlier ones.
+            pub fn generate() -> Self {
+                Self(format!("{}_{}", $prefix, uuid::Uuid::now_v7().simple()))
+            }
+
+            /// The id that these parts always give.
+            pub fn derive(parts: &[&str]) -> Self {
+                let digest = Digest::of_json(&parts);
+                Self(format!("{}_{}", $prefix, hex::encode(&digest.as_bytes()[..16])))
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidId;
+
+            fn try_from(id: String) -> Result<Self, InvalidId> {
+                checked(id).map(Self)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(id: &str) -> Result<Self, InvalidId> {
+                id.to_owned().try_into()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// A person or a service account.
+    ActorId "act";
+    /// A request for a person's leave.
+    ApprovalId "apr";
+    /// One tool call. It also names the call's effect in the ledger.
+    CallId "call";
+    /// Standing leave that a person gave.
+    GrantId "grt";
+    /// One run of one process.
+    InstanceId "ins";
+    /// One reply of a model, or one attempt at it.
+    MessageId "msg";
+    /// An organisation.
+    OrgId "org";
+    /// A conversation.
+    SessionId "ses";
+    /// One prompt and the work that answers it. Unique within its organisation.
+    TaskId "tsk";
+}
+
+impl Default for OrgId {
+    /// The organisation of a fresh installation.
+    fn default() -> Self {
+        Self("default".into())
+    }
+}
+
+impl ActorId {
+    /// The installation's owner.
+    pub fn owner() -> Self {
+        Self("owner".into())
+    }
+
+    /// The organisation's service account, which bus clients act as.
+    pub fn service_account() -> Self {
+        Self("service-account".into())
+    }
+
+    /// Chancery itself, when no one asked.
+    pub fn system() -> Self {
+        Self("system".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_cannot_reach_into_another_subject_or_path() {
+        for id in ["", "a.b", "*", ">", "a b", "../x", "a\r\nPUB", "é", &"x".repeat(129)] {
+            assert!(id.parse::<TaskId>().is_err(), "{id:?}");
+            assert!(serde_json::from_value::<TaskId>(id.into()).is_err(), "{id:?}");
+        }
+    }
+
+    #[test]
+    fn derived_ids_keep_their_parts_apart() {
+        assert_eq!(CallId::derive(&["a", "bc"]), CallId::derive(&["a", "bc"]));
+        assert_ne!(CallId::derive(&["a", "bc"]), CallId::derive(&["ab", "c"]));
+    }
+}

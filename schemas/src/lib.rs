@@ -1,0 +1,32 @@
+//! Every type that crosses a process boundary, with the subjects that carry it. No I/O.
+
+pub mod call;
+pub mod digest;
+pub mod endpoint;
+pub mod event;
+pub mod id;
+pub mod identity;
+pub mod llm;
+pub mod message;
+pub mod page;
+pub mod permissions;
+pub mod problem;
+pub mod receipts;
+pub mod service;
+pub mod session;
+pub mod subject;
+pub mod task;
+pub mod text;
+pub mod time;
+pub mod tools;
+
+pub use digest::Digest;
+pub use endpoint::{Context, Endpoint};
+pub use id::{ActorId, ApprovalId, CallId, GrantId, InstanceId, MessageId, OrgId, SessionId, TaskId};
+pub use page::{Page, PageRequest};
+pub use problem::{Code, Problem};
+pub use service::ServiceName;
+pub use time::Timestamp;
+
+/// The version of every stored entry and wire message. It rises only when an older reader would misread one.
+pub const FORMAT: u32 = 1;

@@ -1,0 +1,55 @@
+//! Requests to `llm`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{MessageId, SessionId, TaskId, message::Message, task::Usage};
+
+/// One model call, with its retries. It fails with a `model_*` code or with `context_overflow`;
+/// `model_rate_limited` carries a `retry_after` that is too long to wait out in place.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Complete {
+    pub session_id: SessionId,
+    pub task_id: TaskId,
+    pub purpose: Purpose,
+    pub system: String,
+    /// Valid as it stands: no blank text, and each call has exactly one result. Untrusted text is already wrapped.
+    pub messages: Vec<Message>,
+    pub tools: Vec<ToolDefinition>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    /// Its text streams to the session's followers.
+    Turn,
+    Compaction,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolDefinition {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Completion {
+    /// The attempt that succeeded, as its deltas named it.
+    pub message_id: MessageId,
+    pub text: String,
+    pub calls: Vec<ProposedCall>,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProposedCall {
+    /// The tool's real name, not its name on the wire.
+    pub tool: String,
+    /// Always an object; empty if there is a `defect`.
+    pub arguments: Value,
+    /// Why the call cannot run, in words for the model.
+    pub defect: Option<String>,
+}

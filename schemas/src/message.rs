@@ -1,0 +1,78 @@
+//! Conversations, in no provider's format.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{CallId, call::ToolOutput};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    User,
+    Assistant,
+    /// The results of the calls in the message before, in the same order.
+    Tool,
+}
+
+/// Who wrote a text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    User,
+    Model,
+    /// A summary that stands for earlier messages.
+    Summary,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Part {
+    Text {
+        text: String,
+        origin: Origin,
+        /// It holds, or was drawn from, content that no one here vouches for.
+        #[serde(default)]
+        tainted: bool,
+    },
+    ToolCall {
+        id: CallId,
+        tool: String,
+        /// Always an object.
+        arguments: Value,
+    },
+    ToolResult {
+        call_id: CallId,
+        tool: String,
+        output: ToolOutput,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Message {
+    pub role: Role,
+    pub parts: Vec<Part>,
+}
+
+impl Message {
+    pub fn user(text: impl Into<String>) -> Self {
+        Self { role: Role::User, parts: vec![Part::Text { text: text.into(), origin: Origin::User, tainted: false }] }
+    }
+
+    /// The text parts, joined.
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text { text, .. } => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    pub fn is_tainted(&self) -> bool {
+        self.parts.iter().any(|part| match part {
+            Part::Text { tainted, .. } => *tainted,
+            Part::ToolResult { output, .. } => output.tainted,
+            Part::ToolCall { .. } => false,
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! Lists, a page at a time.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Problem, Timestamp};
+
+pub const PAGE_SIZE: usize = 100;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `cursor` of the next page, or null on the last.
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PageRequest {
+    pub cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    pub fn whole(items: Vec<T>) -> Self {
+        Self { items, next: None }
+    }
+
+    /// Makes a page from up to `PAGE_SIZE + 1` rows, newest first. The extra row shows that there are more.
+    pub fn newest_first(mut items: Vec<T>, key: impl Fn(&T) -> (Timestamp, &str)) -> Self {
+        let more = items.len() > PAGE_SIZE;
+        items.truncate(PAGE_SIZE);
+        let next = items.last().filter(|_| more).map(key).map(|(at, id)| format!("{}.{id}", at.millis()));
+        Self { items, next }
+    }
+}
+
+impl PageRequest {
+    /// The time in milliseconds and the id that this page's rows sort before.
+    pub fn before(&self) -> Result<(i64, String), Problem> {
+        let Some(cursor) = &self.cursor else { return Ok((i64::MAX, String::new())) };
+        cursor
+            .split_once('.')
+            .and_then(|(at, id)| Some((at.parse().ok()?, id.parse::<crate::TaskId>().ok()?.to_string())))
+            .ok_or_else(|| Problem::invalid("`cursor` is not the `next` of an earlier page"))
+    }
+}

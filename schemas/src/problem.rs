@@ -1,0 +1,112 @@
+//! The one error shape: an RFC 9457 problem with a stable code.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+macro_rules! codes {
+    ($($(#[$attribute:meta])* $name:ident $status:literal $title:literal;)*) => {
+        /// What went wrong, for programs. A code never changes its meaning.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum Code {
+            $($(#[$attribute])* $name,)*
+        }
+
+        impl Code {
+            pub fn status(self) -> u16 {
+                match self { $(Self::$name => $status,)* }
+            }
+
+            pub fn title(self) -> &'static str {
+                match self { $(Self::$name => $title,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    MalformedJson 400 "The body is not JSON";
+    InvalidRequest 400 "The request is not valid";
+    Unauthorized 401 "The key is missing or wrong";
+    Forbidden 403 "That is not allowed";
+    NotFound 404 "Nothing has that name";
+    MethodNotAllowed 405 "The route does not take that method";
+    AlreadyDecided 409 "That has been decided already";
+    IdempotencyConflict 409 "The key was used for another request";
+    TooLarge 413 "The request is too large";
+    ModelCallLimit 422 "The task reached its limit of model calls";
+    TokenLimit 422 "The task reached its limit of tokens";
+    TimeLimit 422 "The task reached its limit of working time";
+    ContextOverflow 422 "The conversation does not fit the model's window";
+    RateLimited 429 "Too many requests";
+    ModelRateLimited 429 "The model's provider asked for a pause";
+    DeadLetter 500 "The work kept failing and was set aside";
+    NewerFormat 500 "The data comes from a newer release";
+    ModelUnreachable 502 "The model could not be reached";
+    ModelRejected 502 "The model's provider refused the request";
+    ModelQuotaSpent 502 "The provider's quota is spent";
+    Unavailable 503 "A part of the system is not answering";
+    Overloaded 503 "The system cannot take more work now";
+    #[serde(other)]
+    Internal 500 "Something unexpected went wrong";
+}
+
+/// An RFC 9457 problem document.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{detail}")]
+pub struct Problem {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub title: String,
+    pub status: u16,
+    pub code: Code,
+    /// The cause and, where there is one, the remedy.
+    pub detail: String,
+    /// Seconds to wait before trying again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
+}
+
+impl Problem {
+    pub fn new(code: Code, detail: impl Into<String>) -> Self {
+        Self {
+            kind: format!("urn:chancery:problem:{code}"),
+            title: code.title().into(),
+            status: code.status(),
+            code,
+            detail: detail.into(),
+            retry_after: None,
+        }
+    }
+
+    pub fn invalid(detail: impl Into<String>) -> Self {
+        Self::new(Code::InvalidRequest, detail)
+    }
+
+    pub fn not_found(what: &str, id: impl std::fmt::Display) -> Self {
+        Self::new(Code::NotFound, format!("there is no {what} {id}"))
+    }
+
+    pub fn unavailable(detail: impl Into<String>) -> Self {
+        Self::new(Code::Unavailable, detail).retry_after(Duration::from_secs(1))
+    }
+
+    pub fn internal(cause: impl std::fmt::Display) -> Self {
+        Self::new(Code::Internal, cause.to_string())
+    }
+
+    /// Rounds up, so that whoever honours it has waited long enough.
+    #[must_use]
+    pub fn retry_after(mut self, wait: Duration) -> Self {
+        self.retry_after = Some(wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0)));
+        self
+    }
+
+    /// Whether the same request can succeed once a process, the bus or a store is back.
+    pub fn is_transient(&self) -> bool {
+        self.code == Code::Unavailable
+    }
+}

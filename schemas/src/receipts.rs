@@ -1,0 +1,192 @@
+//! Requests to `receipts`.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    ActorId, CallId, Digest, InstanceId, PageRequest, SessionId, TaskId, Timestamp,
+    call::{Tier, ToolCall, ToolOutput},
+};
+
+/// How long an admission stands without a renewal.
+pub const LEASE: Duration = Duration::from_secs(3);
+
+/// Ordered by strictness, so tightening is `max`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Decision {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// Chains a decision, and replies with the one that now stands. A repeat adds no receipt. A `deny` is final, and
+/// replaces an `ask` or an unspent `allow`. Once the call has been admitted the reply is `allow`, so that its caller
+/// goes on to learn the outcome, but after a `deny` it gets no further attempt.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RecordDecision {
+    pub call: ToolCall,
+    pub fingerprint: Digest,
+    pub tier: Tier,
+    pub decision: Decision,
+    /// Names what decided it, such as `tier:read`, `rule:2`, `grant:ID` or `approval:ID`. Never an argument's text.
+    pub basis: String,
+    pub approvers: Vec<ActorId>,
+}
+
+/// Spends the call's `allow`.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Admit {
+    pub call: ToolCall,
+    pub fingerprint: Digest,
+    pub idempotent: bool,
+    pub instance: InstanceId,
+    /// The same on each retry of one request, so that a lost reply does not cost the admission.
+    pub ticket: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Admission {
+    /// Run it, under a lease of [`LEASE`].
+    Admitted {
+        attempt: u32,
+    },
+    /// Another attempt holds a live lease. Ask again shortly.
+    Running,
+    Finished {
+        output: ToolOutput,
+    },
+    InDoubt,
+    /// No `allow` stands for this call and fingerprint.
+    Refused {
+        reason: String,
+    },
+}
+
+/// Replies whether the attempt still holds its lease.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RenewLease {
+    pub call_id: CallId,
+    pub attempt: u32,
+}
+
+/// Recorded even when it comes after its lease has lapsed.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RecordOutcome {
+    pub session_id: SessionId,
+    pub call_id: CallId,
+    pub attempt: u32,
+    pub output: ToolOutput,
+}
+
+/// Chains a signed fact that is not about a call.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RecordNote {
+    /// A second note with the same key adds no receipt.
+    pub key: String,
+    /// Without one, the note goes on the system chain.
+    pub session_id: Option<SessionId>,
+    /// Such as `instructions_cut` or `grant_revoked`.
+    pub topic: String,
+    /// Ids, names and numbers. Never content, since a chain cannot be erased.
+    pub facts: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum EffectStatus {
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+    /// A person asked for another attempt, which has not started yet.
+    Retrying,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Resolution {
+    Happened,
+    Failed,
+    Retry,
+}
+
+/// A call that was admitted, or that is in doubt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Effect {
+    pub id: CallId,
+    pub session_id: SessionId,
+    pub task_id: TaskId,
+    pub tool: String,
+    pub arguments: Value,
+    pub status: EffectStatus,
+    pub attempt: u32,
+    /// Why it is or was unknown.
+    pub doubt: Option<String>,
+    pub resolution: Option<Resolution>,
+    pub resolved_by: Option<ActorId>,
+    pub created_at: Timestamp,
+}
+
+/// Newest first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ListEffects {
+    pub status: Option<EffectStatus>,
+    pub page: PageRequest,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GetEffect {
+    pub id: CallId,
+}
+
+/// Fails with `already_decided` unless the effect is unknown.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ResolveEffect {
+    pub id: CallId,
+    pub resolution: Resolution,
+    /// The same on each retry of one request.
+    pub ticket: String,
+}
+
+/// One piece of an export. The pieces, joined, are a file that verifies.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ExportReceipts {
+    /// Only this session's chain.
+    pub session_id: Option<SessionId>,
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ExportPage {
+    /// Whole lines of JSON, each with its newline.
+    pub lines: String,
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GetKeys {}
+
+/// The keys that an auditor trusts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PublicKeys {
+    pub keys: Vec<PublicKey>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PublicKey {
+    pub keyid: String,
+    pub algorithm: String,
+    /// In base64.
+    pub public_key: String,
+    /// Nothing that this key signed is trusted.
+    #[serde(default)]
+    pub compromised: bool,
+}

@@ -1,0 +1,52 @@
+//! The processes of an installation.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{InstanceId, Timestamp};
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ServiceName {
+    Identity,
+    Receipts,
+    Tools,
+    Permissions,
+    Llm,
+    Session,
+    Gateway,
+}
+
+impl ServiceName {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+}
+
+/// One live process.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Instance {
+    /// A service's name, or `nats`.
+    pub service: String,
+    pub instance: InstanceId,
+    pub pid: u32,
+    pub version: String,
+    pub started_at: Timestamp,
+}

@@ -1,0 +1,97 @@
+//! Requests to `session`, and the messages that wake a parked one.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CallId, PageRequest, SessionId, TaskId, Timestamp,
+    event::SessionState,
+    message::Message,
+    task::{NewTask, Surface, TaskStatus},
+};
+
+/// Queues a task, and replies once it is stored.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct SubmitTask {
+    /// Chosen by the sender, so that a repeated request makes no second task.
+    pub id: TaskId,
+    /// The id stands for a client's idempotency key, so its use with another body is a conflict.
+    pub keyed: bool,
+    pub task: NewTask,
+    pub surface: Surface,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GetTask {
+    pub id: TaskId,
+}
+
+/// Newest first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ListTasks {
+    pub status: Option<TaskStatus>,
+    pub session_id: Option<SessionId>,
+    pub page: PageRequest,
+}
+
+/// Stores the wish to cancel, and replies with the task as it stands. A notice follows when it has ended.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct CancelTask {
+    pub id: TaskId,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GetSession {
+    pub id: SessionId,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GetTranscript {
+    pub id: SessionId,
+}
+
+/// Most recently used first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ListSessions {
+    pub page: PageRequest,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SessionSummary {
+    pub id: SessionId,
+    /// The start of its first prompt.
+    pub title: String,
+    pub state: SessionState,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// A session with every message in its log, compacted ones included.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Transcript {
+    #[serde(flatten)]
+    pub session: SessionSummary,
+    pub messages: Vec<Message>,
+    /// Pass it as `Last-Event-ID` to follow the session from here.
+    pub last_event_id: u64,
+}
+
+/// Makes a session look again. It carries no authority: a woken call goes through the gate as before.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wake {
+    pub session_id: SessionId,
+    pub reason: WakeReason,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum WakeReason {
+    /// The call's approval was decided or has expired, or its effect was resolved.
+    Call { call_id: CallId },
+    /// The pause that a provider asked for is over.
+    Model { until: Timestamp },
+    /// Only `session` may send this one.
+    Cancel { task_id: TaskId, created_at: Timestamp },
+    /// Carry on with whatever can run.
+    Resume,
+}

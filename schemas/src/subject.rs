@@ -1,0 +1,189 @@
+//! Every subject and stream name, and who may use which.
+
+use crate::{InstanceId, OrgId, ServiceName, SessionId, TaskId, endpoint::ROUTES};
+
+pub const SESSIONS_STREAM: &str = "SESSIONS";
+pub const INPUTS_STREAM: &str = "INPUTS";
+pub const APPROVALS_STREAM: &str = "APPROVALS";
+/// Large bodies of requests and replies, kept for minutes.
+pub const TRANSIT_BUCKET: &str = "TRANSIT";
+/// Large bodies of stored messages, kept for good.
+pub const BODIES_BUCKET: &str = "BODIES";
+
+/// A [`crate::task::Task`] that has ended or needs a person. Unstored: a waiter also polls.
+pub const ALL_NOTICES: &str = "notice.*.*";
+/// A [`crate::tools::CancelCalls`], for every `tools` replica.
+pub const CANCEL_CALLS: &str = "cancel.calls";
+/// Asks every process to say that it is there.
+pub const ROLL_CALL: &str = "presence.call";
+/// A [`crate::service::Instance`].
+pub const PRESENT: &str = "presence.answer";
+
+/// Each organisation has its own, because a stream de-duplicates message ids across all of its subjects.
+pub fn tasks_stream(org: &OrgId) -> String {
+    format!("TASKS_{org}")
+}
+
+pub fn results_stream(org: &OrgId) -> String {
+    format!("RESULTS_{org}")
+}
+
+pub fn tasks(org: &OrgId) -> String {
+    format!("tasks.{org}")
+}
+
+/// Tasks that a service has checked already. They share the organisation's queue with its clients' tasks.
+pub fn intake(org: &OrgId) -> String {
+    format!("intake.{org}")
+}
+
+pub fn result(org: &OrgId, task: &TaskId) -> String {
+    format!("results.{org}.{task}")
+}
+
+pub fn notice(org: &OrgId, task: &TaskId) -> String {
+    format!("notice.{org}.{task}")
+}
+
+/// A [`crate::session::Wake`] from `sender`.
+pub fn inputs(sender: ServiceName) -> String {
+    format!("inputs.{sender}")
+}
+
+pub fn session_log(session: &SessionId) -> String {
+    format!("session.{session}")
+}
+
+/// The broker's word that it has stored an entry. A subscriber to the log itself would see rejected appends too.
+pub fn session_stored(session: &SessionId) -> String {
+    format!("stored.session.{session}")
+}
+
+pub fn session_delta(session: &SessionId) -> String {
+    format!("session.{session}.delta")
+}
+
+/// Tells one `session` replica that another has appended to a log that it drives.
+pub fn nudge(worker: &InstanceId) -> String {
+    format!("nudge.{worker}")
+}
+
+pub fn approvals(session: &SessionId) -> String {
+    format!("approvals.{session}")
+}
+
+pub fn request(server: ServiceName, caller: impl std::fmt::Display, endpoint: &str) -> String {
+    format!("rpc.{server}.{caller}.{endpoint}")
+}
+
+/// Tells a server that a caller no longer wants a reply.
+pub fn abort(server: ServiceName, caller: impl std::fmt::Display) -> String {
+    format!("abort.{server}.{caller}")
+}
+
+/// The prefix of the replies that `server` sends to `caller`.
+pub fn replies(caller: ServiceName, server: impl std::fmt::Display) -> String {
+    format!("reply.{caller}.{server}")
+}
+
+/// The prefix of the broker's own replies to a service.
+pub fn inbox(service: ServiceName) -> String {
+    format!("_INBOX_{service}")
+}
+
+/// The subjects that one NATS user may use.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Rights {
+    pub publish: Vec<String>,
+    pub subscribe: Vec<String>,
+}
+
+impl Rights {
+    pub fn of_service(service: ServiceName) -> Self {
+        let mut rights = Self::default();
+        rights.publish(&[PRESENT]);
+        rights.subscribe(&[ROLL_CALL, &format!("{}.>", inbox(service)), &format!("{}.>", replies(service, "*"))]);
+        for route in ROUTES {
+            if route.server == service {
+                rights.subscribe(&[&request(service, "*", route.name), &abort(service, "*")]);
+                rights.publish.extend(route.callers.iter().map(|caller| format!("{}.>", replies(*caller, service))));
+            }
+            if route.callers.contains(&service) {
+                rights.publish(&[&request(route.server, service, route.name), &abort(route.server, service)]);
+            }
+        }
+        rights.read_bucket(TRANSIT_BUCKET);
+        rights.write_bucket(TRANSIT_BUCKET);
+        match service {
+            ServiceName::Session => {
+                rights.publish(&["session.*", "intake.*", "results.>", ALL_NOTICES, "nudge.*", CANCEL_CALLS]);
+                rights.publish(&[&inputs(service), "$JS.ACK.>"]);
+                rights.publish(&["$JS.API.CONSUMER.INFO.*.session", "$JS.API.CONSUMER.MSG.NEXT.*.session"]);
+                rights.subscribe(&["nudge.*"]);
+                rights.read_logs();
+                rights.write_bucket(BODIES_BUCKET);
+            }
+            ServiceName::Gateway => {
+                rights.publish(&[ROLL_CALL]);
+                rights.subscribe(&[PRESENT, ALL_NOTICES, "stored.session.*", "session.*.delta"]);
+                rights.read_logs();
+            }
+            ServiceName::Llm => rights.publish(&["session.*.delta"]),
+            ServiceName::Permissions => rights.publish(&["approvals.*", &inputs(service)]),
+            ServiceName::Receipts => rights.publish(&[&inputs(service)]),
+            ServiceName::Tools => rights.subscribe(&[CANCEL_CALLS]),
+            ServiceName::Identity => {}
+        }
+        for subjects in [&mut rights.publish, &mut rights.subscribe] {
+            subjects.sort();
+            subjects.dedup();
+        }
+        rights
+    }
+
+    /// A client publishes its organisation's tasks, and reads its results live or from their stream.
+    pub fn of_client(org: &OrgId) -> Self {
+        let mut rights = Self::default();
+        let results = results_stream(org);
+        rights.publish(&[&tasks(org), "$JS.API.INFO", "$JS.API.STREAM.NAMES"]);
+        rights.publish.extend([
+            format!("$JS.API.STREAM.INFO.{results}"),
+            format!("$JS.API.STREAM.MSG.GET.{results}"),
+            format!("$JS.API.CONSUMER.*.{results}"),
+            format!("$JS.API.CONSUMER.*.{results}.>"),
+            format!("$JS.API.CONSUMER.DURABLE.CREATE.{results}.*"),
+            format!("$JS.API.CONSUMER.MSG.NEXT.{results}.*"),
+            format!("$JS.ACK.{results}.>"),
+            format!("$JS.FC.{results}.>"),
+        ]);
+        rights.subscribe(&["_INBOX.>", &format!("results.{org}.>")]);
+        rights
+    }
+
+    fn publish(&mut self, subjects: &[&str]) {
+        self.publish.extend(subjects.iter().map(ToString::to_string));
+    }
+
+    fn subscribe(&mut self, subjects: &[&str]) {
+        self.subscribe.extend(subjects.iter().map(ToString::to_string));
+    }
+
+    fn read_logs(&mut self) {
+        self.publish.extend(["STREAM.MSG.GET", "DIRECT.GET"].map(|verb| format!("$JS.API.{verb}.{SESSIONS_STREAM}")));
+        self.read_bucket(BODIES_BUCKET);
+    }
+
+    fn read_bucket(&mut self, bucket: &str) {
+        self.publish.extend([
+            format!("$JS.API.STREAM.INFO.OBJ_{bucket}"),
+            format!("$JS.API.STREAM.MSG.GET.OBJ_{bucket}"),
+            format!("$JS.API.CONSUMER.*.OBJ_{bucket}"),
+            format!("$JS.API.CONSUMER.*.OBJ_{bucket}.>"),
+            format!("$JS.FC.OBJ_{bucket}.>"),
+        ]);
+    }
+
+    fn write_bucket(&mut self, bucket: &str) {
+        self.publish.push(format!("$O.{bucket}.>"));
+    }
+}

@@ -1,0 +1,142 @@
+//! Tasks, as clients send and read them.
+
+use std::ops::AddAssign;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{CallId, Code, Problem, SessionId, TaskId, Timestamp};
+
+pub const MAX_PROMPT_BYTES: usize = 4 << 20;
+pub const DEFAULT_AGENT: &str = "default";
+
+/// A prompt for an agent.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewTask {
+    /// At most 4 MiB.
+    pub prompt: String,
+    /// The session to continue. Without it, the task starts a new one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<SessionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+}
+
+impl NewTask {
+    pub fn validate(&self) -> Result<(), Problem> {
+        if self.prompt.len() > MAX_PROMPT_BYTES {
+            let size = self.prompt.len();
+            return Err(Problem::new(Code::TooLarge, format!("`prompt` is {size} bytes; the limit is 4 MiB")));
+        }
+        if self.prompt.trim().is_empty() {
+            return Err(Problem::invalid("`prompt` is empty"));
+        }
+        match self.agent.as_deref() {
+            None | Some(DEFAULT_AGENT) => Ok(()),
+            Some(other) => Err(Problem::not_found("agent", format_args!("{:?}", crate::text::preview(other, 60)))),
+        }
+    }
+}
+
+/// Where a task came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Surface {
+    Http,
+    Cli,
+    Bus,
+}
+
+/// How a task's result is written on the bus.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Encoding {
+    #[default]
+    Json,
+    MessagePack,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TaskStatus {
+    Queued,
+    Running,
+    AwaitingApproval,
+    NeedsReview,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl TaskStatus {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+
+    pub fn needs_person(self) -> bool {
+        matches!(self, Self::AwaitingApproval | Self::NeedsReview)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub model_calls: u32,
+    /// A provider reported no usage for some of these calls, so their tokens are an estimate.
+    pub estimated: bool,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.model_calls += more.model_calls;
+        self.estimated |= more.estimated;
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Task {
+    pub id: TaskId,
+    pub session_id: SessionId,
+    pub status: TaskStatus,
+    /// The final answer's text.
+    pub output: Option<String>,
+    pub usage: Usage,
+    pub error: Option<Problem>,
+    /// The calls that wait for a person.
+    #[serde(default)]
+    pub waiting_on: Vec<CallId>,
+    pub created_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    /// Set on a bus result whose `output` was cut to fit one message. HTTP has all of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_cut: bool,
+}
+
+impl Task {
+    pub fn queued(id: TaskId, session_id: SessionId, created_at: Timestamp) -> Self {
+        Self {
+            id,
+            session_id,
+            status: TaskStatus::Queued,
+            output: None,
+            usage: Usage::default(),
+            error: None,
+            waiting_on: Vec::new(),
+            created_at,
+            ended_at: None,
+            output_cut: false,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Group commit: the jobs that arrive during one transaction share the next one, and its sync.
+
+use std::future::Future;
+
+use schemas::Problem;
+use tokio::sync::{mpsc, oneshot};
+
+const MAX_JOBS: usize = 128;
+
+pub trait Commit: Send + Sync + 'static {
+    type Job: Send + Sync + 'static;
+    type Output: Send + 'static;
+
+    /// Makes all of the jobs durable or none, and returns one output for each, in order.
+    fn commit(&self, jobs: &[Self::Job]) -> impl Future<Output = Result<Vec<Self::Output>, Problem>> + Send;
+}
+
+type Answer<C> = oneshot::Sender<Result<<C as Commit>::Output, Problem>>;
+
+pub struct Batcher<C: Commit>(mpsc::Sender<(C::Job, Answer<C>)>);
+
+impl<C: Commit> Clone for Batcher<C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<C: Commit> Batcher<C> {
+    pub fn spawn(committer: C) -> Self {
+        let (sender, mut queue) = mpsc::channel(8 * MAX_JOBS);
+        tokio::spawn(async move {
+            let mut batch = Vec::new();
+            while queue.recv_many(&mut batch, MAX_JOBS).await > 0 {
+                let (jobs, answers): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+                for (answer, output) in Vec::<Answer<C>>::into_iter(answers).zip(commit_all(&committer, &jobs).await) {
+                    // The job stands whether or not its sender still waits.
+                    let _ = answer.send(output);
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    /// The job is durable when this returns `Ok`.
+    pub async fn submit(&self, job: C::Job) -> Result<C::Output, Problem> {
+        let (answer, output) = oneshot::channel();
+        let gone = || Problem::internal("the store's writer has stopped");
+        self.0.send((job, answer)).await.map_err(|_| gone())?;
+        output.await.map_err(|_| gone())?
+    }
+}
+
+async fn commit_all<C: Commit>(committer: &C, jobs: &[C::Job]) -> Vec<Result<C::Output, Problem>> {
+    match committer.commit(jobs).await {
+        Ok(outputs) => outputs.into_iter().map(Ok).collect(),
+        Err(problem) if problem.is_transient() || jobs.len() == 1 => {
+            jobs.iter().map(|_| Err(problem.clone())).collect()
+        }
+        // One bad job must not fail those that happened to share its transaction.
+        Err(_) => {
+            let mut outputs = Vec::new();
+            for job in jobs.chunks(1) {
+                let alone = committer.commit(job).await;
+                outputs
+                    .push(alone.and_then(|mut one| one.pop().ok_or_else(|| Problem::internal("a job has no output"))));
+            }
+            outputs
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Halve;
+
+    impl Commit for Halve {
+        type Job = u32;
+        type Output = (u32, usize);
+
+        async fn commit(&self, jobs: &[u32]) -> Result<Vec<(u32, usize)>, Problem> {
+            let halve = |job: &u32| job.is_multiple_of(2).then_some((job / 2, jobs.len()));
+            jobs.iter().map(|job| halve(job).ok_or_else(|| Problem::internal("odd"))).collect()
+        }
+    }
+
+    #[tokio::test]
+    async fn jobs_that_arrive_together_share_a_commit() {
+        let batcher = Batcher::spawn(Halve);
+        assert_eq!(tokio::join!(batcher.submit(2), batcher.submit(4)), (Ok((1, 2)), Ok((2, 2))));
+    }
+
+    #[tokio::test]
+    async fn a_bad_job_fails_alone() {
+        let batcher = Batcher::spawn(Halve);
+        let outputs = tokio::join!(batcher.submit(2), batcher.submit(3), batcher.submit(4));
+        assert_eq!(outputs, (Ok((1, 1)), Err(Problem::internal("odd")), Ok((2, 1))));
+    }
+}

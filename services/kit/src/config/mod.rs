@@ -1,0 +1,124 @@
+//! The configuration file. Every key has a default, and an unknown key is an error.
+
+mod load;
+mod model;
+
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, SocketAddr},
+    num::{NonZeroU32, NonZeroU64},
+    path::PathBuf,
+};
+
+pub use model::{Model, Provider};
+use schemas::{call::Tier, receipts::Decision};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub models: BTreeMap<String, Model>,
+    pub agent: Agent,
+    pub tools: Tools,
+    pub rules: Vec<Rule>,
+    pub approvals: Approvals,
+    pub limits: Limits,
+    pub memory: Memory,
+    pub http: Http,
+    /// The file that this was read from.
+    #[serde(skip)]
+    pub source: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    /// Read in place of the first root's `SOUL.md`.
+    pub persona_file: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tools {
+    /// Absolute and not empty, once loaded.
+    pub roots: Vec<PathBuf>,
+    pub timeout_seconds: NonZeroU64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    /// A tool's name, or a glob over names.
+    pub tool: String,
+    pub decision: Decision,
+    /// The highest tier that an `allow` covers. By default, anything short of `destructive`.
+    pub up_to: Option<Tier>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Approvals {
+    pub expire_seconds: NonZeroU64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub tasks_per_minute: NonZeroU32,
+    pub concurrent_tasks: NonZeroU32,
+    pub queued_tasks: NonZeroU32,
+    pub model_calls_per_task: NonZeroU32,
+    pub tokens_per_task: NonZeroU64,
+    /// Time spent parked does not count.
+    pub work_seconds_per_task: NonZeroU64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Memory {
+    /// Accepted so that configurations carry forward. Nothing is learned after a turn in this release.
+    pub observe: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Http {
+    pub listen: SocketAddr,
+}
+
+macro_rules! positive {
+    ($number:literal) => {
+        const { std::num::NonZero::new($number).unwrap() }
+    };
+}
+
+impl Default for Tools {
+    fn default() -> Self {
+        Self { roots: Vec::new(), timeout_seconds: positive!(30) }
+    }
+}
+
+impl Default for Approvals {
+    fn default() -> Self {
+        Self { expire_seconds: positive!(600) }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            tasks_per_minute: positive!(6000),
+            concurrent_tasks: positive!(1000),
+            queued_tasks: positive!(100_000),
+            model_calls_per_task: positive!(25),
+            tokens_per_task: positive!(200_000),
+            work_seconds_per_task: positive!(600),
+        }
+    }
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 7700).into() }
+    }
+}

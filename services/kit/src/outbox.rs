@@ -1,0 +1,113 @@
+//! Messages that must follow a change to a row. They are written in that row's transaction and sent at least once.
+//! A durable timer is such a message with a later due time.
+
+use std::{sync::Arc, time::Duration};
+
+use bus::Bus;
+use schemas::{Context, Problem, Timestamp, session::Wake, subject};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use crate::{
+    fail_point::fail_point,
+    params, sql,
+    sql::{Database, Json, Row, Transaction},
+};
+
+/// A service with an outbox lists this among its migrations.
+pub const MIGRATION: &str = "
+CREATE TABLE outbox (name TEXT PRIMARY KEY, due_at BIGINT NOT NULL, message TEXT NOT NULL);
+CREATE INDEX outbox_by_due_time ON outbox (due_at);";
+
+/// How soon a replica finds what another left behind.
+const POLL: Duration = Duration::from_secs(1);
+const BATCH: usize = 128;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Outgoing {
+    Wake {
+        context: Context,
+        wake: Wake,
+    },
+    /// A stored message for readers outside Chancery. It must fit in one bus message.
+    Record {
+        subject: String,
+        body: serde_json::Value,
+    },
+}
+
+/// Replaces any unsent message with the same name. Call [`Outbox::flush`] after the commit.
+pub async fn put(tx: &mut Transaction, name: &str, due_at: Timestamp, message: &Outgoing) -> Result<(), Problem> {
+    let upsert = "INSERT INTO outbox (name, due_at, message) VALUES ($1, $2, $3)
+                  ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at, message = excluded.message";
+    tx.execute(sql!(upsert, name, due_at, Json(message))).await.map(drop)
+}
+
+/// Cancels a timer, unless it has fired.
+pub async fn remove(tx: &mut Transaction, name: &str) -> Result<(), Problem> {
+    tx.execute(sql!("DELETE FROM outbox WHERE name = $1", name)).await.map(drop)
+}
+
+/// The relay that sends what is due. Every replica runs one.
+#[derive(Clone)]
+pub struct Outbox(Arc<Notify>);
+
+impl Outbox {
+    pub fn start(database: Database, bus: Bus) -> Self {
+        let changed = Arc::new(Notify::new());
+        let outbox = Self(changed.clone());
+        tokio::spawn(async move {
+            loop {
+                let pause = relay(&database, &bus).await.unwrap_or_else(|problem| {
+                    tracing::warn!(%problem, "the outbox is held up");
+                    POLL / 2
+                });
+                let _ = tokio::time::timeout(pause, changed.notified()).await;
+            }
+        });
+        outbox
+    }
+
+    /// Looks now instead of at the next poll.
+    pub fn flush(&self) {
+        self.0.notify_one();
+    }
+}
+
+/// Sends what is due, and returns how long to wait before looking again.
+async fn relay(database: &Database, bus: &Bus) -> Result<Duration, Problem> {
+    let now = Timestamp::now();
+    let soon = sql!("SELECT * FROM outbox WHERE due_at <= $1 ORDER BY due_at, name LIMIT $2", now + POLL, BATCH);
+    let (mut sent, mut pause, mut failure) = (Vec::new(), POLL, None);
+    for row in database.fetch_all(soon).await? {
+        let (name, due_at) = (row.text("name")?, row.time("due_at")?);
+        if due_at > now {
+            pause = due_at.since(now);
+            break;
+        }
+        match send(bus, &format!("{name}@{}", due_at.millis()), &row).await {
+            Ok(()) => sent.push(params![name, due_at]),
+            Err(problem) if problem.is_transient() => return Err(problem),
+            // One message that cannot be sent does not hold up those behind it.
+            Err(problem) => failure = Some(problem),
+        }
+    }
+    if !sent.is_empty() {
+        fail_point("outbox.after_send");
+        pause = Duration::ZERO;
+        database
+            .execute(sql!("DELETE FROM outbox WHERE (name, due_at) IN (VALUES").rows(sent).and(")", vec![]))
+            .await?;
+    }
+    failure.map_or(Ok(pause), Err)
+}
+
+async fn send(bus: &Bus, id: &str, row: &Row) -> Result<(), Problem> {
+    fail_point("outbox.before_send");
+    let id = format!("{}:{id}", bus.service());
+    match row.json("message")? {
+        Outgoing::Wake { context, wake } => bus.enqueue(subject::inputs(bus.service()), &id, &context, &wake).await,
+        Outgoing::Record { subject, body } => bus.record(subject, &id, body.to_string().into_bytes()).await,
+    }
+}

@@ -1,0 +1,198 @@
+//! Connections, migrations and transactions.
+
+use std::{path::Path, time::Duration};
+
+use schemas::{Digest, Problem};
+use sqlx::{
+    Any, AnyPool, ConnectOptions, Executor, SqlStr,
+    any::{AnyConnectOptions, AnyPoolOptions},
+    migrate::{MigrateError, Migration, MigrationType, Migrator},
+    sqlite::SqliteConnectOptions,
+};
+
+use super::{Row, Statement};
+use crate::{fail_point::fail_point, files, sql};
+
+const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+/// The server ends the transaction of a paused or cut-off replica, so that it cannot keep a lock.
+const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '3s'; SET synchronous_commit = on";
+
+#[derive(Clone)]
+pub struct Database {
+    readers: AnyPool,
+    /// On SQLite, one connection: writers queue here and never spin on the file's lock.
+    writers: AnyPool,
+    is_postgres: bool,
+}
+
+impl Database {
+    pub async fn sqlite(file: &Path) -> anyhow::Result<Self> {
+        sqlx::any::install_default_drivers();
+        let file = std::path::absolute(file)?;
+        files::create_private_dir(file.parent().unwrap_or(&file))?;
+        let url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
+        let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
+        let writers = pool(1, SQLITE_SETTINGS).connect_with(options.clone()).await?;
+        Ok(Self { readers: pool(2, SQLITE_SETTINGS).connect_lazy_with(options), writers, is_postgres: false })
+    }
+
+    pub async fn postgres(url: &str) -> anyhow::Result<Self> {
+        sqlx::any::install_default_drivers();
+        let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
+        let pool = pool(6, POSTGRES_SETTINGS).connect_with(options).await?;
+        Ok(Self { readers: pool.clone(), writers: pool, is_postgres: true })
+    }
+
+    /// A migration's version is its place in the list. On PostgreSQL, replicas take turns under a lock.
+    pub async fn migrate(&self, migrations: &[&'static str]) -> anyhow::Result<()> {
+        let numbered = migrations.iter().zip(1..).map(|(text, version)| {
+            Migration::new(version, "".into(), MigrationType::Simple, SqlStr::from_static(text), false)
+        });
+        match Migrator::with_migrations(numbered.collect()).run(&self.writers).await {
+            Err(MigrateError::VersionMissing(version)) => {
+                anyhow::bail!("it has format {version}, and this release reads up to {}: upgrade it", migrations.len())
+            }
+            done => Ok(done?),
+        }
+    }
+
+    pub async fn fetch_all(&self, statement: Statement) -> Result<Vec<Row>, Problem> {
+        fetch_all(&self.readers, statement).await
+    }
+
+    pub async fn fetch_optional(&self, statement: Statement) -> Result<Option<Row>, Problem> {
+        Ok(self.fetch_all(statement).await?.into_iter().next())
+    }
+
+    /// One statement as a transaction of its own. Returns how many rows it changed.
+    pub async fn execute(&self, statement: Statement) -> Result<u64, Problem> {
+        fail_point("sql.before_commit");
+        let changed = statement.into_query().execute(&self.writers).await.map_err(problem)?.rows_affected();
+        fail_point("sql.after_commit");
+        Ok(changed)
+    }
+
+    /// Nothing but the database may be awaited while a transaction is open.
+    pub async fn begin(&self) -> Result<Transaction, Problem> {
+        let begin = if self.is_postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
+        let inner = self.writers.begin_with(begin).await.map_err(problem)?;
+        Ok(Transaction { inner, is_postgres: self.is_postgres })
+    }
+}
+
+/// Rolled back when dropped.
+pub struct Transaction {
+    inner: sqlx::Transaction<'static, Any>,
+    is_postgres: bool,
+}
+
+impl Transaction {
+    /// Waits until no other replica's transaction holds any of these names. Take all of them in one call, before
+    /// reading what they guard. SQLite has one writer, so there is nothing to wait for.
+    pub async fn lock(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), Problem> {
+        if !self.is_postgres {
+            return Ok(());
+        }
+        let number =
+            |name: &str| Digest::of(name).as_bytes().iter().take(7).fold(0, |sum, &byte| sum << 8 | i64::from(byte));
+        let mut keys: Vec<i64> = names.into_iter().map(|name| number(name.as_ref())).collect();
+        // One order everywhere, so that two batches cannot deadlock.
+        keys.sort_unstable();
+        let keys = keys.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
+        let lock = "SELECT count(pg_advisory_xact_lock(key::bigint)) FROM unnest(string_to_array($1, ',')) AS key";
+        self.execute(sql!(lock, keys)).await.map(drop)
+    }
+
+    pub async fn fetch_all(&mut self, statement: Statement) -> Result<Vec<Row>, Problem> {
+        fetch_all(&mut *self.inner, statement).await
+    }
+
+    pub async fn fetch_optional(&mut self, statement: Statement) -> Result<Option<Row>, Problem> {
+        Ok(self.fetch_all(statement).await?.into_iter().next())
+    }
+
+    /// Returns how many rows it changed.
+    pub async fn execute(&mut self, statement: Statement) -> Result<u64, Problem> {
+        Ok(statement.into_query().execute(&mut *self.inner).await.map_err(problem)?.rows_affected())
+    }
+
+    /// Durable when it returns `Ok`. After an error it may or may not be.
+    pub async fn commit(self) -> Result<(), Problem> {
+        fail_point("sql.before_commit");
+        self.inner.commit().await.map_err(problem)?;
+        fail_point("sql.after_commit");
+        Ok(())
+    }
+}
+
+fn pool(size: u32, settings: &'static str) -> AnyPoolOptions {
+    AnyPoolOptions::new()
+        .max_connections(size)
+        .test_before_acquire(false)
+        .acquire_timeout(Duration::from_secs(10))
+        .after_connect(move |connection, _| Box::pin(async move { connection.execute(settings).await.map(drop) }))
+}
+
+async fn fetch_all(executor: impl Executor<'_, Database = Any>, statement: Statement) -> Result<Vec<Row>, Problem> {
+    Ok(statement.into_query().fetch_all(executor).await.map_err(problem)?.into_iter().map(Row).collect())
+}
+
+/// Sorts a failure by what its caller does next: try again, or give up.
+fn problem(error: sqlx::Error) -> Problem {
+    let transient = match &error {
+        sqlx::Error::Database(refusal) => refusal.code().is_some_and(|code| is_transient(&code)),
+        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::PoolTimedOut => true,
+        _ => false,
+    };
+    if transient {
+        Problem::unavailable(format!("the store is not answering: {error}"))
+    } else {
+        Problem::internal(error)
+    }
+}
+
+fn is_transient(code: &str) -> bool {
+    if code.len() == 5 {
+        // SQLSTATE: connection, idle in transaction, rollback, resources, lock, shutdown and I/O.
+        ["08", "25P03", "40", "53", "55P03", "57", "58"].iter().any(|class| code.starts_with(class))
+    } else {
+        // SQLite's primary codes: busy, locked, I/O, full and cannot open.
+        code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 6 | 10 | 13 | 14))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use schemas::Timestamp;
+
+    use super::*;
+    use crate::{params, sql::Json};
+
+    const NOTES: &str = "CREATE TABLE notes (id BIGINT PRIMARY KEY, body TEXT NOT NULL, read_at BIGINT)";
+
+    #[tokio::test]
+    async fn rows_come_back_as_they_went_in() {
+        let dir = tempfile::tempdir().unwrap();
+        let database = Database::sqlite(&dir.path().join("a #1?/é 50%.sqlite")).await.unwrap();
+        database.migrate(&[NOTES]).await.unwrap();
+        assert!(dir.path().join("a #1?/é 50%.sqlite").exists());
+        let (text, now) = ("'); DROP TABLE notes; --\0", Timestamp::now());
+        let rows = [params![1_u32, Json(&text), Some(now)], params![2_u32, Json(&""), None::<Timestamp>]];
+        assert_eq!(database.execute(sql!("INSERT INTO notes VALUES").rows(rows)).await, Ok(2));
+
+        let select = sql!("SELECT * FROM notes WHERE id > $1", 0_u32).and("AND id < ? ORDER BY id", params![3_u32]);
+        let rows = database.fetch_all(select).await.unwrap();
+        assert_eq!(rows[0].json::<String>("body").unwrap(), text);
+        assert_eq!(rows[0].optional("read_at", Row::time), Ok(Some(now)));
+        assert_eq!(rows[1].optional("read_at", Row::time), Ok(None));
+    }
+
+    #[tokio::test]
+    async fn a_store_from_a_newer_release_is_refused_by_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let database = Database::sqlite(&dir.path().join("notes.sqlite")).await.unwrap();
+        database.migrate(&[NOTES, "ALTER TABLE notes ADD COLUMN title TEXT"]).await.unwrap();
+        let refusal = database.migrate(&[NOTES]).await.unwrap_err();
+        assert_eq!(refusal.to_string(), "it has format 2, and this release reads up to 1: upgrade it");
+    }
+}

@@ -1,0 +1,140 @@
+//! Statements, their parameters and their rows.
+
+use std::{borrow::Cow, fmt::Display, str::FromStr};
+
+use schemas::{
+    ActorId, ApprovalId, CallId, Digest, GrantId, InstanceId, MessageId, OrgId, Problem, SessionId, TaskId, Timestamp,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{
+    Any, AssertSqlSafe, Row as _, ValueRef as _,
+    any::{AnyArguments, AnyRow},
+    query::Query,
+};
+
+/// A null keeps its type, because PostgreSQL fixes a prepared statement's types at first use.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Param {
+    Text(Option<String>),
+    Integer(Option<i64>),
+}
+
+/// Stores a value as JSON.
+pub struct Json<'a, T>(pub &'a T);
+
+macro_rules! params_from {
+    ($variant:ident, |$value:ident| $convert:expr, $($source:ty),*) => {$(
+        impl From<$source> for Param {
+            fn from($value: $source) -> Self {
+                Self::$variant(Some($convert))
+            }
+        }
+
+        impl From<Option<$source>> for Param {
+            fn from(value: Option<$source>) -> Self {
+                value.map_or(Self::$variant(None), Self::from)
+            }
+        }
+    )*};
+}
+
+params_from!(Text, |text| text, String);
+params_from!(Text, |text| text.to_string(), &str, &String, &Digest, &ActorId, &ApprovalId, &CallId, &GrantId);
+params_from!(Text, |id| id.to_string(), &InstanceId, &MessageId, &OrgId, &SessionId, &TaskId);
+params_from!(Integer, |number| number, i64);
+params_from!(Integer, |number| number.into(), u32, bool);
+params_from!(Integer, |number| number.try_into().unwrap_or(i64::MAX), u64, usize);
+params_from!(Integer, |time| time.millis(), Timestamp);
+
+impl<T: Serialize> From<Json<'_, T>> for Param {
+    fn from(value: Json<'_, T>) -> Self {
+        Self::Text(Some(serde_json::to_string(value.0).expect("stored types have a JSON form")))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Statement {
+    text: Cow<'static, str>,
+    params: Vec<Param>,
+}
+
+impl Statement {
+    /// The text is static, so no user's text can reach it.
+    pub fn new(text: &'static str, params: Vec<Param>) -> Self {
+        Self { text: text.into(), params }
+    }
+
+    /// Appends a clause whose `?` marks stand for `params`. For optional filters.
+    #[must_use]
+    pub fn and(mut self, clause: &'static str, params: Vec<Param>) -> Self {
+        let mut params = params.into_iter();
+        self.text.to_mut().push(' ');
+        for piece in clause.split('?') {
+            self.text.to_mut().push_str(piece);
+            if let Some(param) = params.next() {
+                self.bind(param);
+            }
+        }
+        self
+    }
+
+    /// Appends `(a, b), (c, d)`: the rows of a `VALUES`, or with one row, the list of an `IN`.
+    #[must_use]
+    pub fn rows(mut self, rows: impl IntoIterator<Item = Vec<Param>>) -> Self {
+        for (index, row) in rows.into_iter().enumerate() {
+            self.text.to_mut().push_str(if index == 0 { " (" } else { ", (" });
+            for (index, param) in row.into_iter().enumerate() {
+                self.text.to_mut().push_str(if index == 0 { "" } else { ", " });
+                self.bind(param);
+            }
+            self.text.to_mut().push(')');
+        }
+        self
+    }
+
+    fn bind(&mut self, param: Param) {
+        self.params.push(param);
+        self.text.to_mut().push_str(&format!("${}", self.params.len()));
+    }
+
+    pub(super) fn into_query(self) -> Query<'static, Any, AnyArguments> {
+        self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text.into_owned())), |query, param| match param {
+            Param::Text(text) => query.bind(text),
+            Param::Integer(number) => query.bind(number),
+        })
+    }
+}
+
+pub struct Row(pub(super) AnyRow);
+
+impl Row {
+    pub fn text(&self, column: &str) -> Result<String, Problem> {
+        self.0.try_get(column).map_err(Problem::internal)
+    }
+
+    pub fn integer<T: TryFrom<i64, Error: Display>>(&self, column: &str) -> Result<T, Problem> {
+        T::try_from(self.0.try_get(column).map_err(Problem::internal)?).map_err(|error| unreadable(column, error))
+    }
+
+    pub fn time(&self, column: &str) -> Result<Timestamp, Problem> {
+        self.integer(column).map(Timestamp::from_millis)
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&self, column: &str) -> Result<T, Problem> {
+        self.text(column)?.parse().map_err(|error| unreadable(column, error))
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T, Problem> {
+        serde_json::from_str(&self.text(column)?).map_err(|error| unreadable(column, error))
+    }
+
+    /// Reads a column that may be null: `row.optional("ended_at", Row::time)`.
+    pub fn optional<T>(&self, column: &str, read: fn(&Self, &str) -> Result<T, Problem>) -> Result<Option<T>, Problem> {
+        let is_null = self.0.try_get_raw(column).map_err(Problem::internal)?.is_null();
+        if is_null { Ok(None) } else { read(self, column).map(Some) }
+    }
+}
+
+fn unreadable(column: &str, error: impl Display) -> Problem {
+    Problem::internal(format!("the stored column `{column}` is unreadable: {error}"))
+}

@@ -1,0 +1,5 @@
+//! Policy, approvals and grants
+
+pub async fn start(_service: kit::Service) -> anyhow::Result<()> {
+    Ok(())
+}
