@@ -1,0 +1,96 @@
+//! Where an installation keeps what, and the lock that gives it to one `chancery up`.
+
+use std::{
+    fs::{File, TryLockError},
+    path::{self, Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context as _, anyhow, bail};
+use schemas::ServiceName;
+use tokio::time::{Instant, sleep};
+
+/// How long the processes of a killed `up` may take to let go of its lock and its ports.
+pub(crate) const HANDOVER: Duration = Duration::from_millis(750);
+
+#[derive(Debug, Clone)]
+pub(crate) struct DataDir(PathBuf);
+
+impl DataDir {
+    pub(crate) fn new(path: &Path) -> anyhow::Result<Self> {
+        Ok(Self(path::absolute(path).context("cannot resolve the data directory")?))
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn endpoint(&self) -> PathBuf {
+        self.0.join("endpoint.json")
+    }
+
+    /// The root of the tools, unless the configuration names others.
+    pub(crate) fn files(&self) -> PathBuf {
+        self.0.join("files")
+    }
+
+    pub(crate) fn stores(&self) -> PathBuf {
+        self.0.join("stores")
+    }
+
+    pub(crate) fn nats(&self) -> PathBuf {
+        self.0.join("nats")
+    }
+
+    pub(crate) fn secrets(&self) -> PathBuf {
+        self.0.join("secrets/installation.json")
+    }
+
+    pub(crate) fn credentials(&self, service: ServiceName) -> PathBuf {
+        self.0.join(format!("secrets/{service}.json"))
+    }
+
+    /// The configuration as `up` read it.
+    pub(crate) fn config_snapshot(&self) -> PathBuf {
+        self.0.join("run/config.json")
+    }
+
+    pub(crate) fn roster(&self) -> PathBuf {
+        self.0.join("run/processes.json")
+    }
+
+    fn lock_file(&self) -> PathBuf {
+        self.0.join("up.lock")
+    }
+
+    /// The lock lasts until every copy of the returned file is closed, so a crash leaves nothing to clean up.
+    pub(crate) async fn lock(&self) -> anyhow::Result<File> {
+        let unusable = || format!("cannot use {} as the data directory; name another with --data", self.0.display());
+        kit::files::create_private_dir(&self.0).with_context(unusable)?;
+        let file = File::options().read(true).append(true).create(true).open(self.lock_file());
+        let file = file.with_context(unusable)?;
+        let deadline = Instant::now() + HANDOVER;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => sleep(Duration::from_millis(20)).await,
+                Err(TryLockError::WouldBlock) => bail!(
+                    "another `chancery up` is already running in {}: stop it, or name another directory with --data",
+                    self.0.display()
+                ),
+                Err(TryLockError::Error(error)) => return Err(error).with_context(unusable),
+            }
+        }
+    }
+
+    /// Asks the lock, because the files of an `up` that was killed outlive it.
+    pub(crate) fn require_running(&self) -> anyhow::Result<()> {
+        match File::open(self.lock_file()) {
+            Ok(file) if matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) => Ok(()),
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                Err(error).with_context(|| format!("cannot read {}", self.0.display()))
+            }
+            _ => Err(anyhow!("Chancery is not running: start it with `chancery up` (data: {})", self.0.display())),
+        }
+    }
+}
