@@ -1,0 +1,5 @@
+//! The evaluator.
+
+mod rules;
+
+pub use rules::{BLANKET_TIER, Match, Rules};

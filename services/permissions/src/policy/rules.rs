@@ -1,0 +1,80 @@
+//! The `[[rules]]` of the configuration file.
+
+use anyhow::{Context as _, bail};
+use globset::{Glob, GlobMatcher};
+use kit::config::Rule;
+use schemas::{Digest, call::Tier, receipts::Decision};
+
+/// How far leave for a whole tool reaches, unless a rule's `up_to` says otherwise.
+pub const BLANKET_TIER: Tier = Tier::Exec;
+
+/// Checked rules. Their order decides nothing: the strictest that matches wins.
+#[derive(Debug, Clone)]
+pub struct Rules {
+    rules: Vec<(GlobMatcher, Rule)>,
+    digest: Digest,
+}
+
+/// The rule that decides a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Match {
+    /// Its place in the file, from 1.
+    pub number: usize,
+    pub decision: Decision,
+}
+
+impl Rules {
+    pub fn new(rules: &[Rule]) -> anyhow::Result<Self> {
+        let checked = rules.iter().zip(1..).map(|(rule, number): (_, usize)| {
+            let matcher = check(rule).with_context(|| format!("[[rules]] number {number} (tool = {:?})", rule.tool))?;
+            Ok((matcher, rule.clone()))
+        });
+        Ok(Self { rules: checked.collect::<anyhow::Result<_>>()?, digest: Digest::of_json(&rules) })
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub fn strictest(&self, tool: &str, tier: Tier) -> Option<Match> {
+        let reaches = |rule: &Rule| rule.decision != Decision::Allow || tier <= rule.up_to.unwrap_or(BLANKET_TIER);
+        (self.rules.iter().zip(1..))
+            .filter(|((matcher, rule), _)| reaches(rule) && matcher.is_match(tool))
+            .map(|((_, rule), number)| Match { number, decision: rule.decision })
+            .min_by_key(|found| std::cmp::Reverse(found.decision))
+    }
+}
+
+fn check(rule: &Rule) -> anyhow::Result<GlobMatcher> {
+    // Such a rule would match nothing, and a `deny` that matches nothing fails silently.
+    if rule.tool.is_empty() || rule.tool.contains(char::is_whitespace) {
+        bail!("`tool` is one name or glob, with no spaces, such as \"fs_*\" or \"{{fs_write,fs_edit}}\"");
+    }
+    match rule.up_to {
+        Some(Tier::Unknown) => bail!("`up_to` must be read, network, write, exec or destructive"),
+        Some(_) if rule.decision != Decision::Allow => bail!("`up_to` goes only with decision = \"allow\""),
+        _ => Ok(Glob::new(&rule.tool)?.compile_matcher()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_rule_that_cannot_mean_what_it_says_is_refused_by_number() {
+        for (rule, cause) in [
+            (json!({"tool": "fs_[", "decision": "deny"}), "unclosed character class"),
+            (json!({"tool": "", "decision": "deny"}), "one name or glob"),
+            (json!({"tool": "fs_write, fs_edit", "decision": "deny"}), "no spaces"),
+            (json!({"tool": "*", "decision": "allow", "up_to": "wrte"}), "`up_to` must be"),
+            (json!({"tool": "*", "decision": "deny", "up_to": "write"}), "goes only with"),
+        ] {
+            let rules: Vec<Rule> = serde_json::from_value(json!([{"tool": "a", "decision": "ask"}, rule])).unwrap();
+            let message = format!("{:#}", Rules::new(&rules).unwrap_err());
+            assert!(message.contains("number 2") && message.contains(cause), "{message}");
+        }
+    }
+}
