@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
-use schemas::{Context, Problem, Timestamp, session::Wake, subject};
+use schemas::{Context, Problem, Timestamp, receipts::RecordNote, session::Wake, subject};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
@@ -29,6 +29,11 @@ pub enum Outgoing {
     Wake {
         context: Context,
         wake: Wake,
+    },
+    /// A receipt for the change.
+    Note {
+        context: Context,
+        note: RecordNote,
     },
     /// A stored message for readers outside Chancery. It must fit in one bus message.
     Record {
@@ -108,6 +113,7 @@ async fn send(bus: &Bus, id: &str, row: &Row) -> Result<(), Problem> {
     let id = format!("{}:{id}", bus.service());
     match row.json("message")? {
         Outgoing::Wake { context, wake } => bus.enqueue(subject::inputs(bus.service()), &id, &context, &wake).await,
+        Outgoing::Note { context, note } => bus.call(&context, &note, Duration::ZERO).await,
         Outgoing::Record { subject, body } => bus.record(subject, &id, body.to_string().into_bytes()).await,
     }
 }
