@@ -1,1 +1,39 @@
-//! Whole-system tests and their support code
+//! Support for whole-system tests: a real installation, a scripted model, and the clients that users have.
+//! A helper that cannot do its job panics, and says why.
+//!
+//! ```ignore
+//! #[tokio::test]
+//! async fn a_write_waits_for_leave() {
+//!     let write = call_then_report([("fs_write", json!({"path": "a.txt", "content": "a"}))]);
+//!     let chancery = Installation::builder().script(write).start().await;
+//!     let task = chancery.ask("Write a.txt").await;
+//!     let [approval] = chancery.pending().await;
+//!     chancery.decide(&approval, "once").await;
+//!     assert_eq!(chancery.finished(&task).await.status, TaskStatus::Completed);
+//! }
+//! ```
+
+mod api;
+mod builder;
+mod cli;
+mod events;
+mod http;
+mod installation;
+pub mod model;
+mod nats;
+mod paths;
+mod process;
+mod wait;
+
+pub use builder::Builder;
+pub use cli::{Export, Output, run};
+pub use events::{Event, Events};
+pub use http::Response;
+pub use installation::{Endpoint, Installation, NatsEndpoint};
+pub use model::{
+    Gate, Model, ModelRequest, Reply, call, call_then_report, calls, chunk, echo, in_order, raw, say, status,
+};
+pub use nix::sys::signal::Signal;
+pub use paths::{binary, project, python};
+pub use process::Process;
+pub use wait::{PATIENCE, eventually, until, within};

@@ -1,0 +1,164 @@
+//! A Chat Completions server that answers from a script, and checks every history as a strict provider would.
+
+mod reply;
+mod request;
+
+use std::{
+    io,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use axum::{
+    Json, Router,
+    body::{Body, Bytes},
+    extract::{DefaultBodyLimit, State},
+    http::HeaderMap,
+    response::Response,
+    routing::post,
+    serve::ListenerExt,
+};
+use reply::Step;
+pub use reply::{Gate, Reply, call, call_then_report, calls, chunk, echo, in_order, raw, say, status};
+pub use request::ModelRequest;
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, task::JoinHandle};
+
+use crate::until;
+
+type Script = Arc<dyn Fn(&ModelRequest) -> Reply + Send + Sync>;
+
+/// Dropping it fails the test if any request had an invalid history.
+pub struct Model {
+    url: String,
+    shared: Arc<Shared>,
+    server: JoinHandle<io::Result<()>>,
+}
+
+struct Shared {
+    script: Mutex<Script>,
+    requests: Mutex<Vec<ModelRequest>>,
+    abandoned: AtomicUsize,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Model {
+    pub async fn start(script: impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static) -> Self {
+        let script = Mutex::new(Arc::new(script) as Script);
+        let shared = Arc::new(Shared { script, requests: Mutex::default(), abandoned: AtomicUsize::new(0) });
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let url = format!("http://{}/v1", listener.local_addr().expect("a bound socket"));
+        let routes = Router::new().route("/v1/chat/completions", post(answer)).layer(DefaultBodyLimit::disable());
+        // Each piece of a reply leaves in a packet of its own.
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+        let server = tokio::spawn(axum::serve(listener, routes.with_state(shared.clone())).into_future());
+        Self { url, shared, server }
+    }
+
+    /// The `base_url`, ending in `/v1`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn set_script(&self, script: impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static) {
+        *lock(&self.shared.script) = Arc::new(script);
+    }
+
+    /// Every request so far, in order of arrival.
+    pub fn requests(&self) -> Vec<ModelRequest> {
+        lock(&self.shared.requests).clone()
+    }
+
+    #[track_caller]
+    pub fn last_request(&self) -> ModelRequest {
+        lock(&self.shared.requests).last().cloned().expect("the model has had no request")
+    }
+
+    /// Waits for at least `count` requests, and returns all that came.
+    pub async fn requested(&self, count: usize) -> Vec<ModelRequest> {
+        until(&format!("{count} model requests"), || lock(&self.shared.requests).len() >= count).await;
+        self.requests()
+    }
+
+    /// Waits until the caller has closed at least `count` connections before their replies were over.
+    pub async fn abandoned(&self, count: usize) {
+        let what = format!("{count} dropped model connections");
+        until(&what, || self.shared.abandoned.load(Ordering::Relaxed) >= count).await;
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.server.abort();
+        for request in lock(&self.shared.requests).iter() {
+            if let Err(fault) = request.check_history() {
+                let complaint =
+                    format!("the model was sent an invalid history: {fault}\n{:#}", request.body["messages"]);
+                assert!(std::thread::panicking(), "{complaint}");
+                eprintln!("{complaint}");
+            }
+        }
+    }
+}
+
+async fn answer(State(shared): State<Arc<Shared>>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+    let request = {
+        let mut requests = lock(&shared.requests);
+        let request = ModelRequest { index: requests.len(), headers, body };
+        requests.push(request.clone());
+        request
+    };
+    let script = lock(&shared.script).clone();
+    let reply = match request.check_history() {
+        Ok(()) => script(&request),
+        Err(fault) => status(400, json!({"error": {"message": fault}})),
+    };
+    let playing = Playing { steps: reply.steps.into_iter(), shared, over: false };
+    if let Some(gate) = reply.before_headers {
+        gate.pass().await;
+    }
+    let mut response = Response::new(Body::from_stream(futures::stream::unfold(playing, Playing::next)));
+    *response.status_mut() = reply.status;
+    *response.headers_mut() = reply.headers;
+    response
+}
+
+/// A reply on its way. The server drops it when the caller hangs up.
+struct Playing {
+    steps: std::vec::IntoIter<Step>,
+    shared: Arc<Shared>,
+    over: bool,
+}
+
+impl Playing {
+    async fn next(mut self) -> Option<(io::Result<Bytes>, Self)> {
+        while let Some(step) = self.steps.next() {
+            match step {
+                Step::Hold(gate) => gate.pass().await,
+                // The server writes out what it has whenever the body is not ready.
+                Step::Flush => tokio::task::yield_now().await,
+                Step::Send(piece) => {
+                    self.over = self.steps.as_slice().iter().all(|step| matches!(step, Step::Flush));
+                    return Some((Ok(piece), self));
+                }
+                Step::HangUp => {
+                    self.over = true;
+                    return Some((Err(io::ErrorKind::ConnectionAborted.into()), self));
+                }
+            }
+        }
+        self.over = true;
+        None
+    }
+}
+
+impl Drop for Playing {
+    fn drop(&mut self) {
+        self.shared.abandoned.fetch_add(usize::from(!self.over), Ordering::Relaxed);
+    }
+}
