@@ -1,5 +1,105 @@
-//! The HTTP front door
+//! The HTTP front door. It stores nothing: it learns who is asking, passes the request to the service that owns the
+//! answer, and follows session logs for its clients. The routes are in `api`.
 
-pub async fn start(_service: kit::Service, _listener: std::net::TcpListener) -> anyhow::Result<()> {
+mod api;
+mod body;
+mod caller;
+mod events;
+mod failure;
+mod openapi;
+mod params;
+mod waiting;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    http::{HeaderValue, Method, Uri, header},
+    middleware::map_response,
+    response::Response,
+    serve::ListenerExt,
+};
+use bus::Bus;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use kit::cache::Cache;
+use schemas::{Code, Digest, OrgId, Problem, identity::Principal, service::Instance, text::preview};
+
+use crate::{failure::Failure, waiting::Notices};
+
+/// How long a key goes on working after `identity` has stopped accepting it.
+const KEY_LIFETIME: Duration = Duration::from_secs(1);
+const ROLL_LIFETIME: Duration = Duration::from_millis(100);
+
+struct Gateway {
+    bus: Bus,
+    principals: Cache<Digest, Principal>,
+    roll: Cache<(), Vec<Instance>>,
+    notices: Arc<Notices>,
+    submissions: DefaultKeyedRateLimiter<OrgId>,
+    tickets: AtomicU64,
+}
+
+impl Gateway {
+    /// Names one HTTP request, so that a service can tell its retry on the bus from a second request.
+    fn ticket(&self) -> String {
+        format!("{}-{}", self.bus.instance(), self.tickets.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// Serves HTTP on `listener` until the process stops, and then finishes the requests in hand.
+pub async fn start(service: kit::Service, listener: std::net::TcpListener) -> anyhow::Result<()> {
+    let bus = service.bus;
+    let router = router(Gateway {
+        bus: bus.clone(),
+        principals: Cache::new(KEY_LIFETIME),
+        roll: Cache::new(ROLL_LIFETIME),
+        notices: Notices::listen(&bus).await?,
+        submissions: RateLimiter::keyed(Quota::per_minute(service.config.limits.tasks_per_minute)),
+        tickets: AtomicU64::new(0),
+    });
+    listener.set_nonblocking(true)?;
+    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|connection| {
+        // It fails only on a connection that has closed already.
+        let _ = connection.set_nodelay(true);
+    });
+    let server = axum::serve(listener, router).with_graceful_shutdown(bus.stopping().clone().cancelled_owned());
+    bus.spawn(async move {
+        if let Err(error) = server.await {
+            tracing::error!(%error, "the HTTP server failed");
+        }
+    });
     Ok(())
+}
+
+fn router(gateway: Gateway) -> Router {
+    api::routes()
+        .into_router()
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(no_such_method)
+        .layer(map_response(keep_private))
+        .with_state(Arc::new(gateway))
+}
+
+async fn no_such_route(uri: Uri) -> Failure {
+    let detail = format!("there is no route {}; {} lists them all", preview(uri.path(), 200), openapi::PATH);
+    Problem::new(Code::NotFound, detail).into()
+}
+
+async fn no_such_method(method: Method, uri: Uri) -> Failure {
+    let detail = format!("{} does not take {method}; the Allow header says what it takes", preview(uri.path(), 200));
+    Problem::new(Code::MethodNotAllowed, detail).into()
+}
+
+/// Replies hold people's and models' text, which no cache should keep and no browser should take for a page.
+async fn keep_private(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
 }

@@ -1,0 +1,50 @@
+//! The effect ledger, and a person's word on an effect whose outcome is unknown.
+
+use axum::Json;
+use schemars::JsonSchema;
+use schemas::{
+    CallId, Page, PageRequest,
+    receipts::{Effect, EffectStatus, GetEffect, ListEffects, Resolution, ResolveEffect},
+};
+use serde::Deserialize;
+
+use crate::{
+    body::JsonBody,
+    caller::Caller,
+    failure::Reply,
+    params::{Id, Params},
+    waiting::Waiter,
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct EffectFilter {
+    status: Option<EffectStatus>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+pub(super) async fn list_effects(caller: Caller, Params(filter): Params<EffectFilter>) -> Reply<Page<Effect>> {
+    let EffectFilter { status, cursor } = filter;
+    caller.relay(&ListEffects { status, page: PageRequest { cursor } }).await
+}
+
+pub(super) async fn get_effect(caller: Caller, Id(id): Id<CallId>) -> Reply<Effect> {
+    caller.relay(&GetEffect { id }).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct EffectReview {
+    resolution: Resolution,
+}
+
+pub(super) async fn resolve_effect(
+    caller: Caller,
+    Id(id): Id<CallId>,
+    JsonBody(EffectReview { resolution }): JsonBody<EffectReview>,
+) -> Reply<Effect> {
+    let effect = caller.ask(&ResolveEffect { id, resolution, ticket: caller.gateway.ticket() }).await?;
+    Waiter::new(&caller, &effect.task_id).until_taken_up(&effect.id).await;
+    Ok(Json(effect))
+}

@@ -1,0 +1,85 @@
+//! The route table. Each module's name is its operations' tag in OpenAPI, and each handler's name is an operation's id.
+
+mod approvals;
+mod effects;
+mod receipts;
+mod sessions;
+mod system;
+mod tasks;
+
+use axum::http::Method;
+
+use crate::openapi::Api;
+
+#[rustfmt::skip]
+pub(crate) fn routes() -> Api {
+    use {approvals::*, effects::*, receipts::*, sessions::*, system::*, tasks::*};
+
+    Api::new()
+        .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
+        .route(Method::GET,    "/v1/tasks",                list_tasks,       "List tasks, newest first")
+        .route(Method::GET,    "/v1/tasks/{id}",           get_task,         "Read a task, or wait for it")
+        .route(Method::POST,   "/v1/tasks/{id}/cancel",    cancel_task,      "Cancel a task")
+        .route(Method::GET,    "/v1/sessions",             list_sessions,    "List sessions, most recently used first")
+        .route(Method::GET,    "/v1/sessions/{id}",        get_session,      "Read a session with its messages")
+        .route(Method::GET,    "/v1/sessions/{id}/events", follow_session,   "Replay a session's events, then follow it")
+        .route(Method::GET,    "/v1/approvals",            list_approvals,   "List approvals, newest first")
+        .route(Method::GET,    "/v1/approvals/{id}",       get_approval,     "Read an approval")
+        .route(Method::POST,   "/v1/approvals/{id}",       resolve_approval, "Allow or deny a held call")
+        .route(Method::GET,    "/v1/grants",               list_grants,      "List the grants in force")
+        .route(Method::DELETE, "/v1/grants/{id}",          revoke_grant,     "Revoke a grant")
+        .route(Method::GET,    "/v1/effects",              list_effects,     "List effects, newest first")
+        .route(Method::GET,    "/v1/effects/{id}",         get_effect,       "Read an effect")
+        .route(Method::POST,   "/v1/effects/{id}",         resolve_effect,   "Say what became of an unknown effect")
+        .route(Method::GET,    "/v1/receipts/export",      export_receipts,  "Export receipts and checkpoints")
+        .route(Method::GET,    "/v1/receipts/keys",        get_keys,         "Read the keys that verify receipts")
+        .route(Method::GET,    "/v1/tools",                list_tools,       "List the tools")
+        .route(Method::GET,    "/v1/status",               list_instances,   "List the live service processes")
+        .route(Method::GET,    "/healthz",                 check_health,     "Succeeds while the gateway runs")
+        .route(Method::GET,    "/readyz",                  check_readiness,  "Succeeds while every service answers")
+        .route(Method::GET,    "/",                        get_index,        "Say where to look next")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn every_versioned_route_needs_a_key_and_names_its_path_parameter() {
+        let document = routes().document();
+        let mut ids = HashSet::new();
+        for (path, methods) in document["paths"].as_object().unwrap() {
+            for operation in methods.as_object().unwrap().values() {
+                assert_eq!(operation["security"][0]["key"].is_array(), path.starts_with("/v1/"), "{path}");
+                let takes_id = operation["parameters"].as_array().unwrap().iter().any(|p| p["in"] == "path");
+                assert_eq!(takes_id, path.contains("{id}"), "{path}");
+                assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{path}");
+            }
+        }
+        assert!(ids.contains("submit_task"));
+    }
+
+    #[test]
+    fn every_reference_resolves() {
+        let document = routes().document();
+        let text = document.to_string();
+        let targets: Vec<_> = text.split(r##""$ref":"#"##).skip(1).filter_map(|rest| rest.split('"').next()).collect();
+        assert!(targets.contains(&"/components/schemas/Task"));
+        for target in targets {
+            assert!(document.pointer(target).is_some(), "{target}");
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_every_route() {
+        let manual = include_str!("../../../docs/api.md");
+        for (path, methods) in routes().document()["paths"].as_object().unwrap() {
+            for method in methods.as_object().unwrap().keys() {
+                let route = format!("`{} {path}`", method.to_uppercase());
+                assert!(manual.contains(&route), "docs/api.md lacks {route}");
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Submitting, reading and cancelling tasks.
+
+use std::time::Duration;
+
+use axum::Json;
+use governor::clock::Clock;
+use schemars::JsonSchema;
+use schemas::{
+    Code, Page, PageRequest, Problem, SessionId, TaskId,
+    session::{CancelTask, GetTask, ListTasks, SubmitTask},
+    task::{NewTask, Surface, Task, TaskStatus},
+};
+use serde::Deserialize;
+
+use crate::{
+    body::JsonBody,
+    caller::Caller,
+    failure::Reply,
+    params::{Header, HeaderField, Id, Params},
+    waiting::Waiter,
+};
+
+const MAX_WAIT_SECONDS: f64 = 300.0;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WaitQuery {
+    /// Hold the reply for up to this many seconds, until the task has ended or needs a person. Over 300 counts as 300.
+    #[serde(default)]
+    #[schemars(with = "f64", range(min = 0), !default)]
+    wait: Wait,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+struct Wait(Duration);
+
+impl TryFrom<String> for Wait {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds >= 0.0);
+        let seconds = seconds.ok_or("expected a number of seconds, such as `wait=30`")?;
+        Ok(Self(Duration::from_secs_f64(seconds.min(MAX_WAIT_SECONDS))))
+    }
+}
+
+/// A repeat with the same key and body gets the first task. The same key with another body answers 409.
+#[derive(JsonSchema)]
+pub(super) struct IdempotencyKey(#[schemars(length(min = 1, max = 255))] String);
+
+impl HeaderField for IdempotencyKey {
+    const NAME: &str = "Idempotency-Key";
+    const EXPECTED: &str = "1 to 255 ASCII characters";
+
+    fn parse(text: &str) -> Option<Self> {
+        (1..=255).contains(&text.len()).then(|| Self(text.into()))
+    }
+}
+
+/// The surface that the task's receipts name. It is the client's own claim, and grants nothing.
+#[derive(JsonSchema)]
+pub(super) struct ClaimedSurface(#[schemars(with = "String", extend("enum" = ["http", "cli"]))] Surface);
+
+impl HeaderField for ClaimedSurface {
+    const NAME: &str = "Chancery-Surface";
+    const EXPECTED: &str = "`http` or `cli`";
+
+    fn parse(text: &str) -> Option<Self> {
+        [Surface::Http, Surface::Cli].into_iter().find(|surface| surface.to_string() == text).map(Self)
+    }
+}
+
+pub(super) async fn submit_task(
+    caller: Caller,
+    Params(WaitQuery { wait }): Params<WaitQuery>,
+    Header(key): Header<IdempotencyKey>,
+    Header(surface): Header<ClaimedSurface>,
+    JsonBody(task): JsonBody<NewTask>,
+) -> Reply<Task> {
+    task.validate()?;
+    spend_quota(&caller)?;
+    let id = match &key {
+        Some(IdempotencyKey(key)) => TaskId::derive(&[caller.context.org.as_str(), caller.context.actor.as_str(), key]),
+        None => TaskId::generate(),
+    };
+    let waiter = Waiter::new(&caller, &id);
+    let surface = surface.map_or(Surface::Http, |claimed| claimed.0);
+    let task = caller.ask(&SubmitTask { id, keyed: key.is_some(), task, surface }).await?;
+    Ok(Json(waiter.until_settled(task, wait.0).await))
+}
+
+fn spend_quota(caller: &Caller) -> Result<(), Problem> {
+    let submissions = &caller.gateway.submissions;
+    submissions.check_key(&caller.context.org).map_err(|refusal| {
+        let limit = refusal.quota().burst_size();
+        let detail = format!("over {limit} tasks a minute: send fewer, or raise `limits.tasks_per_minute`");
+        Problem::new(Code::RateLimited, detail).retry_after(refusal.wait_time_from(submissions.clock().now()))
+    })
+}
+
+pub(super) async fn get_task(
+    caller: Caller,
+    Id(id): Id<TaskId>,
+    Params(WaitQuery { wait }): Params<WaitQuery>,
+) -> Reply<Task> {
+    let waiter = Waiter::new(&caller, &id);
+    let task = caller.ask(&GetTask { id }).await?;
+    Ok(Json(waiter.until_settled(task, wait.0).await))
+}
+
+pub(super) async fn cancel_task(caller: Caller, Id(id): Id<TaskId>) -> Reply<Task> {
+    let waiter = Waiter::new(&caller, &id);
+    let task = caller.ask(&CancelTask { id }).await?;
+    Ok(Json(waiter.until_ended(task).await))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TaskFilter {
+    status: Option<TaskStatus>,
+    session_id: Option<SessionId>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+pub(super) async fn list_tasks(caller: Caller, Params(filter): Params<TaskFilter>) -> Reply<Page<Task>> {
+    let TaskFilter { status, session_id, cursor } = filter;
+    caller.relay(&ListTasks { status, session_id, page: PageRequest { cursor } }).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_a_capped_number_of_seconds() {
+        for (text, millis) in [("0", 0), ("-0", 0), ("0.25", 250), ("30", 30_000), ("1e300", 300_000)] {
+            assert_eq!(Wait::try_from(text.to_owned()), Ok(Wait(Duration::from_millis(millis))), "{text}");
+        }
+        for text in ["", "-1", "NaN", "30s", "true"] {
+            assert!(Wait::try_from(text.to_owned()).is_err(), "{text}");
+        }
+    }
+}

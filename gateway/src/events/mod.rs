@@ -1,0 +1,139 @@
+//! A session as server-sent events: its log, then whatever follows. A follower holds no consumer on the broker.
+
+mod feed;
+
+use std::{collections::VecDeque, time::Duration};
+
+use axum::response::{
+    IntoResponse, Response,
+    sse::{self, KeepAlive, Sse},
+};
+use bus::Bus;
+use feed::{Feed, Frame};
+use futures::{StreamExt, stream, stream::BoxStream};
+use schemas::{OrgId, Problem, SessionId, event::Delta, subject};
+use tokio::time::{Instant, sleep_until};
+
+use crate::{
+    caller::{Caller, PATIENCE},
+    openapi::{Describe, Operation},
+};
+
+/// The word of an append can be lost, so the log is also read this often.
+const REREAD: Duration = Duration::from_secs(1);
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+pub(crate) struct EventStream {
+    bus: Bus,
+    org: OrgId,
+    session: SessionId,
+    appends: BoxStream<'static, ()>,
+    deltas: BoxStream<'static, Delta>,
+    /// How far the log has been read, and when.
+    sequence: u64,
+    read_at: Instant,
+    feed: Feed,
+    unsent: VecDeque<Frame>,
+}
+
+impl EventStream {
+    /// Starts after the first `known` events. The session must be one that the caller may read.
+    pub(crate) async fn open(caller: &Caller, session: SessionId, known: u64) -> Result<Self, Problem> {
+        let bus = caller.gateway.bus.clone();
+        // Subscribed before the first read, so that nothing falls between the two.
+        let appends = bus.watch_log(&session).await?.ready_chunks(1024).map(drop).boxed();
+        let deltas = bus.listen(subject::session_delta(&session)).await?.map(|(_, delta)| delta).boxed();
+        let mut events = Self {
+            bus,
+            org: caller.context.org.clone(),
+            session,
+            appends,
+            deltas,
+            sequence: 0,
+            read_at: Instant::now(),
+            feed: Feed::after(known),
+            unsent: VecDeque::new(),
+        };
+        events.read_log().await?;
+        match events.feed.counted() {
+            stored if stored < known => {
+                Err(Problem::invalid(format!("Last-Event-ID is {known}, but the session has only {stored} events")))
+            }
+            _ => Ok(events),
+        }
+    }
+
+    async fn read_log(&mut self) -> Result<(), Problem> {
+        let (bus, session, sequence) = (&self.bus, &self.session, self.sequence);
+        let tail = bus::retry(PATIENCE, || bus.read_log(session, sequence)).await?;
+        (self.sequence, self.read_at) = (tail.sequence, Instant::now());
+        for entry in tail.entries {
+            // An empty log belongs to no one yet, so each entry is checked and not only the session.
+            if entry.org != self.org {
+                return Err(Problem::not_found("session", &self.session));
+            }
+            for event in entry.events {
+                self.unsent.extend(self.feed.stored(event, entry.at));
+            }
+        }
+        Ok(())
+    }
+
+    async fn next_frame(&mut self) -> Result<Frame, Problem> {
+        loop {
+            if let Some(frame) = self.unsent.pop_front() {
+                return Ok(frame);
+            }
+            tokio::select! {
+                // Text first: once its reply has been read from the log, it is too late to show.
+                biased;
+                Some(delta) = self.deltas.next() => {
+                    if !self.feed.continues(&delta) {
+                        self.read_log().await?;
+                    }
+                    self.unsent.extend(self.feed.live(delta));
+                }
+                Some(()) = self.appends.next() => self.read_log().await?,
+                () = sleep_until(self.read_at + REREAD) => self.read_log().await?,
+            }
+        }
+    }
+}
+
+impl IntoResponse for EventStream {
+    fn into_response(self) -> Response {
+        // A stopping gateway just closes the stream, and the client resumes it at the next one.
+        let stopping = self.bus.stopping().clone().cancelled_owned();
+        let frames = stream::unfold(Some(self), |events| async {
+            let mut events = events?;
+            Some(match events.next_frame().await {
+                Ok(frame) => (frame, Some(events)),
+                Err(problem) => (Frame::Problem(problem), None),
+            })
+        });
+        let events =
+            Sse::new(frames.take_until(stopping).map(encode)).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
+        // Without this header, nginx holds the stream back until its buffer fills.
+        ([("x-accel-buffering", "no")], events).into_response()
+    }
+}
+
+fn encode(frame: Frame) -> Result<sse::Event, axum::Error> {
+    let event = sse::Event::default();
+    match &frame {
+        Frame::Stored(stored) => event.event(stored.event.name()).id(stored.number.to_string()),
+        Frame::Delta(_) => event.event("delta"),
+        Frame::Reset(_) => event.event("reset"),
+        Frame::Problem(_) => event.event("problem"),
+    }
+    .json_data(frame)
+}
+
+impl Describe for EventStream {
+    fn describe(operation: &mut Operation<'_>) {
+        let description = "Server-sent events; the schema is that of each `data`. A stored event is named by its `type` \
+                           and has an `id`. `delta`, `reset` and a final `problem` have none.";
+        let schema = operation.schema::<Frame>();
+        operation.response("200", description, "text/event-stream", schema);
+    }
+}
