@@ -1,0 +1,265 @@
+//! The gateway's HTTP API: where it is, and how a request outlasts a restart.
+
+use std::{
+    error::Error,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::{Client, Method, RequestBuilder, Response, Url, header::HeaderValue, redirect};
+use schemas::{
+    Code, Page, Problem, TaskId,
+    task::{NewTask, Task},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::screen::line;
+use crate::{Target, endpoint::Endpoint};
+
+/// How long to keep trying a gateway that has never answered: enough for `up` to replace it.
+const FIRST_PATIENCE: Duration = Duration::from_secs(3);
+/// How long to keep trying one that has, or that may have taken a request.
+const PATIENCE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(45);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// Query parameters. One without a value is left out.
+pub(super) type Query<'a> = &'a [(&'a str, Option<String>)];
+
+#[derive(Clone)]
+pub(super) struct Api {
+    http: Client,
+    place: Place,
+    reached: Arc<AtomicBool>,
+}
+
+#[derive(Clone)]
+enum Place {
+    /// Looked up for each request, because a restarted installation may listen on another port.
+    Local { data: PathBuf, token: Option<String> },
+    /// It has no data directory, so the local key cannot be sent here.
+    Remote { url: String, token: String },
+}
+
+enum Failure {
+    Passing { error: anyhow::Error, pause: Duration },
+    Final(anyhow::Error),
+}
+
+impl Api {
+    pub(super) fn new(target: &Target) -> Result<Self> {
+        let token = target.token.as_deref().map(str::trim).filter(|token| !token.is_empty()).map(str::to_owned);
+        if let Some(token) = &token {
+            ensure!(HeaderValue::from_str(token).is_ok(), "the key holds a control character; check --token");
+        }
+        let http = Client::builder()
+            .user_agent(concat!("chancery/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
+        let (http, place) = match &target.url {
+            Some(url) => {
+                let url = base_url(url)?;
+                let token = token.context("--url needs that installation's key: pass --token or set CHANCERY_TOKEN")?;
+                (http, Place::Remote { url, token })
+            }
+            None => {
+                Endpoint::read(&target.data)?;
+                // Plain HTTP on this machine: no proxy should see the key, and no certificates need loading.
+                (http.no_proxy().tls_certs_only([]), Place::Local { data: target.data.clone(), token })
+            }
+        };
+        Ok(Self { http: http.build().context("cannot set up HTTP")?, place, reached: Arc::default() })
+    }
+
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.json(Method::GET, path, |request| request).await
+    }
+
+    pub(super) async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.json(Method::POST, path, |request| request.json(body)).await
+    }
+
+    /// Follows pages until there are no more, or `limit` items.
+    pub(super) async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+        limit: Option<usize>,
+    ) -> Result<Vec<T>> {
+        let limit = limit.unwrap_or(usize::MAX);
+        let (mut items, mut cursor) = (Vec::new(), None);
+        loop {
+            let page: Page<T> =
+                self.json(Method::GET, path, |request| request.query(query).query(&[("cursor", &cursor)])).await?;
+            items.extend(page.items);
+            cursor = page.next;
+            if cursor.is_none() || items.len() >= limit {
+                items.truncate(limit);
+                return Ok(items);
+            }
+        }
+    }
+
+    /// Every retry carries the same idempotency key, so a lost reply makes no second task.
+    pub(super) async fn submit(&self, task: &NewTask) -> Result<Task> {
+        task.validate()?;
+        let key = TaskId::generate();
+        self.json(Method::POST, "/v1/tasks", |request| request.header("Idempotency-Key", key.as_str()).json(task)).await
+    }
+
+    pub(super) async fn cancel(&self, id: &TaskId) -> Result<Task> {
+        self.json(Method::POST, &format!("/v1/tasks/{id}/cancel"), |request| request).await
+    }
+
+    /// A successful response, with its body still to be read.
+    pub(super) async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response> {
+        self.persist(|| self.attempt(method.clone(), path, &finish)).await
+    }
+
+    async fn json<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T> {
+        let read = || async {
+            let response = self.attempt(method.clone(), path, &finish).await?;
+            response.bytes().await.map_err(|error| passing(anyhow!("the reply broke off: {}", root_cause(&error))))
+        };
+        serde_json::from_slice(&self.persist(read).await?)
+            .map_err(|error| anyhow!("the reply to {path} is not one that Chancery sends: {}", line(error)))
+    }
+
+    async fn persist<T, F: Future<Output = Result<T, Failure>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
+        let started = Instant::now();
+        loop {
+            let (error, pause) = match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(Failure::Final(error)) => return Err(error),
+                Err(Failure::Passing { error, pause }) => (error, pause),
+            };
+            let patience = if self.reached.load(Ordering::Relaxed) { PATIENCE } else { FIRST_PATIENCE };
+            if started.elapsed().saturating_add(pause) > patience {
+                return Err(error);
+            }
+            sleep(pause).await;
+        }
+    }
+
+    async fn attempt(
+        &self,
+        method: Method,
+        path: &str,
+        finish: &impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, Failure> {
+        let (url, token) = self.place.locate().map_err(passing)?;
+        let request = self.http.request(method, format!("{url}{path}"));
+        let request = finish(request.bearer_auth(token).header("Chancery-Surface", "cli"));
+        let sent = timeout(REPLY_TIMEOUT, request.send()).await;
+        if !matches!(&sent, Ok(Err(error)) if error.is_connect() || error.is_builder()) {
+            self.reached.store(true, Ordering::Relaxed);
+        }
+        let unreachable = |cause| passing(anyhow!("cannot reach Chancery at {url} ({cause}); {}", self.place.remedy()));
+        match sent {
+            Ok(Ok(response)) if response.status().is_success() => Ok(response),
+            Ok(Ok(response)) => Err(refusal(&url, response).await),
+            Ok(Err(error)) => Err(unreachable(root_cause(&error))),
+            Err(_) => Err(unreachable("no reply".into())),
+        }
+    }
+}
+
+impl Place {
+    /// The base URL and the key.
+    fn locate(&self) -> Result<(String, String)> {
+        match self {
+            Self::Remote { url, token } => Ok((url.clone(), token.clone())),
+            Self::Local { data, token } => {
+                let endpoint = Endpoint::read(data)?;
+                Ok((endpoint.http, token.clone().unwrap_or(endpoint.token)))
+            }
+        }
+    }
+
+    fn remedy(&self) -> &'static str {
+        match self {
+            Self::Local { .. } => "start it with `chancery up`",
+            Self::Remote { .. } => "check --url, and that it is running",
+        }
+    }
+}
+
+fn base_url(given: &str) -> Result<String> {
+    match Url::parse(given) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => {
+            let bare = url.username().is_empty() && url.password().is_none();
+            ensure!(
+                bare && url.query().is_none() && url.fragment().is_none(),
+                "--url takes no user, password, query or fragment; the key goes in --token"
+            );
+            Ok(url.as_str().trim_end_matches('/').to_owned())
+        }
+        _ => bail!("--url must be an http:// or https:// address, such as http://127.0.0.1:7700"),
+    }
+}
+
+async fn refusal(url: &str, response: Response) -> Failure {
+    let status = response.status();
+    let Ok(mut problem) = response.json::<Problem>().await else {
+        let error = anyhow!("{url} answered {status}, and not as Chancery does; check the address");
+        // A proxy answers so while the gateway behind it restarts.
+        return if matches!(status.as_u16(), 502..=504) { passing(error) } else { Failure::Final(error) };
+    };
+    problem.detail = line(&problem.detail);
+    match problem.code {
+        Code::Unavailable | Code::Overloaded | Code::RateLimited => Failure::Passing {
+            pause: problem.retry_after.map_or(RETRY_PAUSE, Duration::from_secs).max(RETRY_PAUSE),
+            error: problem.into(),
+        },
+        Code::Unauthorized => Failure::Final(anyhow!("{url} refused the key; check --token and CHANCERY_TOKEN")),
+        _ => Failure::Final(problem.into()),
+    }
+}
+
+fn passing(error: anyhow::Error) -> Failure {
+    Failure::Passing { error, pause: RETRY_PAUSE }
+}
+
+pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| line(error), root_cause)
+}
+
+/// Whether the gateway refused with this code.
+pub(super) fn refused_as(error: &anyhow::Error, code: Code) -> bool {
+    error.downcast_ref::<Problem>().is_some_and(|problem| problem.code == code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_read_as_people_type_it() {
+        for given in ["https://example.org/agents", "https://example.org/agents/", " HTTPS://Example.org/agents\r\n"] {
+            assert_eq!(base_url(given).unwrap(), "https://example.org/agents");
+        }
+        for given in ["", "localhost:7700", "127.0.0.1:7700", "ftp://x", "http://me:secret@x", "http://x/?secret"] {
+            let error = base_url(given).unwrap_err().to_string();
+            assert!(error.starts_with("--url") && !error.contains("secret"), "{given:?}: {error}");
+        }
+    }
+}

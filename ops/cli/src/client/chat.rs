@@ -1,0 +1,199 @@
+//! `chancery chat`: a conversation, one task for each line.
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use rustyline::{DefaultEditor, error::ReadlineError};
+use schemas::{
+    SessionId,
+    message::{Message, Role},
+    session::SessionSummary,
+    task::{NewTask, Task},
+    text::escape_controls,
+};
+use tokio::{signal::ctrl_c, sync::Mutex, task::spawn_blocking};
+
+use super::{
+    api::Api,
+    describe,
+    follow::Follower,
+    keyboard::Keyboard,
+    progress::Output,
+    prompt::exit_code,
+    screen::{self, BAD, BOLD, DIM, line},
+    sessions,
+};
+
+/// How many prompts, with what followed them, a resumed chat shows.
+const RECENT_PROMPTS: usize = 3;
+const HELP: &str = "\
+/new      start another session
+/session  show this session's id
+/exit     leave, as Ctrl-D does
+End a line with \\ to go on to another. Ctrl-C cancels the running task.";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Resume this session
+    #[arg(long, short, value_name = "ID")]
+    session: Option<SessionId>,
+    /// Resume the session that was used last
+    #[arg(long = "continue", short = 'c', conflicts_with = "session")]
+    latest: bool,
+}
+
+pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
+    // Asked even for a new chat, so that a wrong address or key shows before anyone has typed.
+    let latest = api.list::<SessionSummary>("/v1/sessions", &[], Some(1)).await?.pop();
+    let session = match args.session {
+        None if args.latest => Some(latest.context("there is no session to continue; run `chancery chat`")?.id),
+        session => session,
+    };
+    let keyboard = Keyboard::on_stdin();
+    let follower = Follower { api, keyboard: keyboard.as_ref(), output: Output::for_stdout() };
+    let mut chat = Chat { follower, session, editor: Arc::new(Mutex::new(DefaultEditor::new()?)) };
+    if io::stdin().is_terminal() {
+        screen::note(DIM, "Chancery. /help lists the commands, and Ctrl-D leaves.");
+    }
+    let code = chat.converse().await;
+    if let Some(session) = &chat.session {
+        screen::note(DIM, format_args!("To resume: chancery chat --session {session}"));
+    }
+    code
+}
+
+struct Chat<'a> {
+    follower: Follower<'a>,
+    /// None until the first prompt of a new one.
+    session: Option<SessionId>,
+    /// Shared with the thread that waits for a line.
+    editor: Arc<Mutex<DefaultEditor>>,
+}
+
+impl Chat<'_> {
+    async fn converse(&mut self) -> Result<ExitCode> {
+        if let Some(session) = self.session.clone()
+            && let Some(waiting) = self.resume(&session).await.inspect_err(|_| self.session = None)?
+        {
+            return Ok(exit_code(waiting.status));
+        }
+        let scripted = !io::stdin().is_terminal();
+        while let Some(typed) = self.read().await? {
+            match typed.trim() {
+                "" => {}
+                "/exit" | "/quit" => break,
+                "/help" => screen::note(DIM, HELP),
+                "/new" => {
+                    self.session = None;
+                    screen::note(DIM, "The next prompt starts a new session.");
+                }
+                "/session" => match &self.session {
+                    Some(session) => screen::note(DIM, session),
+                    None => screen::note(DIM, "The first prompt starts the session."),
+                },
+                word if is_command(word) => screen::note(BAD, format_args!("There is no {word}. Try /help.")),
+                _ => match self.send(typed).await {
+                    Ok(task) if !task.status.has_ended() || (scripted && task.output.is_none()) => {
+                        return Ok(exit_code(task.status));
+                    }
+                    Ok(_) => {}
+                    Err(error) if scripted => return Err(error),
+                    Err(error) => screen::note(BAD, format_args!("error: {}", line(format_args!("{error:#}")))),
+                },
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Shows the recent history and sees unfinished tasks through. Returns one that was left waiting.
+    async fn resume(&mut self, session: &SessionId) -> Result<Option<Task>> {
+        let api = self.follower.api;
+        let transcript = sessions::transcript(api, session).await?;
+        let (earlier, recent) = split_recent(&transcript.messages);
+        screen::note(BOLD, format_args!("Resuming: {}", line(&transcript.session.title)));
+        if !earlier.is_empty() {
+            screen::note(DIM, format_args!("Earlier messages: chancery sessions show {session}"));
+        }
+        screen::tell(&describe::conversation(recent));
+        for prompt in transcript.messages.iter().filter(|message| message.role == Role::User) {
+            self.editor.lock().await.add_history_entry(escape_controls(&prompt.text()))?;
+        }
+
+        let tasks: Vec<Task> = api.list("/v1/tasks", &[("session_id", Some(session.to_string()))], None).await?;
+        for task in tasks.into_iter().rev().filter(|task| !task.status.has_ended()) {
+            let task = self.follower.resume(task, transcript.last_event_id).await?;
+            if !task.status.has_ended() {
+                return Ok(Some(task));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn send(&mut self, prompt: String) -> Result<Task> {
+        let last_event_id = match &self.session {
+            None => 0,
+            Some(session) => tokio::select! {
+                transcript = sessions::transcript(self.follower.api, session) => transcript?.last_event_id,
+                _ = ctrl_c() => anyhow::bail!("interrupted; the prompt was not sent"),
+            },
+        };
+        let new = NewTask { prompt, session_id: self.session.clone(), agent: None };
+        let task = self.follower.submit(&new, last_event_id).await?;
+        self.session = Some(task.session_id.clone());
+        Ok(task)
+    }
+
+    /// The next prompt, or `None` when the person leaves.
+    async fn read(&mut self) -> Result<Option<String>> {
+        if self.follower.keyboard.is_some() {
+            screen::tell("\n");
+        }
+        let mut editor = self.editor.clone().lock_owned().await;
+        tokio::select! {
+            typed = spawn_blocking(move || edit(&mut editor)) => typed?.context("cannot read the prompt"),
+            // The editor reads Ctrl-C as a key, so the signal comes only when the input is a pipe or a plain terminal.
+            _ = ctrl_c() => Ok(None),
+        }
+    }
+}
+
+fn edit(editor: &mut DefaultEditor) -> rustyline::Result<Option<String>> {
+    let mut prompt = String::new();
+    loop {
+        let mark = match (io::stdin().is_terminal() && io::stdout().is_terminal(), prompt.is_empty()) {
+            (false, _) => "",
+            (true, true) => "> ",
+            (true, false) => "… ",
+        };
+        match editor.readline(mark) {
+            Ok(typed) => match typed.strip_suffix('\\') {
+                Some(start) => prompt.extend([start, "\n"]),
+                None => {
+                    prompt += &typed;
+                    editor.add_history_entry(&prompt)?;
+                    return Ok(Some(prompt));
+                }
+            },
+            Err(ReadlineError::Interrupted) => {
+                prompt.clear();
+                screen::note(DIM, "Ctrl-D leaves.");
+            }
+            Err(ReadlineError::Eof) => return Ok(None),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// A slash and one word. A prompt may well start with a path.
+fn is_command(text: &str) -> bool {
+    text.strip_prefix('/').is_some_and(|word| word.chars().all(|character| character.is_ascii_alphabetic()))
+}
+
+fn split_recent(messages: &[Message]) -> (&[Message], &[Message]) {
+    let prompts = messages.iter().enumerate().filter(|(_, message)| message.role == Role::User);
+    messages.split_at(prompts.rev().nth(RECENT_PROMPTS - 1).map_or(0, |(index, _)| index))
+}

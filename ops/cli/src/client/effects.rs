@@ -1,0 +1,91 @@
+//! `chancery effects`.
+
+use anyhow::Result;
+use schemas::{
+    CallId,
+    receipts::{Effect, EffectStatus, Resolution},
+};
+use serde_json::json;
+
+use super::{
+    Format,
+    api::Api,
+    describe::{self, field},
+    one_of,
+    screen::line,
+    table::{self, Cell},
+};
+
+const STATUSES: &[&str] = &["running", "succeeded", "failed", "unknown", "retrying"];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the calls whose outcome is unknown, newest first
+    List(Filter),
+    /// Show a call and what is known of it
+    Show { id: CallId },
+    /// Say what became of a call whose outcome is unknown
+    Resolve {
+        id: CallId,
+        /// `retry` runs it again, which repeats the effect if it did happen
+        #[arg(value_parser = one_of::<Resolution>(&["happened", "failed", "retry"]))]
+        resolution: Resolution,
+    },
+}
+
+#[derive(clap::Args)]
+struct Filter {
+    /// Only effects with this status
+    #[arg(long, default_value = "unknown", value_parser = one_of::<EffectStatus>(STATUSES))]
+    status: EffectStatus,
+    /// Effects of every status
+    #[arg(long, short, conflicts_with = "status")]
+    all: bool,
+    /// At most this many
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+}
+
+pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
+    match args.action.unwrap_or(Action::List(args.filter)) {
+        Action::List(filter) => list(api, filter, args.format).await,
+        Action::Show { id } => {
+            let effect: Effect = api.get(&format!("/v1/effects/{id}")).await?;
+            args.format.print(&effect, || {
+                describe::effect(&effect)
+                    + &field("status", describe::outcome(&effect))
+                    + &field("task", &effect.task_id)
+                    + &field("session", &effect.session_id)
+            })
+        }
+        Action::Resolve { id, resolution } => {
+            let effect: Effect = api.post(&format!("/v1/effects/{id}"), &json!({ "resolution": resolution })).await?;
+            args.format.print(&effect, || format!("{}: {}\n", line(&effect.tool), describe::outcome(&effect)))
+        }
+    }
+}
+
+async fn list(api: &Api, filter: Filter, format: Format) -> Result<()> {
+    let status = (!filter.all).then(|| filter.status.to_string());
+    let none = status.as_ref().map_or("No effects.".into(), |status| format!("No {status} effects."));
+    let effects: Vec<Effect> = api.list("/v1/effects", &[("status", status)], filter.limit).await?;
+    table::print(&effects, format.json, &none, ["ID", "STATUS", "STARTED", "TOOL", "ARGUMENTS"], |effect| {
+        [
+            Cell::new(&effect.id),
+            Cell::styled(describe::effect_style(effect.status), effect.status),
+            Cell::time(effect.created_at),
+            Cell::new(&effect.tool),
+            Cell::prose(&describe::brief_arguments(&effect.arguments)),
+        ]
+    })
+}

@@ -1,0 +1,51 @@
+//! `chancery grants`.
+
+use anyhow::Result;
+use reqwest::Method;
+use schemas::{GrantId, permissions::Grant};
+use serde_json::json;
+
+use super::{
+    Format,
+    api::Api,
+    table::{self, Cell},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the grants in force, newest first
+    List,
+    /// End a grant, so that its calls ask again
+    Revoke { id: GrantId },
+}
+
+pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
+    match args.action.unwrap_or(Action::List) {
+        Action::List => {
+            let grants: Vec<Grant> = api.list("/v1/grants", &[], None).await?;
+            let headings = ["ID", "TOOL", "UP TO", "BY", "EXPIRES", "COVERS"];
+            table::print(&grants, args.format.json, "No grants.", headings, |grant| {
+                [
+                    Cell::new(&grant.id),
+                    Cell::new(&grant.tool),
+                    Cell::new(grant.tier),
+                    Cell::new(&grant.granted_by),
+                    grant.expires_at.map_or_else(|| Cell::new("never"), Cell::time),
+                    Cell::new(grant.session_id.as_ref().map_or("any call".into(), |id| format!("one call in {id}"))),
+                ]
+            })
+        }
+        Action::Revoke { id } => {
+            api.open(Method::DELETE, &format!("/v1/grants/{id}"), |request| request).await?;
+            args.format.print(&json!({ "revoked": id }), || format!("Revoked {id}\n"))
+        }
+    }
+}

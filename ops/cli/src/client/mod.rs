@@ -1,0 +1,96 @@
+//! The commands that use a running installation. All of them go through its HTTP API.
+
+mod api;
+mod approvals;
+mod audit;
+mod catalogue;
+mod chat;
+mod describe;
+mod effects;
+mod events;
+mod follow;
+mod grants;
+mod keyboard;
+mod live;
+mod progress;
+mod prompt;
+mod question;
+mod screen;
+mod sessions;
+mod table;
+mod tasks;
+
+use std::{error::Error, process::ExitCode, str::FromStr};
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use schemas::service::Instance;
+use serde::Serialize;
+
+use self::api::Api;
+use crate::Target;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run one task and print its answer
+    Run(prompt::Args),
+    /// Hold a conversation
+    Chat(chat::Args),
+    /// List, show and cancel tasks
+    Tasks(tasks::Args),
+    /// List and read conversations
+    Sessions(sessions::Args),
+    /// Review the calls that wait for leave, and approve or deny them
+    Approvals(approvals::Args),
+    /// List and revoke standing leave
+    Grants(grants::Args),
+    /// Review the calls whose outcome is unknown, and resolve them
+    Effects(effects::Args),
+    /// List the tools that agents can call
+    Tools(Format),
+    /// Export and verify receipts
+    #[command(subcommand)]
+    Receipts(audit::Action),
+}
+
+pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
+    let api = || Api::new(target);
+    match command {
+        Command::Run(args) => return prompt::run(args, &api()?).await,
+        Command::Chat(args) => return chat::run(args, &api()?).await,
+        Command::Tasks(args) => return tasks::run(args, &api()?).await,
+        Command::Receipts(action) => return audit::run(action, target).await,
+        Command::Sessions(args) => sessions::run(args, &api()?).await?,
+        Command::Approvals(args) => approvals::run(args, &api()?).await?,
+        Command::Grants(args) => grants::run(args, &api()?).await?,
+        Command::Effects(args) => effects::run(args, &api()?).await?,
+        Command::Tools(format) => catalogue::list(format, &api()?).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The live processes, as the gateway sees them.
+pub(crate) async fn remote_status(target: &Target) -> Result<Vec<Instance>> {
+    Api::new(target)?.list("/v1/status", &[], None).await
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Format {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Format {
+    fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        if self.json { screen::print_json(value) } else { Ok(screen::print(&text())?) }
+    }
+}
+
+/// Parses one of the wire's enums, and lets `--help` and errors list its names.
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err: Error + Send + Sync + 'static> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+}

@@ -1,0 +1,196 @@
+//! What a task can need from a person: leave for a held call, or a verdict on an effect in doubt.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use schemas::{
+    Code, SessionId,
+    permissions::{Approval, ApprovalStatus, Choice},
+    receipts::{Effect, EffectStatus, Resolution},
+};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::{
+    api::{Api, refused_as},
+    describe,
+    keyboard::Keyboard,
+    screen::{self, BOLD, DIM, WAITING, line, paint},
+};
+
+/// How soon a question that was settled elsewhere leaves the screen.
+const RECHECK: Duration = Duration::from_millis(700);
+
+pub(super) enum Question {
+    Approval(Approval),
+    Effect(Effect),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Decision(Choice),
+    Resolution(Resolution),
+}
+
+/// The word to type, whose first letter will do, what it means, and what it sends.
+type Offer = (&'static str, &'static str, Answer);
+
+const DECISIONS: &[Offer] = &[
+    ("yes", "this once", Answer::Decision(Choice::Once)),
+    ("session", "this exact call, for 24 hours in this session", Answer::Decision(Choice::Session)),
+    ("always", "any call of this tool that is not destructive, until revoked", Answer::Decision(Choice::Always)),
+    ("no", "the model is told, and goes on", Answer::Decision(Choice::Deny)),
+];
+
+const RESOLUTIONS: &[Offer] = &[
+    ("happened", "it took effect", Answer::Resolution(Resolution::Happened)),
+    ("failed", "it did not; the model is told, and goes on", Answer::Resolution(Resolution::Failed)),
+    ("retry", "run it again, which repeats the effect if it did happen", Answer::Resolution(Resolution::Retry)),
+];
+
+impl Question {
+    /// What the session waits for, oldest first.
+    pub(super) async fn open_in(api: &Api, session: &SessionId) -> Result<Vec<Self>> {
+        let pending =
+            [("status", Some(ApprovalStatus::Pending.to_string())), ("session_id", Some(session.to_string()))];
+        let unknown = [("status", Some(EffectStatus::Unknown.to_string()))];
+        let (approvals, effects) = tokio::try_join!(
+            api.list::<Approval>("/v1/approvals", &pending, None),
+            api.list::<Effect>("/v1/effects", &unknown, None),
+        )?;
+        let effects = effects.into_iter().rev().filter(|effect| effect.session_id == *session).map(Self::Effect);
+        Ok(effects.chain(approvals.into_iter().rev().map(Self::Approval)).collect())
+    }
+
+    /// The commands that answer it from another terminal or a script.
+    pub(super) fn instructions(&self) -> String {
+        match self {
+            Self::Approval(Approval { id, summary, .. }) => format!(
+                "{} {}\n  chancery approvals show {id}\n  chancery approvals approve {id}\n  chancery approvals deny {id}\n",
+                paint(WAITING, "Waiting for approval:"),
+                line(summary),
+            ),
+            Self::Effect(Effect { id, tool, .. }) => format!(
+                "{} no one knows whether {} took effect\n  chancery effects show {id}\n  chancery effects resolve {id} happened   # or failed, or retry\n",
+                paint(WAITING, "Waiting for review:"),
+                line(tool),
+            ),
+        }
+    }
+
+    /// Asks until it is settled, here or elsewhere. Returns false if the person closed the input instead.
+    pub(super) async fn ask(&self, api: &Api, keyboard: &Keyboard) -> Result<bool> {
+        // It may have been settled while an earlier question was on the screen.
+        if self.settlement(api).await?.is_some() {
+            return Ok(true);
+        }
+        let (heading, details, prompt, offers) = match self {
+            Self::Approval(approval) => ("Approval needed:", describe::approval(approval), "Allow?", DECISIONS),
+            Self::Effect(effect) => ("Outcome unknown:", describe::effect(effect), "Did it happen?", RESOLUTIONS),
+        };
+        screen::tell(&format!("\n{} {details}\n{}", paint(WAITING.bold(), heading), menu(offers)));
+        let settlement = tokio::select! {
+            answer = choose(keyboard, prompt, offers) => match answer? {
+                Some(answer) => self.send(api, answer).await?,
+                None => {
+                    screen::tell("\n");
+                    return Ok(false);
+                }
+            },
+            settlement = self.settled_elsewhere(api) => {
+                keyboard.discard()?;
+                format!("\nNo answer is needed any more: {}", settlement?)
+            }
+        };
+        screen::tell(&format!("{settlement}\n\n"));
+        Ok(true)
+    }
+
+    async fn send(&self, api: &Api, answer: Answer) -> Result<String> {
+        let body = match answer {
+            Answer::Decision(decision) => json!({ "decision": decision }),
+            Answer::Resolution(resolution) => json!({ "resolution": resolution }),
+        };
+        let sent = match self {
+            Self::Approval(_) => api.post(&self.path(), &body).await.map(|approval| describe::verdict(&approval)),
+            Self::Effect(_) => api.post(&self.path(), &body).await.map(|effect| describe::outcome(&effect)),
+        };
+        match sent {
+            Err(error) if refused_as(&error, Code::AlreadyDecided) => {
+                Ok(format!("Already settled: {}", self.settlement(api).await?.unwrap_or_else(|| error.to_string())))
+            }
+            sent => sent,
+        }
+    }
+
+    async fn settled_elsewhere(&self, api: &Api) -> Result<String> {
+        loop {
+            sleep(RECHECK).await;
+            if let Some(settlement) = self.settlement(api).await? {
+                return Ok(settlement);
+            }
+        }
+    }
+
+    /// How it was settled, if it has been.
+    async fn settlement(&self, api: &Api) -> Result<Option<String>> {
+        Ok(match self {
+            Self::Approval(_) => {
+                let approval: Approval = api.get(&self.path()).await?;
+                (approval.status != ApprovalStatus::Pending).then(|| describe::verdict(&approval))
+            }
+            Self::Effect(asked) => {
+                let effect: Effect = api.get(&self.path()).await?;
+                let settled = effect.status != EffectStatus::Unknown || effect.attempt != asked.attempt;
+                settled.then(|| describe::outcome(&effect))
+            }
+        })
+    }
+
+    fn path(&self) -> String {
+        match self {
+            Self::Approval(approval) => format!("/v1/approvals/{}", approval.id),
+            Self::Effect(effect) => format!("/v1/effects/{}", effect.id),
+        }
+    }
+}
+
+fn menu(offers: &[Offer]) -> String {
+    let rows = offers.iter().map(|(word, meaning, _)| {
+        let (initial, rest) = word.split_at(1);
+        format!("  [{}]{rest:<8} {}\n", paint(BOLD, initial), paint(DIM, meaning))
+    });
+    rows.collect()
+}
+
+/// There is no default, so a stray Enter decides nothing.
+async fn choose(keyboard: &Keyboard, prompt: &str, offers: &[Offer]) -> Result<Option<Answer>> {
+    let initials: Vec<_> = offers.iter().map(|(word, ..)| word.split_at(1).0).collect();
+    let prompt = format!("{} [{}] ", paint(BOLD, prompt), initials.join("/"));
+    while let Some(typed) = keyboard.ask(&prompt).await? {
+        if let Some(answer) = parse(&typed, offers) {
+            return Ok(Some(answer));
+        }
+    }
+    Ok(None)
+}
+
+fn parse(typed: &str, offers: &[Offer]) -> Option<Answer> {
+    let typed = typed.trim().to_lowercase();
+    offers.iter().find(|(word, ..)| typed == *word || typed == word.split_at(1).0).map(|&(.., answer)| answer)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_word_or_its_initial_is_an_answer() {
+        assert_eq!(parse(" Y\r\n", DECISIONS), Some(Answer::Decision(Choice::Once)));
+        assert_eq!(parse("always\n", DECISIONS), Some(Answer::Decision(Choice::Always)));
+        assert_eq!(parse("r\n", RESOLUTIONS), Some(Answer::Resolution(Resolution::Retry)));
+        for typed in ["\n", "abort\n", "stop\n", "yes but not that file\n", "r\n"] {
+            assert_eq!(parse(typed, DECISIONS), None, "{typed:?}");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Listings, as aligned columns or as JSON.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+use clap::builder::styling::Style;
+use schemas::{Timestamp, text::preview};
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use super::screen::{self, BOLD, DIM, PLAIN, line, paint};
+
+const MAX_CELL_BYTES: usize = 72;
+
+pub(super) struct Cell {
+    text: String,
+    style: Style,
+}
+
+impl Cell {
+    /// Never cut, so that an id can be copied.
+    pub(super) fn new(text: impl Display) -> Self {
+        Self::styled(PLAIN, text)
+    }
+
+    pub(super) fn styled(style: Style, text: impl Display) -> Self {
+        Self { text: line(text), style }
+    }
+
+    /// The start of a text of any length.
+    pub(super) fn prose(text: &str) -> Self {
+        Self::new(preview(text, MAX_CELL_BYTES).replace(['\n', '\t'], " "))
+    }
+
+    pub(super) fn time(at: Timestamp) -> Self {
+        Self::styled(DIM, screen::relative(at, Timestamp::now()))
+    }
+}
+
+/// Prints `items` as a JSON array or a table. With no rows, `none` goes to standard error.
+pub(super) fn print<T: Serialize, const N: usize>(
+    items: &[T],
+    json: bool,
+    none: &str,
+    headings: [&str; N],
+    row: impl Fn(&T) -> [Cell; N],
+) -> Result<()> {
+    if json {
+        return screen::print_json(&items);
+    }
+    if items.is_empty() {
+        screen::note(DIM, none);
+        return Ok(());
+    }
+    let headings = headings.map(|heading| Cell::styled(BOLD, heading));
+    Ok(screen::print(&align(&std::iter::once(headings).chain(items.iter().map(row)).collect::<Vec<_>>()))?)
+}
+
+fn align<const N: usize>(rows: &[[Cell; N]]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].text.width()).max().unwrap_or(0));
+    let render = |row: &[Cell; N]| {
+        let padded = row.iter().zip(widths).map(|(cell, width)| {
+            format!("{}{}", paint(cell.style, &cell.text), " ".repeat(width - cell.text.width() + 2))
+        });
+        format!("{}\n", padded.collect::<String>().trim_end())
+    };
+    rows.iter().map(render).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_and_a_cell_stays_in_its_row() {
+        let rows = [[Cell::new("日本"), Cell::prose("a\nb\x1b")], [Cell::new("x"), Cell::new("y\nz")]];
+        assert_eq!(align(&rows), "日本  a b\\u{1b}\nx     y\\nz\n");
+    }
+}
