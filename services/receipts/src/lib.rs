@@ -1,5 +1,134 @@
-//! Signed receipt chains and the effect ledger
+//! Signed receipt chains and the effect ledger.
+//!
+//! [`ledger`], [`book`] and [`verify`] are pure. The rest stores what they decide and puts it on the bus.
 
-pub async fn start(_service: kit::Service) -> anyhow::Result<()> {
+pub mod book;
+mod clerk;
+mod export;
+pub mod format;
+pub mod ledger;
+pub mod signer;
+mod store;
+mod sweeper;
+#[cfg(test)]
+mod tests;
+pub mod verify;
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use bus::Request;
+use kit::{batch::Batcher, outbox::Outbox, sql::Database};
+use schemas::{Code, Context, InstanceId, OrgId, Page, Problem, receipts::*};
+
+use crate::{
+    clerk::{Answer, Clerk, Job},
+    signer::Signer,
+    store::Store,
+};
+
+/// Keeps a note's line far below what a verifier reads.
+const MAX_NOTE_BYTES: usize = 16 << 10;
+
+struct Receipts {
+    store: Store,
+    signer: Arc<Signer>,
+    instance: InstanceId,
+    clerk: Batcher<Clerk>,
+}
+
+pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+    let seed = service.credentials.signing_key.as_ref().context("the credentials of receipts have no `signing_key`")?;
+    // The decoder's own message would quote part of the key.
+    let seed = hex::FromHex::from_hex(seed.expose().trim()).ok().context("`signing_key` is not 64 hex digits")?;
+    let (bus, database) = (service.bus.clone(), service.database(store::MIGRATIONS).await?);
+    let outbox = Outbox::start(database.clone(), bus.clone());
+    let receipts = Receipts::new(database, Signer::from_seed(&seed), bus.instance().clone(), move || outbox.flush());
+    receipts.submit(Context::system(OrgId::default()), Job::Boot).await.context("cannot write the boot receipt")?;
+
+    bus.serve(&receipts, record_decision).await?;
+    bus.serve(&receipts, admit).await?;
+    bus.serve(&receipts, renew_lease).await?;
+    bus.serve(&receipts, record_outcome).await?;
+    bus.serve(&receipts, record_note).await?;
+    bus.serve(&receipts, list_effects).await?;
+    bus.serve(&receipts, get_effect).await?;
+    bus.serve(&receipts, resolve_effect).await?;
+    bus.serve(&receipts, export_receipts).await?;
+    bus.serve(&receipts, get_keys).await?;
+    tokio::spawn(sweeper::run(receipts, move || bus.is_connected()));
     Ok(())
+}
+
+impl Receipts {
+    fn new(
+        database: Database,
+        signer: Signer,
+        instance: InstanceId,
+        flush_outbox: impl Fn() + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let (store, signer, flush_outbox) = (Store(database), Arc::new(signer), Box::new(flush_outbox));
+        let clerk = Clerk { store: store.clone(), signer: signer.clone(), instance: instance.clone(), flush_outbox };
+        Arc::new(Self { store, signer, instance, clerk: Batcher::spawn(clerk) })
+    }
+
+    /// The job's changes and its receipt are durable when this returns `Ok`.
+    async fn submit(&self, context: Context, job: Job) -> Result<Answer, Problem> {
+        self.clerk.submit((context, job)).await?
+    }
+}
+
+async fn record_decision(receipts: Arc<Receipts>, request: Request<RecordDecision>) -> Result<Decision, Problem> {
+    match receipts.submit(request.context, Job::Decide(request.body)).await? {
+        Answer::Decision(decision) => Ok(decision),
+        other => Err(other.misplaced()),
+    }
+}
+
+async fn admit(receipts: Arc<Receipts>, request: Request<Admit>) -> Result<Admission, Problem> {
+    match receipts.submit(request.context, Job::Admit(request.body)).await? {
+        Answer::Admission(admission) => Ok(admission),
+        other => Err(other.misplaced()),
+    }
+}
+
+async fn renew_lease(receipts: Arc<Receipts>, request: Request<RenewLease>) -> Result<bool, Problem> {
+    match receipts.submit(request.context, Job::Renew(request.body)).await? {
+        Answer::Held(held) => Ok(held),
+        other => Err(other.misplaced()),
+    }
+}
+
+async fn record_outcome(receipts: Arc<Receipts>, request: Request<RecordOutcome>) -> Result<(), Problem> {
+    receipts.submit(request.context, Job::Outcome(request.body)).await.map(drop)
+}
+
+async fn record_note(receipts: Arc<Receipts>, request: Request<RecordNote>) -> Result<(), Problem> {
+    let note = request.body;
+    if schemas::digest::canonical_json(&note).len() > MAX_NOTE_BYTES {
+        return Err(Problem::new(Code::TooLarge, format!("a note holds at most {MAX_NOTE_BYTES} bytes")));
+    }
+    receipts.submit(request.context, Job::Note(note)).await.map(drop)
+}
+
+async fn list_effects(receipts: Arc<Receipts>, request: Request<ListEffects>) -> Result<Page<Effect>, Problem> {
+    receipts.store.org(&request.context.org).effects(&request.body).await
+}
+
+async fn get_effect(receipts: Arc<Receipts>, request: Request<GetEffect>) -> Result<Effect, Problem> {
+    receipts.store.org(&request.context.org).effect(&request.body.id).await
+}
+
+async fn resolve_effect(receipts: Arc<Receipts>, request: Request<ResolveEffect>) -> Result<Effect, Problem> {
+    let (org, id) = (request.context.org.clone(), request.body.id.clone());
+    receipts.submit(request.context, Job::Resolve(request.body)).await?;
+    receipts.store.org(&org).effect(&id).await
+}
+
+async fn export_receipts(receipts: Arc<Receipts>, request: Request<ExportReceipts>) -> Result<ExportPage, Problem> {
+    receipts.export(&request.context, &request.body).await
+}
+
+async fn get_keys(receipts: Arc<Receipts>, _: Request<GetKeys>) -> Result<PublicKeys, Problem> {
+    Ok(PublicKeys { keys: vec![receipts.signer.public_key()] })
 }

@@ -1,0 +1,52 @@
+//! Exports, a page at a time. The last page runs up to a head that was current when it was read, and seals it.
+
+use schemas::{
+    Code, Context, Problem, Timestamp,
+    receipts::{ExportPage, ExportReceipts},
+};
+
+use crate::{
+    Receipts,
+    book::Pen,
+    clerk::{Answer, Job},
+    format::{SYSTEM_CHAIN, chain_name},
+};
+
+/// About half of what one bus message holds.
+const PAGE_LINES: u64 = 500;
+
+impl Receipts {
+    /// A cursor says only where to go on. It cannot choose what is sealed, so no one can get an old head signed anew.
+    pub(crate) async fn export(&self, context: &Context, request: &ExportReceipts) -> Result<ExportPage, Problem> {
+        let bad_cursor = |_| Problem::invalid("`cursor` is not the `next` of an earlier page");
+        let after: u64 = request.cursor.as_deref().map_or(Ok(0), str::parse).map_err(bad_cursor)?;
+        let chain = request.session_id.as_ref().map(|id| chain_name(Some(id)));
+        let (store, chain) = (self.store.org(&context.org), chain.as_deref());
+
+        let page_end = after.saturating_add(PAGE_LINES);
+        let lines = store.lines(chain, after, page_end).await?;
+        if lines.len() as u64 == PAGE_LINES {
+            return Ok(page(lines, Some(page_end)));
+        }
+        let (last, head, now) = match chain {
+            Some(chain) => {
+                let now = Timestamp::now();
+                let none = || Problem::new(Code::NotFound, format!("there are no receipts for {chain}"));
+                let head = store.head(chain).await?.ok_or_else(none)?;
+                (head.seq, head, now)
+            }
+            None => match self.submit(context.clone(), Job::Checkpoint).await? {
+                Answer::Checkpoint { serial, head, at } => (serial, head, at),
+                other => return Err(other.misplaced()),
+            },
+        };
+        let mut lines = store.lines(chain, after, last).await?;
+        let pen = Pen { signer: &self.signer, instance: &self.instance, org: &context.org, now };
+        lines.push(pen.seal(chain.unwrap_or(SYSTEM_CHAIN), head));
+        Ok(page(lines, None))
+    }
+}
+
+fn page(lines: Vec<String>, next: Option<u64>) -> ExportPage {
+    ExportPage { lines: lines.into_iter().map(|line| line + "\n").collect(), next: next.map(|last| last.to_string()) }
+}

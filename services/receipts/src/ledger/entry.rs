@@ -1,0 +1,196 @@
+//! What the ledger knows about one call.
+
+use std::collections::BTreeMap;
+
+use schemas::{
+    ActorId, Digest, InstanceId, SessionId, Timestamp,
+    call::{LogPosition, Tier, ToolCall, ToolOutput},
+    receipts::{Decision, Effect, EffectStatus, RecordDecision, Resolution},
+    text::preview,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::format::{About, Doubt};
+
+/// A model can ask for a tool by any name, and a chain keeps what it is given for ever.
+pub(super) const MAX_NAME_BYTES: usize = 256;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub about: About,
+    pub session: SessionId,
+    pub position: LogPosition,
+    pub requester: ActorId,
+    pub arguments_digest: Digest,
+    pub created_at: Timestamp,
+    pub tier: Tier,
+    pub decision: Decision,
+    pub phase: Phase,
+    /// How many attempts have been admitted.
+    pub attempt: u32,
+    pub doubt: Option<Doubt>,
+    pub rulings: Vec<Ruling>,
+    /// Stored apart from the rest, so that it can be erased.
+    #[serde(skip)]
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Phase {
+    /// Nothing has been admitted.
+    Decided,
+    Running {
+        instance: InstanceId,
+        ticket: String,
+        idempotent: bool,
+        until: Timestamp,
+    },
+    Unknown,
+    Retrying,
+    /// The outcome of this attempt is the call's result.
+    Finished {
+        attempt: u32,
+        is_error: bool,
+    },
+    /// A person's word is the call's result. `retry` here means that a denial stopped the retry.
+    Resolved {
+        resolution: Resolution,
+    },
+}
+
+/// What a person said about a doubt.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ruling {
+    pub resolution: Resolution,
+    pub by: ActorId,
+    pub ticket: String,
+}
+
+/// All that would help to guess what a call's digests stand for.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content {
+    pub salt: String,
+    /// What the standing decision is bound to.
+    pub fingerprint: Option<Digest>,
+    /// By attempt.
+    pub outputs: BTreeMap<u32, ToolOutput>,
+}
+
+impl Content {
+    pub fn digest(&self, label: &str, value: &impl Serialize) -> Digest {
+        Digest::of_json(&(&self.salt, label, value))
+    }
+}
+
+impl Entry {
+    pub(super) fn new(request: &RecordDecision, requester: &ActorId, salt: &[u8; 32], now: Timestamp) -> Self {
+        let call = &request.call;
+        let content = Content { salt: hex::encode(salt), ..Content::default() };
+        Self {
+            about: about(call),
+            session: call.session_id.clone(),
+            position: call.position.clone(),
+            requester: requester.clone(),
+            arguments_digest: content.digest("arguments", &call.arguments),
+            created_at: now,
+            tier: request.tier,
+            decision: request.decision,
+            phase: Phase::Decided,
+            attempt: 0,
+            doubt: None,
+            rulings: Vec::new(),
+            content,
+        }
+    }
+
+    /// Whether a request that carries this entry's id means the same call.
+    pub(super) fn is_for(&self, call: &ToolCall, fingerprint: Digest) -> bool {
+        // A fingerprint covers the arguments, so they need hashing only when it has changed, as after an upgrade.
+        (&self.session, &self.position, &self.about) == (&call.session_id, &call.position, &about(call))
+            && (self.is_bound_to(fingerprint)
+                || self.arguments_digest == self.content.digest("arguments", &call.arguments))
+    }
+
+    pub(super) fn is_bound_to(&self, fingerprint: Digest) -> bool {
+        self.content.fingerprint == Some(fingerprint)
+    }
+
+    /// What the model reads, once the call has ended. It never changes after that.
+    pub fn result(&self) -> Option<ToolOutput> {
+        const LOST: &str = "Chancery could not tell whether this call took effect.";
+        Some(match self.phase {
+            Phase::Finished { attempt, .. } => {
+                let kept = self.content.outputs.get(&attempt).cloned();
+                kept.unwrap_or_else(|| ToolOutput::error("This call ran, and its output is no longer kept."))
+            }
+            Phase::Resolved { resolution: Resolution::Happened } => ToolOutput::report(format!(
+                "{LOST} A person checked and says that it did. Its output is not available. Do not repeat it."
+            )),
+            Phase::Resolved { resolution: Resolution::Failed } => {
+                ToolOutput::error(format!("{LOST} A person checked and says that it did not."))
+            }
+            Phase::Resolved { resolution: Resolution::Retry } => ToolOutput::error(format!(
+                "{LOST} A person asked for another attempt, but the call is now denied, so none was made."
+            )),
+            _ => return None,
+        })
+    }
+
+    /// When the lease ends, if the call then needs a person. An idempotent call waits to be asked for again.
+    pub fn doubtful_at(&self) -> Option<Timestamp> {
+        match self.phase {
+            Phase::Running { idempotent, until, .. } if !idempotent || self.decision == Decision::Deny => Some(until),
+            _ => None,
+        }
+    }
+
+    /// A call that was only decided is not an effect, and has none.
+    pub fn status(&self) -> Option<EffectStatus> {
+        let ended = |is_error| if is_error { EffectStatus::Failed } else { EffectStatus::Succeeded };
+        Some(match self.phase {
+            Phase::Decided => return None,
+            Phase::Running { .. } => EffectStatus::Running,
+            Phase::Unknown => EffectStatus::Unknown,
+            Phase::Retrying => EffectStatus::Retrying,
+            Phase::Finished { is_error, .. } => ended(is_error),
+            // A real outcome, however late, knows better than the person did.
+            Phase::Resolved { resolution } => {
+                let real = self.content.outputs.get(&self.attempt);
+                ended(real.map_or(resolution != Resolution::Happened, |output| output.is_error))
+            }
+        })
+    }
+
+    pub fn into_effect(mut self, arguments: Value) -> Option<Effect> {
+        let (status, ruling) = (self.status()?, self.rulings.pop());
+        Some(Effect {
+            id: self.about.call,
+            session_id: self.session,
+            task_id: self.about.task,
+            tool: self.about.tool,
+            arguments,
+            status,
+            attempt: self.attempt,
+            doubt: self.doubt.map(|doubt| explain(doubt).into()),
+            resolution: ruling.as_ref().map(|ruling| ruling.resolution),
+            resolved_by: ruling.map(|ruling| ruling.by),
+            created_at: self.created_at,
+        })
+    }
+}
+
+fn about(call: &ToolCall) -> About {
+    About { call: call.id.clone(), task: call.task_id.clone(), tool: preview(&call.tool, MAX_NAME_BYTES) }
+}
+
+fn explain(doubt: Doubt) -> &'static str {
+    match doubt {
+        Doubt::LeaseLapsed => "The process that ran the call stopped answering before it reported an outcome.",
+        Doubt::LogBehindLedger => {
+            "The session's log has lost a reply whose calls had been admitted. This call has not run, but it may \
+             repeat one of those."
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! The effect ledger's transitions. Pure: a request and the time go in; a reply, a receipt and a wake-up come out.
+//!
+//! ```text
+//! decided ─admit─▶ running ─outcome─▶ finished
+//!    │              │   ▲                ▲ late outcome
+//!    │        lapse ▼   └─ retrying ◀─┐  │
+//!    └─log behind─▶ unknown ──────────┴──┴─▶ resolved
+//! ```
+
+mod entry;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::BTreeMap;
+
+pub use entry::{Content, Entry, Phase, Ruling};
+use schemas::{
+    ActorId, CallId, Code, Problem, SessionId, Timestamp,
+    call::{LogPosition, Tier},
+    receipts::{
+        Admission, Admit, Decision, LEASE, RecordDecision, RecordOutcome, RenewLease, Resolution, ResolveEffect,
+    },
+    text::preview,
+};
+
+use self::entry::MAX_NAME_BYTES;
+use crate::format::{Doubt, Draft, Fact};
+
+/// One organisation's ledger, or the part of it that some requests name. A request that fails changes nothing.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Ledger {
+    pub calls: BTreeMap<CallId, Entry>,
+    /// The latest reply of each session that has had a call admitted.
+    pub reached: BTreeMap<SessionId, LogPosition>,
+}
+
+/// The new state, the receipt and the wake-up must be durable together before the reply is sent.
+#[derive(Debug, Clone, PartialEq)]
+#[must_use]
+pub struct Step<Reply> {
+    pub reply: Reply,
+    pub receipt: Option<Draft>,
+    /// The call's session may be parked on it, and has something to learn.
+    pub wake: bool,
+}
+
+impl<Reply> Step<Reply> {
+    fn quiet(reply: Reply) -> Self {
+        Self { reply, receipt: None, wake: false }
+    }
+
+    fn receipted(reply: Reply, entry: &Entry, fact: Fact) -> Self {
+        let routine = match &fact {
+            Fact::Decision { decision, approvers, .. } => *decision == Decision::Allow && approvers.is_empty(),
+            Fact::Admission { .. } | Fact::Outcome { .. } => true,
+            _ => false,
+        };
+        let signed = !(routine && entry.tier == Tier::Read);
+        Self { reply, receipt: Some(Draft { session: Some(entry.session.clone()), fact, signed }), wake: false }
+    }
+}
+
+impl Ledger {
+    /// `salt` is fresh randomness, which is kept if the call is new.
+    pub fn decide(
+        &mut self,
+        request: &RecordDecision,
+        requester: &ActorId,
+        salt: &[u8; 32],
+        now: Timestamp,
+    ) -> Result<Step<Decision>, Problem> {
+        let RecordDecision { call, fingerprint, tier, decision, basis, approvers } = request;
+        let is_new = !self.calls.contains_key(&call.id);
+        let entry = self.calls.entry(call.id.clone()).or_insert_with(|| Entry::new(request, requester, salt, now));
+        if !is_new && *decision != Decision::Deny && !entry.is_for(call, *fingerprint) {
+            return Err(Problem::new(Code::IdempotencyConflict, format!("{} is the id of another call", call.id)));
+        }
+        let is_spent = entry.phase != Phase::Decided;
+        let reply = |standing| if is_spent { Decision::Allow } else { standing };
+        if !is_new && !replaces(request, entry) {
+            return Ok(Step::quiet(reply(entry.decision)));
+        }
+        (entry.decision, entry.tier, entry.content.fingerprint) = (*decision, *tier, Some(*fingerprint));
+        if *decision == Decision::Deny && entry.phase == Phase::Retrying {
+            entry.phase = Phase::Resolved { resolution: Resolution::Retry };
+        }
+        let fact = Fact::Decision {
+            about: entry.about.clone(),
+            decision: *decision,
+            tier: *tier,
+            basis: preview(basis, MAX_NAME_BYTES),
+            requester: entry.requester.clone(),
+            approvers: approvers.clone(),
+            surface: call.surface,
+            agent: preview(&call.agent, MAX_NAME_BYTES),
+            arguments_digest: entry.arguments_digest,
+            fingerprint_digest: entry.content.digest("fingerprint", fingerprint),
+        };
+        Ok(Step::receipted(reply(*decision), entry, fact))
+    }
+
+    pub fn admit(&mut self, request: &Admit, now: Timestamp) -> Step<Admission> {
+        let Admit { call, fingerprint, idempotent, instance, ticket } = request;
+        let refuse = |reason: &str| Step::quiet(Admission::Refused { reason: reason.into() });
+        let Some(entry) = self.calls.get_mut(&call.id) else { return refuse("no decision is recorded for this call") };
+        if !entry.is_for(call, *fingerprint) {
+            return refuse("the call is not the one that was decided");
+        }
+        if let Some(output) = entry.result() {
+            return Step::quiet(Admission::Finished { output });
+        }
+        let refusal = match entry.decision {
+            Decision::Allow if entry.is_bound_to(*fingerprint) => None,
+            Decision::Allow => Some("the tool or its scope has changed since the call was allowed"),
+            Decision::Ask => Some("the call still waits for approval"),
+            Decision::Deny => Some("the call was denied"),
+        };
+        match &mut entry.phase {
+            Phase::Unknown => return Step::quiet(Admission::InDoubt),
+            Phase::Running { instance: holder, ticket: held, until, .. } if holder == instance && held == ticket => {
+                *until = now + LEASE;
+                return Step::quiet(Admission::Admitted { attempt: entry.attempt });
+            }
+            Phase::Running { until, .. } if now < *until => return Step::quiet(Admission::Running),
+            Phase::Running { idempotent: was, .. } if !(*was && *idempotent && refusal.is_none()) => {
+                return doubt(Admission::InDoubt, entry, Doubt::LeaseLapsed);
+            }
+            _ => {}
+        }
+        if let Some(reason) = refusal {
+            return refuse(reason);
+        }
+        let reached = self.reached.entry(entry.session.clone()).or_insert_with(|| call.position.clone());
+        if call.position.reply > reached.reply {
+            *reached = call.position.clone();
+        } else if entry.phase == Phase::Decided && call.position.message_id != reached.message_id {
+            return doubt(Admission::InDoubt, entry, Doubt::LogBehindLedger);
+        }
+        let (attempt, idempotent) = (entry.attempt + 1, *idempotent);
+        entry.attempt = attempt;
+        entry.phase =
+            Phase::Running { instance: instance.clone(), ticket: ticket.clone(), idempotent, until: now + LEASE };
+        let fact = Fact::Admission {
+            about: entry.about.clone(),
+            attempt,
+            instance: instance.clone(),
+            idempotent,
+            position: call.position.clone(),
+            fingerprint_digest: entry.content.digest("fingerprint", fingerprint),
+        };
+        Step::receipted(Admission::Admitted { attempt }, entry, fact)
+    }
+
+    /// A lease that has run out can be renewed for as long as nothing has been built on its lapse.
+    pub fn renew(&mut self, request: &RenewLease, now: Timestamp) -> bool {
+        match self.calls.get_mut(&request.call_id) {
+            Some(Entry { attempt, phase: Phase::Running { until, .. }, .. }) if *attempt == request.attempt => {
+                *until = now + LEASE;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    pub fn record_outcome(&mut self, request: &RecordOutcome) -> Result<Step<()>, Problem> {
+        let &RecordOutcome { ref session_id, ref call_id, attempt, ref output } = request;
+        let admitted = |entry: &&mut Entry| entry.session == *session_id && (1..=entry.attempt).contains(&attempt);
+        let entry = self.calls.get_mut(call_id).filter(admitted);
+        let entry = entry.ok_or_else(|| Problem::not_found(&format!("attempt {attempt} at"), call_id))?;
+        if entry.content.outputs.contains_key(&attempt) {
+            return Ok(Step::quiet(()));
+        }
+        entry.content.outputs.insert(attempt, output.clone());
+        let (is_latest, is_error) = (attempt == entry.attempt, output.is_error);
+        let in_time = is_latest && matches!(entry.phase, Phase::Running { .. });
+        let ends_doubt = match entry.phase {
+            Phase::Unknown => is_latest,
+            // Once any attempt is known to have worked, another could only repeat it.
+            Phase::Retrying => is_latest || !is_error,
+            _ => false,
+        };
+        if in_time || ends_doubt {
+            entry.phase = Phase::Finished { attempt, is_error };
+        }
+        let result_digest = entry.content.digest("result", &output.text);
+        let fact = Fact::Outcome { about: entry.about.clone(), attempt, is_error, late: !in_time, result_digest };
+        Ok(Step { wake: ends_doubt, ..Step::receipted((), entry, fact) })
+    }
+
+    pub fn resolve(&mut self, request: &ResolveEffect, resolver: &ActorId) -> Result<Step<()>, Problem> {
+        let &ResolveEffect { ref id, resolution, ref ticket } = request;
+        let missing = || Problem::not_found("effect", id);
+        let entry = self.calls.get_mut(id).ok_or_else(missing)?;
+        let status = entry.status().ok_or_else(missing)?;
+        let ruling = Ruling { resolution, by: resolver.clone(), ticket: ticket.clone() };
+        if entry.rulings.contains(&ruling) {
+            return Ok(Step::quiet(()));
+        }
+        if entry.phase != Phase::Unknown {
+            let detail = format!("only an unknown effect can be resolved, and the status of {id} is `{status}`");
+            return Err(Problem::new(Code::AlreadyDecided, detail));
+        }
+        entry.rulings.push(ruling);
+        let retries = resolution == Resolution::Retry && entry.decision == Decision::Allow;
+        entry.phase = if retries { Phase::Retrying } else { Phase::Resolved { resolution } };
+        let (about, attempt) = (entry.about.clone(), entry.attempt);
+        let fact = Fact::Resolution { about, attempt, resolution, resolver: resolver.clone() };
+        Ok(Step { wake: true, ..Step::receipted((), entry, fact) })
+    }
+
+    /// Notices a lapsed lease that no one has asked about.
+    pub fn sweep(&mut self, id: &CallId, now: Timestamp) -> Step<()> {
+        match self.calls.get_mut(id) {
+            Some(entry) if entry.doubtful_at().is_some_and(|at| at <= now) => doubt((), entry, Doubt::LeaseLapsed),
+            _ => Step::quiet(()),
+        }
+    }
+}
+
+/// Whether a decision takes the place of the one that stands.
+fn replaces(request: &RecordDecision, entry: &Entry) -> bool {
+    let is_rebound = !entry.is_bound_to(request.fingerprint);
+    match (entry.decision, request.decision) {
+        _ if matches!(entry.phase, Phase::Finished { .. } | Phase::Resolved { .. }) => false,
+        (Decision::Deny, _) => false,
+        (_, Decision::Deny) | (Decision::Ask, Decision::Allow) => true,
+        (Decision::Allow, Decision::Allow) => is_rebound,
+        // An `ask` that was overtaken by its own approval must not undo it.
+        (_, Decision::Ask) => is_rebound && entry.phase == Phase::Decided,
+    }
+}
+
+fn doubt<Reply>(reply: Reply, entry: &mut Entry, cause: Doubt) -> Step<Reply> {
+    (entry.phase, entry.doubt) = (Phase::Unknown, Some(cause));
+    Step::receipted(reply, entry, Fact::Doubt { about: entry.about.clone(), attempt: entry.attempt, cause })
+}

@@ -1,0 +1,72 @@
+//! The keys that an auditor trusts. Nothing in an export can add to them.
+
+use std::collections::HashMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use ed25519_dalek::{Signature, VerifyingKey};
+use schemas::receipts::{PublicKey, PublicKeys};
+
+use super::{Cause, Fault};
+use crate::{format::signed_bytes, signer::ED25519};
+
+pub struct Trust(HashMap<String, Key>);
+
+enum Key {
+    Ed25519(VerifyingKey),
+    /// From a later release. It matters only if something is signed with it.
+    Other {
+        algorithm: String,
+    },
+    Compromised,
+}
+
+impl Trust {
+    /// Reads what `chancery receipts keys` prints. Several such documents may follow one another.
+    pub fn parse(text: &str) -> Result<Self, Fault> {
+        let mut keys = Vec::new();
+        for document in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter() {
+            let not_keys = |error| Fault::unusable(format!("it is not what `chancery receipts keys` prints: {error}"));
+            let document: PublicKeys = document.map_err(not_keys)?;
+            keys.extend(document.keys);
+        }
+        Self::new(&keys)
+    }
+
+    pub fn new(keys: &[PublicKey]) -> Result<Self, Fault> {
+        if keys.is_empty() {
+            return Err(Fault::unusable("it lists no key"));
+        }
+        let mut trusted = HashMap::new();
+        for key in keys {
+            // A key that is listed twice is compromised if either listing says so.
+            let is_same = |other: &PublicKey| other.keyid == key.keyid || other.public_key == key.public_key;
+            let is_compromised = keys.iter().any(|other| other.compromised && is_same(other));
+            trusted.insert(key.keyid.clone(), if is_compromised { Key::Compromised } else { decode(key)? });
+        }
+        Ok(Self(trusted))
+    }
+
+    pub(super) fn check(&self, keyid: &str, payload: &str, signature: &str) -> Result<(), Fault> {
+        let distrust = |cause, why: &str| Err(Fault::new(cause, format!("it is signed by the key {keyid}, {why}")));
+        let key = match self.0.get(keyid) {
+            Some(Key::Ed25519(key)) => key,
+            Some(Key::Compromised) => return distrust(Cause::CompromisedKey, "which is marked as compromised"),
+            Some(Key::Other { algorithm }) => {
+                return distrust(Cause::UnknownKey, &format!("and this release cannot check {algorithm}"));
+            }
+            None => return distrust(Cause::UnknownKey, "which is not among the trusted keys"),
+        };
+        let signature = BASE64.decode(signature).ok().and_then(|bytes| Signature::from_slice(&bytes).ok());
+        let verified = signature.and_then(|signature| key.verify_strict(&signed_bytes(payload), &signature).ok());
+        verified.ok_or_else(|| Fault::invalid("its signature does not match its payload"))
+    }
+}
+
+fn decode(key: &PublicKey) -> Result<Key, Fault> {
+    if key.algorithm != ED25519 {
+        return Ok(Key::Other { algorithm: key.algorithm.clone() });
+    }
+    let decoded = BASE64.decode(&key.public_key).ok().and_then(|bytes| VerifyingKey::try_from(&bytes[..]).ok());
+    let malformed = || Fault::unusable(format!("the key {} is not an Ed25519 public key in base64", key.keyid));
+    decoded.map(Key::Ed25519).ok_or_else(malformed)
+}
