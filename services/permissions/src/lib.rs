@@ -1,12 +1,75 @@
-//! Policy, approvals and grants
+//! The gate that every tool call passes: policy, approvals and grants. It knows nothing of the conversation.
 
+mod approvals;
+mod gate;
+mod grants;
 pub mod policy;
+mod store;
+
+use std::{sync::Arc, time::Duration};
+
+use bus::Request;
+use schemas::{
+    Page, Problem, Timestamp,
+    permissions::{
+        Approval, Decide, GetApproval, Grant, ListApprovals, ListGrants, ResolveApproval, RevokeGrant, Verdict,
+        Withdraw,
+    },
+};
+
+use crate::{gate::Gate, policy::Rules};
 
 /// Lets `up` refuse a bad rule before it starts anything.
 pub fn check_rules(config: &kit::config::Config) -> anyhow::Result<()> {
-    policy::Rules::new(&config.rules).map(drop)
+    Rules::new(&config.rules).map(drop)
 }
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
-    check_rules(&service.config)
+    let rules = Rules::new(&service.config.rules)?;
+    let approval_lifetime = Duration::from_secs(service.config.approvals.expire_seconds.get());
+    let database = service.database(store::MIGRATIONS).await?;
+    let bus = service.bus;
+    let gate = Arc::new(Gate::new(bus.clone(), database, rules, approval_lifetime));
+    bus.serve(&gate, decide).await?;
+    bus.serve(&gate, withdraw).await?;
+    bus.serve(&gate, get_approval).await?;
+    bus.serve(&gate, list_approvals).await?;
+    bus.serve(&gate, resolve_approval).await?;
+    bus.serve(&gate, list_grants).await?;
+    bus.serve(&gate, revoke_grant).await?;
+    Ok(())
+}
+
+async fn decide(gate: Arc<Gate>, request: Request<Decide>) -> Result<Verdict, Problem> {
+    gate.decide(&request.context, &request.body.call).await
+}
+
+async fn withdraw(gate: Arc<Gate>, request: Request<Withdraw>) -> Result<(), Problem> {
+    gate.withdraw(&request.context, &request.body.calls).await
+}
+
+async fn get_approval(gate: Arc<Gate>, request: Request<GetApproval>) -> Result<Approval, Problem> {
+    approvals::get(&gate.store(&request.context), &request.body.id, Timestamp::now()).await
+}
+
+async fn list_approvals(gate: Arc<Gate>, request: Request<ListApprovals>) -> Result<Page<Approval>, Problem> {
+    approvals::list(&gate.store(&request.context), &request.body, Timestamp::now()).await
+}
+
+async fn resolve_approval(gate: Arc<Gate>, request: Request<ResolveApproval>) -> Result<Approval, Problem> {
+    let (store, now) = (gate.store(&request.context), Timestamp::now());
+    approvals::resolve(&store, &request.context, &request.body, now).await?;
+    gate.outbox.flush();
+    approvals::get(&store, &request.body.id, now).await
+}
+
+async fn list_grants(gate: Arc<Gate>, request: Request<ListGrants>) -> Result<Page<Grant>, Problem> {
+    grants::list(&gate.store(&request.context), &request.body.page, Timestamp::now()).await
+}
+
+async fn revoke_grant(gate: Arc<Gate>, request: Request<RevokeGrant>) -> Result<Grant, Problem> {
+    let Request { context, body, .. } = request;
+    let grant = grants::revoke(&gate.store(&context), &context, &body.id, Timestamp::now()).await?;
+    gate.outbox.flush();
+    Ok(grant)
 }

@@ -1,0 +1,148 @@
+//! Weighs what people have said against what the policy says.
+
+use std::time::Duration;
+
+use schemas::{
+    ActorId, ApprovalId, Digest, GrantId, SessionId, Timestamp,
+    call::{Tier, ToolCall},
+    permissions::{ApprovalStatus, Choice, Grant},
+    receipts::Decision,
+};
+
+use super::{Assessment, BLANKET_TIER};
+
+pub const SESSION_GRANT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ruling {
+    pub decision: Decision,
+    /// For the receipt, so never an argument's text.
+    pub basis: String,
+    /// For the approver if it asks, and for the model if it denies.
+    pub reason: String,
+    pub approvers: Vec<ActorId>,
+}
+
+impl Ruling {
+    pub fn new(decision: Decision, basis: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { decision, basis: basis.into(), reason: reason.into(), approvers: Vec::new() }
+    }
+
+    pub fn withdrawn() -> Self {
+        Self::new(Decision::Deny, "withdrawn", "The call was denied: its task has ended.")
+    }
+}
+
+/// What a person was asked about one call, and what they said.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Question {
+    pub id: ApprovalId,
+    pub session_id: SessionId,
+    pub tool: String,
+    pub fingerprint: Digest,
+    pub tier: Tier,
+    /// As last stored. [`Self::status_at`] also counts the time.
+    pub status: ApprovalStatus,
+    pub decision: Option<Choice>,
+    pub decided_by: Option<ActorId>,
+    pub expires_at: Timestamp,
+}
+
+impl Question {
+    pub fn status_at(&self, now: Timestamp) -> ApprovalStatus {
+        match self.status {
+            ApprovalStatus::Pending if now >= self.expires_at => ApprovalStatus::Expired,
+            status => status,
+        }
+    }
+
+    /// Takes a person's decision, and returns the standing leave that it gives.
+    /// If the question is no longer pending, changes nothing and fails with its status.
+    pub fn answer(&mut self, choice: Choice, by: &ActorId, now: Timestamp) -> Result<Option<Leave>, ApprovalStatus> {
+        match self.status_at(now) {
+            ApprovalStatus::Pending => {}
+            closed => return Err(closed),
+        }
+        self.status = if choice == Choice::Deny { ApprovalStatus::Denied } else { ApprovalStatus::Approved };
+        (self.decision, self.decided_by) = (Some(choice), Some(by.clone()));
+        let grant = |tier, session_id, expires_at| Grant {
+            id: GrantId::derive(&[self.id.as_str()]),
+            tool: self.tool.clone(),
+            tier,
+            session_id,
+            granted_by: by.clone(),
+            created_at: now,
+            expires_at,
+        };
+        Ok(match choice {
+            Choice::Once | Choice::Deny => None,
+            Choice::Session => Some(Leave {
+                grant: grant(self.tier, Some(self.session_id.clone()), Some(now + SESSION_GRANT_LIFETIME)),
+                fingerprint: Some(self.fingerprint),
+            }),
+            Choice::Always => Some(Leave { grant: grant(BLANKET_TIER, None, None), fingerprint: None }),
+        })
+    }
+}
+
+/// A grant that has not been revoked.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Leave {
+    pub grant: Grant,
+    /// Set on a grant that covers one exact call.
+    pub fingerprint: Option<Digest>,
+}
+
+impl Leave {
+    fn covers(&self, call: &ToolCall, assessment: &Assessment, now: Timestamp) -> bool {
+        let Self { grant, fingerprint } = self;
+        grant.tool == call.tool
+            && assessment.tier <= grant.tier
+            && grant.expires_at.is_none_or(|end| now < end)
+            && grant.session_id.as_ref().is_none_or(|session| *session == call.session_id)
+            && fingerprint.is_none_or(|exact| exact == assessment.fingerprint)
+    }
+}
+
+/// The policy's denial beats everything. Next, a call that was put to a person follows their answer, whatever has
+/// been allowed since. Only then do grants count.
+pub fn judge(
+    call: &ToolCall,
+    assessment: &Assessment,
+    question: Option<&Question>,
+    grants: &[Leave],
+    now: Timestamp,
+) -> Ruling {
+    let covering = grants.iter().find(|leave| leave.covers(call, assessment, now));
+    match (assessment.ruling.decision, question, covering) {
+        (Decision::Allow | Decision::Ask, Some(question), _) => follow(question, assessment, now),
+        (Decision::Ask, None, Some(Leave { grant, .. })) => Ruling {
+            approvers: vec![grant.granted_by.clone()],
+            ..Ruling::new(Decision::Allow, format!("grant:{}", grant.id), "A grant covers the call.")
+        },
+        _ => assessment.ruling.clone(),
+    }
+}
+
+fn follow(question: &Question, assessment: &Assessment, now: Timestamp) -> Ruling {
+    let ruling = |decision, basis, reason| Ruling::new(decision, format!("{basis}:{}", question.id), reason);
+    let signed = |ruling| Ruling { approvers: question.decided_by.iter().cloned().collect(), ..ruling };
+    let changed = question.fingerprint != assessment.fingerprint || question.tier < assessment.tier;
+    match question.status_at(now) {
+        ApprovalStatus::Withdrawn => Ruling::withdrawn(),
+        ApprovalStatus::Expired => {
+            ruling(Decision::Deny, "expired", "The call was denied: the request for approval expired with no answer.")
+        }
+        ApprovalStatus::Denied if question.decided_by.is_none() => {
+            ruling(Decision::Deny, "approval", "The call was denied while it waited for approval.")
+        }
+        ApprovalStatus::Denied => signed(ruling(Decision::Deny, "approval", "The call was denied by a person.")),
+        ApprovalStatus::Pending | ApprovalStatus::Approved if changed => ruling(
+            Decision::Deny,
+            "changed",
+            "The call was denied: it, its tool or its directory changed after approval was asked for. Make it again.",
+        ),
+        ApprovalStatus::Pending => ruling(Decision::Ask, "approval", "The call waits for a person."),
+        ApprovalStatus::Approved => signed(ruling(Decision::Allow, "approval", "A person approved the call.")),
+    }
+}

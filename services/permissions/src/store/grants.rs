@@ -1,0 +1,116 @@
+//! Grants. A revoked one keeps its row, so that a receipt that names it can still be explained.
+
+use kit::{
+    params, sql,
+    sql::{Json, Row, Statement},
+};
+use schemas::{
+    Digest, GrantId, OrgId, PageRequest, Problem, SessionId, Timestamp, page::PAGE_SIZE, permissions::Grant,
+};
+
+use super::{Change, Store};
+use crate::policy::Leave;
+
+pub(super) const MIGRATION: &str = "
+CREATE TABLE grants (
+    org TEXT NOT NULL,
+    id TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    tier TEXT NOT NULL,
+    session_id TEXT,
+    fingerprint TEXT,
+    granted_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    revoked_at BIGINT,
+    PRIMARY KEY (org, id)
+);
+CREATE INDEX grants_by_age ON grants (org, created_at, id);
+CREATE INDEX grants_by_call ON grants (org, tool, fingerprint);";
+
+impl Store<'_> {
+    /// The grants in force that could cover a call.
+    pub(crate) async fn grants_for(
+        &self,
+        tool: &str,
+        session: &SessionId,
+        fingerprint: &Digest,
+        now: Timestamp,
+    ) -> Result<Vec<Leave>, Problem> {
+        let select = in_force(self.org, now).and(
+            "AND tool = ? AND (fingerprint IS NULL OR fingerprint = ? AND session_id = ?) ORDER BY created_at, id",
+            params![Json(&tool), fingerprint, session],
+        );
+        let leave =
+            |row: &Row| Ok(Leave { grant: read_grant(row)?, fingerprint: row.optional("fingerprint", Row::parse)? });
+        self.database.fetch_all(select).await?.iter().map(leave).collect()
+    }
+
+    /// Newest first, and one more than a page.
+    pub(crate) async fn grants(&self, page: &PageRequest, now: Timestamp) -> Result<Vec<Grant>, Problem> {
+        let (at, id) = page.before()?;
+        let select = in_force(self.org, now).and(
+            "AND (created_at, id) < (?, ?) ORDER BY created_at DESC, id DESC LIMIT ?",
+            params![at, id, PAGE_SIZE + 1],
+        );
+        self.database.fetch_all(select).await?.iter().map(read_grant).collect()
+    }
+}
+
+impl Change<'_> {
+    pub(crate) async fn grant(&mut self, id: &GrantId) -> Result<Option<Grant>, Problem> {
+        let select = sql!("SELECT * FROM grants WHERE org = $1 AND id = $2", self.org, id);
+        self.tx.fetch_optional(select).await?.as_ref().map(read_grant).transpose()
+    }
+
+    /// Whether a grant in force gives the same leave.
+    pub(crate) async fn has_twin(&mut self, Leave { grant, fingerprint }: &Leave) -> Result<bool, Problem> {
+        let select = in_force(self.org, grant.created_at).and(
+            "AND tool = ? AND tier = ? AND session_id IS NOT DISTINCT FROM ? AND fingerprint IS NOT DISTINCT FROM ?",
+            params![Json(&grant.tool), grant.tier.to_string(), grant.session_id.as_ref(), fingerprint.as_ref()],
+        );
+        Ok(self.tx.fetch_optional(select).await?.is_some())
+    }
+
+    pub(crate) async fn add_grant(&mut self, Leave { grant, fingerprint }: &Leave) -> Result<(), Problem> {
+        let insert = sql!(
+            "INSERT INTO grants (org, id, tool, tier, session_id, fingerprint, granted_by, created_at, expires_at) VALUES"
+        );
+        let row = params![
+            self.org,
+            &grant.id,
+            Json(&grant.tool),
+            grant.tier.to_string(),
+            grant.session_id.as_ref(),
+            fingerprint.as_ref(),
+            &grant.granted_by,
+            grant.created_at,
+            grant.expires_at,
+        ];
+        self.tx.execute(insert.rows([row])).await.map(drop)
+    }
+
+    /// False if it was revoked already.
+    pub(crate) async fn revoke(&mut self, id: &GrantId, now: Timestamp) -> Result<bool, Problem> {
+        let update = "UPDATE grants SET revoked_at = $3 WHERE org = $1 AND id = $2 AND revoked_at IS NULL";
+        Ok(self.tx.execute(sql!(update, self.org, id, now)).await? > 0)
+    }
+}
+
+fn in_force(org: &OrgId, now: Timestamp) -> Statement {
+    let select =
+        "SELECT * FROM grants WHERE org = $1 AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $2)";
+    sql!(select, org, now)
+}
+
+fn read_grant(row: &Row) -> Result<Grant, Problem> {
+    Ok(Grant {
+        id: row.parse("id")?,
+        tool: row.json("tool")?,
+        tier: row.parse("tier")?,
+        session_id: row.optional("session_id", Row::parse)?,
+        granted_by: row.parse("granted_by")?,
+        created_at: row.time("created_at")?,
+        expires_at: row.optional("expires_at", Row::time)?,
+    })
+}

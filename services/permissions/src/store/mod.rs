@@ -1,0 +1,60 @@
+//! All of this service's SQL.
+
+mod approvals;
+mod grants;
+
+pub(crate) use approvals::{Case, Content};
+use kit::{
+    outbox::{self, Outgoing},
+    sql::{Database, Transaction},
+};
+use schemas::{OrgId, Problem, Timestamp};
+
+pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, approvals::MIGRATION, grants::MIGRATION];
+
+/// One organisation's rows.
+pub(crate) struct Store<'a> {
+    database: &'a Database,
+    org: &'a OrgId,
+}
+
+/// A transaction on one organisation's rows.
+pub(crate) struct Change<'a> {
+    tx: Transaction,
+    org: &'a OrgId,
+}
+
+impl<'a> Store<'a> {
+    pub(crate) fn new(database: &'a Database, org: &'a OrgId) -> Self {
+        Self { database, org }
+    }
+
+    pub(crate) fn org(&self) -> &OrgId {
+        self.org
+    }
+
+    /// Replicas take turns within an organisation. Changes here follow people, so they are few.
+    pub(crate) async fn change(&self) -> Result<Change<'a>, Problem> {
+        let mut tx = self.database.begin().await?;
+        tx.lock([format!("permissions:{}", self.org)]).await?;
+        Ok(Change { tx, org: self.org })
+    }
+}
+
+impl Change<'_> {
+    pub(crate) fn org(&self) -> &OrgId {
+        self.org
+    }
+
+    pub(crate) async fn send_at(&mut self, name: &str, due_at: Timestamp, message: &Outgoing) -> Result<(), Problem> {
+        outbox::put(&mut self.tx, &format!("{}:{name}", self.org), due_at, message).await
+    }
+
+    pub(crate) async fn unsend(&mut self, name: &str) -> Result<(), Problem> {
+        outbox::remove(&mut self.tx, &format!("{}:{name}", self.org)).await
+    }
+
+    pub(crate) async fn commit(self) -> Result<(), Problem> {
+        self.tx.commit().await
+    }
+}
