@@ -47,7 +47,7 @@ pub async fn provision(address: &Address, keyring: &Keyring, capacity: Capacity)
         allow_direct: true,
         ..stream(&format!("OBJ_{name}"), &[&format!("$O.{name}.C.>"), &format!("$O.{name}.M.>")])
     };
-    let stored = Republish { source: "session.*".into(), destination: "stored.session.*".into(), headers_only: true };
+    let stored = Republish { source: "session.>".into(), destination: "stored.session.>".into(), headers_only: true };
     for config in [
         Config { allow_direct: true, republish: Some(stored), ..stream(subject::SESSIONS_STREAM, &["session.*"]) },
         Config { max_age: WEEK, ..stream(subject::APPROVALS_STREAM, &["approvals.*"]) },

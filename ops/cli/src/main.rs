@@ -1,10 +1,51 @@
 //! The one binary: the supervisor, each service, and the command line of their users.
 
+mod client;
 mod data_dir;
 mod endpoint;
 mod json_file;
+mod nats;
+mod ports;
+mod process;
+mod secrets;
+mod serve;
+mod status;
+mod up;
 
-use std::path::PathBuf;
+use std::{io, num::NonZero, path::PathBuf, process::ExitCode};
+
+use anstream::{eprintln, println};
+use clap::Parser;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::data_dir::DataDir;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A self-hosted runtime for AI agents that act on real systems
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run NATS and every service in the foreground, and restart any that fails
+    Up(up::Args),
+    #[command(flatten)]
+    Client(client::Command),
+    /// List the live processes
+    Status(status::Args),
+    /// Run one service
+    Serve(serve::Args),
+    /// Get nats-server unless a suitable one is installed, and print its path
+    FetchNats,
+}
 
 /// The installation that a command is about.
 #[derive(clap::Args)]
@@ -25,4 +66,53 @@ fn default_data_dir() -> PathBuf {
     directories::BaseDirs::new().map_or_else(|| ".chancery".into(), |dirs| dirs.data_dir().join("chancery"))
 }
 
-fn main() {}
+fn main() -> ExitCode {
+    install_tls();
+    let Cli { command, target } = Cli::parse();
+    kit::logging::init();
+    let outcome = runtime(&command).map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(command, &target));
+        // A thread that is reading the terminal would hold an ordinary shutdown for ever.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| report(&error))
+}
+
+/// Left to choose, rustls panics when a dependency links a second provider.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+fn install_tls() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Each service is a process of its own, so on a small machine more threads only add hand-overs. `up` needs its
+/// tasks on the main thread, to which its children are tied.
+fn runtime(command: &Command) -> io::Result<Runtime> {
+    let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+    match command {
+        Command::Serve(_) if cores() > 2 => {
+            Builder::new_multi_thread().worker_threads(cores().min(4)).enable_all().build()
+        }
+        _ => Builder::new_current_thread().enable_all().build(),
+    }
+}
+
+async fn run(command: Command, target: &Target) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Up(args) => up::run(args, DataDir::new(&target.data)?).await?,
+        Command::Client(command) => return client::run(command, target).await,
+        Command::Status(args) => status::run(args, target).await?,
+        Command::Serve(args) => serve::run(args, &DataDir::new(&target.data)?).await?,
+        Command::FetchNats => println!("{}", nats::fetch_unless_found().await?.path.display()),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    // A reader such as `head` has all that it wanted.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("chancery: {}", format!("{error:#}").replace(char::is_control, " "));
+    ExitCode::FAILURE
+}

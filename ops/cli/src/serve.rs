@@ -1,0 +1,82 @@
+//! `chancery serve NAME`: one service, in this process.
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    os::fd::AsFd,
+    path::PathBuf,
+};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use kit::{boot, config::Config, credentials::Credentials};
+use schemas::{InstanceId, ServiceName};
+use serde::{Deserialize, Serialize};
+
+use crate::{data_dir::DataDir, json_file, ports, process};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[arg(value_parser = PossibleValuesParser::new(ServiceName::NAMES).try_map(|name| name.parse::<ServiceName>()))]
+    name: ServiceName,
+    /// The configuration file
+    #[arg(long, env = "CHANCERY_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The service's credentials [default: secrets/NAME.json in the data directory]
+    #[arg(long, env = "CHANCERY_CREDENTIALS", value_name = "FILE")]
+    credentials: Option<PathBuf>,
+    /// Where the gateway listens [default: 127.0.0.1:7700]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// Started by `up` as this instance: it left a snapshot of the configuration, and the listener is standard input.
+    #[arg(long, hide = true)]
+    supervised: Option<InstanceId>,
+}
+
+/// The configuration as `up` read it, so that a later edit cannot reach one restarted service alone.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    config: Config,
+    source: Option<PathBuf>,
+}
+
+impl Snapshot {
+    pub(crate) fn of(config: &Config) -> Self {
+        Self { config: config.clone(), source: config.source.clone() }
+    }
+
+    fn into_config(self) -> Config {
+        Config { source: self.source, ..self.config }
+    }
+}
+
+pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
+    let (name, supervised) = (args.name, args.supervised.is_some());
+    let config = if supervised {
+        process::restore_name();
+        json_file::read::<Snapshot>(&data.config_snapshot())?.into_config()
+    } else {
+        Config::load(args.config.as_deref(), data.root())?
+    };
+    let file = args.credentials.unwrap_or_else(|| data.credentials(name));
+    let credentials = Credentials::load(&file)?;
+    let holder = credentials.bus.service;
+    anyhow::ensure!(holder == name, "{} holds the credentials of {holder}, not of {name}", file.display());
+    let listen = args.listen.unwrap_or(config.http.listen);
+    let instance = args.supervised.unwrap_or_else(InstanceId::generate);
+    let options = boot::Options { config, credentials, data_dir: data.root().into(), instance, supervised };
+    match name {
+        ServiceName::Identity => boot::run(options, identity::start).await,
+        ServiceName::Receipts => boot::run(options, receipts::start).await,
+        ServiceName::Tools => boot::run(options, tools::start).await,
+        ServiceName::Permissions => boot::run(options, permissions::start).await,
+        ServiceName::Llm => boot::run(options, llm::start).await,
+        ServiceName::Session => boot::run(options, session::start).await,
+        ServiceName::Gateway => {
+            let listener = if supervised { inherited_listener()? } else { ports::listen(listen).await? };
+            boot::run(options, async |service| gateway::start(service, listener).await).await
+        }
+    }
+}
+
+fn inherited_listener() -> std::io::Result<TcpListener> {
+    Ok(std::io::stdin().as_fd().try_clone_to_owned()?.into())
+}
