@@ -1,0 +1,126 @@
+"""Starts each system under test on loopback, in a temporary directory, and accounts for its processes."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+HERE = Path(__file__).absolute().parent
+START_SECONDS = 90
+
+
+class Target(NamedTuple):
+    """Where to send a prompt, and where its file should appear."""
+
+    url: str
+    headers: dict[str, str]
+    root: Path
+
+
+class Processes(ExitStack):
+    """All the processes of one system, its stores included. They end with the `with` block."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.home = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="chancery-bench-")))
+        self.root = self.home / "files"
+        self.root.mkdir()
+        self._log = self.enter_context((self.home / "log").open("w+"))
+        self._children: list[subprocess.Popen[bytes]] = []
+
+    def spawn(self, *words: object) -> None:
+        command, env = [str(word) for word in words], {**os.environ, "DO_NOT_TRACK": "1"}
+        child = self.enter_context(
+            subprocess.Popen(command, cwd=self.home, env=env, stdout=self._log, stderr=self._log)
+        )
+        self.callback(child.terminate)
+        self._children.append(child)
+
+    def wait_for(self, what: str, attempt: Callable[[], object]) -> None:
+        """Repeats `attempt` until it raises no OSError."""
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline and all(child.poll() is None for child in self._children):
+            with suppress(OSError):
+                attempt()
+                return
+            time.sleep(0.1)
+        self._log.seek(0)
+        sys.exit(f"{what} did not start:\n{self._log.read()}")
+
+    def wait_for_port(self, what: str, port: int) -> None:
+        self.wait_for(what, lambda: socket.create_connection(("127.0.0.1", port)).close())
+
+    def cpu_seconds(self) -> float:
+        return self._sum(lambda process: process.cpu_times().user + process.cpu_times().system)
+
+    def memory_mb(self) -> float:
+        """Proportional set size, which counts a shared page once."""
+        return self._sum(lambda process: process.memory_full_info().pss / 1e6)
+
+    def _sum(self, measure: Callable[[psutil.Process], float]) -> float:
+        parents = [psutil.Process(child.pid) for child in self._children]
+        return sum(measure(process) for parent in parents for process in [parent, *parent.children(recursive=True)])
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def start_model(processes: Processes) -> str:
+    [port] = free_ports(1)
+    processes.spawn(sys.executable, HERE / "scripted_model.py", port)
+    processes.wait_for_port("the model", port)
+    return f"http://127.0.0.1:{port}/v1"
+
+
+def start_chancery(processes: Processes, program: Path, model_url: str) -> Target:
+    (processes.home / "chancery.toml").write_text(f"""
+        models.default = {{ provider = "openai", base_url = "{model_url}", model = "scripted" }}
+        tools.roots = ["files"]
+        rules = [{{ tool = "fs_write", decision = "allow" }}]
+        memory.observe = false
+        limits.tasks_per_minute = 1_000_000
+    """)
+    processes.spawn(program, "up", "--config", "chancery.toml", "--data", "data", "--listen", "127.0.0.1:0")
+    file = processes.home / "data/endpoint.json"
+    processes.wait_for("Chancery", file.stat)
+    endpoint = json.loads(file.read_bytes())
+    headers = {"authorization": f"Bearer {endpoint['token']}"}
+    return Target(f"{endpoint['http']}/v1/tasks?wait=60", headers, processes.root)
+
+
+def start_restate(processes: Processes, program: Path, model_url: str) -> Target:
+    agent, node, admin, ingress = free_ports(4)
+    processes.spawn(sys.executable, HERE / "restate_agent.py", agent, model_url, processes.root)
+    processes.wait_for_port("Restate's agent", agent)
+    (processes.home / "restate.toml").write_text(f"""
+        disable-telemetry = true
+        log-filter = "warn"
+        default-num-partitions = {os.cpu_count()}
+        listen-mode = "tcp"
+        bind-ip = "127.0.0.1"
+        bind-address = "127.0.0.1:{node}"
+        advertised-address = "http://127.0.0.1:{node}"
+        admin.bind-address = "127.0.0.1:{admin}"
+        ingress.bind-address = "127.0.0.1:{ingress}"
+    """)
+    processes.spawn(program, "--config-file", "restate.toml")
+    register = urllib.request.Request(
+        f"http://127.0.0.1:{admin}/deployments",
+        json.dumps({"uri": f"http://127.0.0.1:{agent}"}).encode(),
+        {"content-type": "application/json"},
+    )
+    processes.wait_for("Restate", lambda: urllib.request.urlopen(register).close())
+    processes.wait_for_port("Restate's ingress", ingress)
+    return Target(f"http://127.0.0.1:{ingress}/agent/turn", {}, processes.root)
