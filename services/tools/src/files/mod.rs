@@ -1,0 +1,95 @@
+//! The agent's files. Every read and write of them goes through a [`Visit`], which keeps to the roots.
+
+mod diff;
+mod path;
+mod private;
+mod replace;
+mod sensitive;
+pub(crate) mod text;
+mod visit;
+mod walk;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context as _, ensure};
+pub(crate) use diff::unified_diff;
+use kit::config::Config;
+use private::Private;
+pub(crate) use replace::MAX_FILE_BYTES;
+use schemas::tools::Escalation;
+use sensitive::Sensitive;
+use tokio_util::sync::CancellationToken;
+pub(crate) use visit::{Place, Visit, is_missing};
+pub(crate) use walk::{Entry, Kind};
+
+/// The one folder in the data directory that may hold a root.
+const FILES_FOLDER: &str = "files";
+
+/// One organisation's roots. Clones share them.
+#[derive(Clone)]
+pub(crate) struct Files(Arc<Layout>);
+
+struct Layout {
+    /// With no symbolic link in them, and never empty.
+    roots: Vec<PathBuf>,
+    private: Private,
+    sensitive: Sensitive,
+}
+
+impl Files {
+    /// Creates the roots that are missing.
+    pub(crate) fn open(config: &Config, data_dir: &Path) -> anyhow::Result<Self> {
+        let data_dir = path::resolve(&std::path::absolute(data_dir)?)?;
+        let roots = config.tools.roots.iter().map(|root| {
+            prepare_root(root, &data_dir).with_context(|| format!("cannot use {} as a root", root.display()))
+        });
+        let roots = roots.collect::<anyhow::Result<Vec<_>>>()?;
+        let first = roots.first().context("`tools.roots` names no folder")?;
+        let sensitive = Sensitive::new(first, config.agent.persona_file.as_deref())?;
+        Ok(Self(Arc::new(Layout { private: Private::new(config, data_dir), sensitive, roots })))
+    }
+
+    /// Relative paths start in the first.
+    pub(crate) fn roots(&self) -> &[PathBuf] {
+        &self.0.roots
+    }
+
+    /// For every tool that changes the file at its `path`.
+    pub(crate) fn escalations(&self) -> Vec<Escalation> {
+        self.0.sensitive.escalations()
+    }
+
+    /// Runs `work` on a thread that may block. Its reads, walks and writes fail once `stop` is cancelled.
+    pub(crate) async fn visit<T: Send + 'static>(
+        &self,
+        stop: &CancellationToken,
+        work: impl FnOnce(&Visit) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let (layout, stop) = (self.0.clone(), stop.child_token());
+        let _stop_if_dropped = stop.clone().drop_guard();
+        let done = tokio::task::spawn_blocking(move || work(&Visit::new(&layout, stop))).await;
+        done.context("the tool panicked")?
+    }
+
+    /// A visit that ends only when it is dropped.
+    pub(crate) async fn look<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Visit) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        self.visit(&CancellationToken::new(), work).await
+    }
+}
+
+fn prepare_root(root: &Path, data_dir: &Path) -> anyhow::Result<PathBuf> {
+    let (root, files) = (path::resolve(root)?, data_dir.join(FILES_FOLDER));
+    ensure!(
+        root == data_dir || !root.starts_with(data_dir) || root.starts_with(&files),
+        "it is inside the data directory; choose a folder outside it, or {}",
+        files.display()
+    );
+    std::fs::create_dir_all(&root)?;
+    Ok(root)
+}

@@ -1,0 +1,46 @@
+//! The membrane's three requests to `receipts`.
+
+use std::{future::Future, time::Duration};
+
+use bus::Bus;
+use schemas::{
+    Context, Problem,
+    receipts::{Admission, Admit, RecordOutcome, RenewLease},
+};
+
+const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(500);
+
+/// Each method outlasts any restart of `receipts` or of the bus.
+pub(crate) trait Ledger: Sync {
+    fn admit(&self, request: &Admit) -> impl Future<Output = Result<Admission, Problem>> + Send;
+    fn renew(&self, request: &RenewLease) -> impl Future<Output = Result<bool, Problem>> + Send;
+    fn record(&self, request: &RecordOutcome) -> impl Future<Output = Result<(), Problem>> + Send;
+}
+
+pub(crate) struct Receipts<'a> {
+    pub(crate) bus: &'a Bus,
+    pub(crate) context: &'a Context,
+}
+
+impl Ledger for Receipts<'_> {
+    async fn admit(&self, request: &Admit) -> Result<Admission, Problem> {
+        self.bus.call(self.context, request, Duration::MAX).await
+    }
+
+    async fn renew(&self, request: &RenewLease) -> Result<bool, Problem> {
+        self.bus.call(self.context, request, Duration::MAX).await
+    }
+
+    /// Also outlasts a fault such as a full disk, since only this process knows the outcome.
+    async fn record(&self, request: &RecordOutcome) -> Result<(), Problem> {
+        loop {
+            match self.bus.call(self.context, request, Duration::MAX).await {
+                Err(problem) if problem.status >= 500 => {
+                    tracing::warn!(call = %request.call_id, %problem, "could not record an outcome; trying again");
+                    tokio::time::sleep(PAUSE_AFTER_FAULT).await;
+                }
+                done => return done,
+            }
+        }
+    }
+}

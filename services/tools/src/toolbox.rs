@@ -1,0 +1,121 @@
+//! The tools that one organisation is offered.
+
+use std::{future::Future, panic::AssertUnwindSafe, time::Duration};
+
+use anyhow::{anyhow, ensure};
+use futures::{FutureExt, future::BoxFuture};
+use jsonschema::Validator;
+use schemas::{
+    call::ToolOutput,
+    text,
+    tools::{Catalogue, Preview, ToolSpec},
+};
+use serde_json::Value;
+
+use crate::{
+    arguments,
+    membrane::AdmittedCall,
+    output,
+    tool::{Plan, Tool},
+};
+
+const MAX_SUMMARY_BYTES: usize = 1000;
+
+#[derive(Default)]
+pub(crate) struct Toolbox {
+    /// Where relative paths start.
+    directory: String,
+    tools: Vec<Registered>,
+}
+
+pub(crate) struct Registered {
+    pub(crate) spec: ToolSpec,
+    schema: Validator,
+    tool: Box<dyn AnyTool>,
+}
+
+impl Toolbox {
+    pub(crate) fn new(directory: String) -> Self {
+        Self { directory, tools: Vec::new() }
+    }
+
+    pub(crate) fn register<T: Tool>(&mut self, tool: T) -> anyhow::Result<()> {
+        ensure!(self.find(T::NAME).is_err(), "two tools are named {}", T::NAME);
+        let spec = ToolSpec {
+            name: T::NAME.into(),
+            version: T::VERSION,
+            description: T::DESCRIPTION.into(),
+            tier: T::TIER,
+            parameters: arguments::schema_of::<T::Arguments>(),
+            idempotent: T::IDEMPOTENT,
+            escalations: tool.escalations(),
+        };
+        let schema = jsonschema::validator_for(&spec.parameters)?;
+        self.tools.push(Registered { spec, schema, tool: Box::new(tool) });
+        Ok(())
+    }
+
+    pub(crate) fn directory(&self) -> &str {
+        &self.directory
+    }
+
+    pub(crate) fn catalogue(&self) -> Catalogue {
+        let tools = self.tools.iter().map(|tool| tool.spec.clone()).collect();
+        Catalogue { tools, directory: self.directory.clone() }
+    }
+
+    pub(crate) fn find(&self, name: &str) -> anyhow::Result<&Registered> {
+        self.tools.iter().find(|tool| tool.spec.name == name).ok_or_else(|| {
+            let known: Vec<_> = self.tools.iter().map(|tool| tool.spec.name.as_str()).collect();
+            anyhow!("there is no tool named {:?}; the tools are [{}]", text::preview(name, 100), known.join(", "))
+        })
+    }
+
+    pub(crate) async fn preview(&self, name: &str, arguments: &Value, limit: Duration) -> Preview {
+        let plan = async {
+            let Registered { schema, tool, .. } = self.find(name)?;
+            let planned = tokio::time::timeout(limit, surviving_panics(tool.preview(schema, arguments))).await;
+            planned.map_err(|_| anyhow!("checking the call took more than {limit:?}"))?
+        };
+        match plan.await {
+            Ok(Plan { summary, diff }) => {
+                Preview::Valid { summary: output::one_line(&text::preview(&summary, MAX_SUMMARY_BYTES)), diff }
+            }
+            Err(error) => Preview::Invalid { reason: failure(&error).text },
+        }
+    }
+}
+
+impl Registered {
+    pub(crate) async fn run(&self, call: &AdmittedCall, arguments: &Value) -> ToolOutput {
+        let ran = surviving_panics(self.tool.run(&self.schema, call, arguments)).await;
+        ran.map_or_else(|error| failure(&error), output::bounded)
+    }
+}
+
+pub(crate) fn failure(error: &anyhow::Error) -> ToolOutput {
+    output::bounded(ToolOutput::error(format!("{error:#}")))
+}
+
+async fn surviving_panics<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let outcome = AssertUnwindSafe(work).catch_unwind().await;
+    outcome.unwrap_or_else(|_| Err(anyhow!("the tool panicked, and may have done part of its work")))
+}
+
+type Work<'a, T> = BoxFuture<'a, anyhow::Result<T>>;
+
+/// A [`Tool`] with its argument type erased.
+trait AnyTool: Send + Sync {
+    fn preview<'a>(&'a self, schema: &'a Validator, arguments: &'a Value) -> Work<'a, Plan>;
+    fn run<'a>(&'a self, schema: &'a Validator, call: &'a AdmittedCall, arguments: &'a Value) -> Work<'a, ToolOutput>;
+}
+
+impl<T: Tool> AnyTool for T {
+    fn preview<'a>(&'a self, schema: &'a Validator, arguments: &'a Value) -> Work<'a, Plan> {
+        Box::pin(async move { Tool::preview(self, arguments::parse(schema, arguments)?).await })
+    }
+
+    fn run<'a>(&'a self, schema: &'a Validator, call: &'a AdmittedCall, arguments: &'a Value) -> Work<'a, ToolOutput> {
+        Box::pin(async move { Tool::run(self, call, arguments::parse(schema, arguments)?).await })
+    }
+}
