@@ -11,6 +11,7 @@ mod secrets;
 mod serve;
 mod status;
 mod up;
+mod verify;
 
 use std::{io, num::NonZero, path::PathBuf, process::ExitCode};
 

@@ -13,7 +13,7 @@ use super::{
     api::{Api, root_cause},
     screen,
 };
-use crate::Target;
+use crate::{Target, verify};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Action {
@@ -25,12 +25,15 @@ pub(crate) enum Action {
     },
     /// Write this installation's public keys to standard output
     Keys,
+    /// Check an export offline, against keys that you trust
+    Verify(verify::Args),
 }
 
 pub(super) async fn run(action: Action, target: &Target) -> Result<ExitCode> {
     match action {
         Action::Export { session } => export(&Api::new(target)?, session).await?,
         Action::Keys => screen::print_json(&Api::new(target)?.get::<PublicKeys>("/v1/receipts/keys").await?)?,
+        Action::Verify(args) => return Ok(verify::run(&args)),
     }
     Ok(ExitCode::SUCCESS)
 }
