@@ -1,13 +1,36 @@
-//! Model providers and the usage ledger
+//! Model providers, their keys and the usage ledger. It knows nothing of how sessions are stored or tools run.
 
+mod completion;
+mod deltas;
 mod environment;
+mod estimate;
+mod failure;
+mod providers;
+mod reply;
+#[cfg(test)]
+mod samples;
 mod settings;
+mod store;
+mod tool_names;
+
+use std::sync::Arc;
 
 use kit::config::Config;
 
-use crate::settings::Settings;
+use crate::{providers::Provider, settings::Settings, store::Store};
 
-pub async fn start(_service: kit::Service) -> anyhow::Result<()> {
+struct Llm {
+    bus: bus::Bus,
+    settings: Settings,
+    provider: Box<dyn Provider>,
+    store: Store,
+}
+
+pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+    let settings = Settings::resolve(&service.config, &environment::process_variable)?;
+    let provider = providers::connect(&settings)?;
+    let llm = Arc::new(Llm { bus: service.bus.clone(), settings, provider, store: Store::open(&service).await? });
+    service.bus.serve(&llm, completion::complete).await?;
     Ok(())
 }
 

@@ -1,0 +1,108 @@
+//! One attempt's reply as it forms, in no provider's format. Each provider pours what it reads into one of these.
+
+mod arguments;
+mod calls;
+
+pub(crate) use calls::Fragment;
+use schemas::{
+    MessageId,
+    llm::{Complete, Completion},
+    task::Usage,
+};
+
+use self::calls::Calls;
+use crate::{
+    estimate,
+    failure::{Failure, Kind},
+};
+
+const MAX_MIB: usize = 8;
+const MAX_CALLS: usize = 128;
+
+pub(crate) struct Reply<'a> {
+    request: &'a Complete,
+    on_text: Box<dyn FnMut(&str) + Send>,
+    text: String,
+    calls: Calls<'a>,
+    bytes: usize,
+    /// As the provider reported them; zero until it has.
+    input_tokens: u64,
+    output_tokens: u64,
+    cut: bool,
+}
+
+impl<'a> Reply<'a> {
+    pub(crate) fn new(request: &'a Complete, on_text: impl FnMut(&str) + Send + 'static) -> Self {
+        Self {
+            request,
+            on_text: Box::new(on_text),
+            text: String::new(),
+            calls: Calls::new(&request.tools),
+            bytes: 0,
+            input_tokens: 0,
+            output_tokens: 0,
+            cut: false,
+        }
+    }
+
+    pub(crate) fn push_text(&mut self, text: &str) -> Result<(), Failure> {
+        self.count(text.len())?;
+        if !text.is_empty() {
+            self.text.push_str(text);
+            (self.on_text)(text);
+        }
+        Ok(())
+    }
+
+    /// Reasoning is paid for, but is no part of the answer.
+    pub(crate) fn push_reasoning(&mut self, text: &str) -> Result<(), Failure> {
+        self.count(text.len())
+    }
+
+    pub(crate) fn push_call(&mut self, fragment: Fragment) -> Result<(), Failure> {
+        self.count(fragment.name.len() + fragment.arguments.len())?;
+        self.calls.push(fragment);
+        if self.calls.len() > MAX_CALLS {
+            return Err(Failure::new(Kind::Rejected, format!("sent a reply with over {MAX_CALLS} tool calls")));
+        }
+        Ok(())
+    }
+
+    /// Reports are running totals, and some are zero before or after the real one.
+    pub(crate) fn report_usage(&mut self, input_tokens: u64, output_tokens: u64) {
+        self.input_tokens = self.input_tokens.max(input_tokens);
+        self.output_tokens = self.output_tokens.max(output_tokens);
+    }
+
+    /// The model ran out of tokens before it had finished.
+    pub(crate) fn mark_cut(&mut self) {
+        self.cut = true;
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        let guess_input = self.input_tokens == 0;
+        let guess_output = self.output_tokens == 0 && !self.is_empty();
+        Usage {
+            input_tokens: if guess_input { estimate::input_tokens(self.request) } else { self.input_tokens },
+            output_tokens: if guess_output { estimate::tokens(self.bytes) } else { self.output_tokens },
+            model_calls: 1,
+            estimated: guess_input || guess_output,
+        }
+    }
+
+    pub(crate) fn finish(self, message_id: MessageId) -> Completion {
+        Completion { message_id, usage: self.usage(), text: self.text, calls: self.calls.finish(self.cut) }
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.bytes += bytes;
+        if self.bytes > MAX_MIB << 20 {
+            return Err(Failure::new(Kind::Rejected, format!("sent a reply of over {MAX_MIB} MiB")));
+        }
+        Ok(())
+    }
+}

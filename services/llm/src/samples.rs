@@ -1,0 +1,26 @@
+//! Requests for unit tests.
+
+use schemas::{
+    SessionId, TaskId,
+    llm::{Complete, Purpose, ToolDefinition},
+    message::Message,
+};
+
+pub(crate) fn tool(name: &str) -> ToolDefinition {
+    ToolDefinition {
+        name: name.into(),
+        description: "A tool.".into(),
+        parameters: serde_json::json!({"type": "object"}),
+    }
+}
+
+pub(crate) fn request(messages: Vec<Message>, tools: &[&str]) -> Complete {
+    Complete {
+        session_id: SessionId::generate(),
+        task_id: TaskId::generate(),
+        purpose: Purpose::Turn,
+        system: "Be brief.".into(),
+        messages,
+        tools: tools.iter().map(|name| tool(name)).collect(),
+    }
+}
