@@ -7,6 +7,7 @@ mod first_turn;
 mod http;
 mod layout;
 mod models;
+mod real_model;
 mod receipts;
 mod sessions;
 mod supervisor;

@@ -162,3 +162,42 @@ impl Drop for Playing {
         self.shared.abandoned.fetch_add(usize::from(!self.over), Ordering::Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn ask(model: &Model, prompt: &str) -> reqwest::Result<reqwest::Response> {
+        let body = json!({"messages": [{"role": "user", "content": prompt}]});
+        crate::http::client().post(format!("{}/chat/completions", model.url())).json(&body).send().await
+    }
+
+    #[tokio::test]
+    async fn a_socket_closes_exactly_where_the_script_says() {
+        let model = Model::start(in_order([Reply::stream().hang_up(), raw(["half"]).hang_up()])).await;
+        assert!(ask(&model, "Hello").await.is_err());
+        let mut response = ask(&model, "Hello").await.unwrap();
+        assert_eq!(response.chunk().await.unwrap().unwrap(), "half");
+        assert!(response.chunk().await.is_err());
+    }
+
+    #[tokio::test]
+    async fn a_gate_holds_a_reply_and_only_a_caller_that_leaves_is_counted() {
+        let gate = Gate::new();
+        let model = Model::start(in_order([raw(["one"]).hold(&gate).bytes("two")])).await;
+        let (leaves, mut stays) = (ask(&model, "Hello").await.unwrap(), ask(&model, "Hello").await.unwrap());
+        gate.reached_by(2).await;
+        assert_eq!(stays.chunk().await.unwrap().unwrap(), "one");
+        drop(leaves);
+        model.abandoned(1).await;
+        gate.release();
+        assert_eq!(stays.text().await.unwrap(), "two");
+        assert_eq!(model.shared.abandoned.load(Ordering::Relaxed), 1);
+    }
+
+    #[tokio::test]
+    #[should_panic(expected = "invalid history")]
+    async fn an_invalid_history_fails_the_test() {
+        let _ = ask(&Model::start(echo).await, " ").await;
+    }
+}

@@ -1,0 +1,67 @@
+//! A small open model, served by llama.cpp, in place of the script.
+
+use std::{
+    fs::File,
+    net::TcpListener,
+    process::{self, Stdio},
+    time::Duration,
+};
+
+use chancery_tests::{Installation, eventually, project};
+use schemas::task::{Task, TaskStatus};
+use tokio::process::Command;
+
+/// A model this small needs telling that it may call tools.
+const PERSONA: &str = "You are a function-calling assistant. When a tool fits, reply with only the tool call. \
+                       After a tool response, answer in one sentence.";
+/// Reading the prompt alone can take minutes on a busy CPU.
+const THINKING_TIME: Duration = Duration::from_secs(900);
+
+async fn settled(chancery: &Installation, task: &Task) -> Task {
+    let waiting = async {
+        loop {
+            let task: Task = chancery.get(&format!("/v1/tasks/{}?wait=30", task.id)).await.parse();
+            if task.status.has_ended() || task.status.needs_person() {
+                return task;
+            }
+        }
+    };
+    tokio::time::timeout(THINKING_TIME, waiting).await.expect("the model answers")
+}
+
+#[tokio::test]
+#[ignore = "slow: run by make test-full"]
+async fn a_real_model_writes_a_file_through_an_approval() {
+    let serve = project().join("tests/local-model/serve");
+    assert!(process::Command::new(&serve).arg("--install").status().unwrap().success(), "cannot install the model");
+
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let model = format!("[models.default]\nbase_url = 'http://{address}/v1'\nmodel = 'smol'\ncontext_tokens = 8192");
+    let mut chancery = Installation::builder().toml(&model).file("SOUL.md", PERSONA).prepare().await;
+    let log = File::options().create(true).append(true).open(chancery.log_file()).unwrap();
+    let mut server = Command::new(serve);
+    let mut server =
+        server.arg(address.port().to_string()).stdout(Stdio::null()).stderr(log).kill_on_drop(true).spawn().unwrap();
+    eventually("the model to load", async || {
+        assert_eq!(server.try_wait().unwrap(), None, "llama-server ended");
+        let health = reqwest::Client::builder().no_proxy().build().unwrap().get(format!("http://{address}/health"));
+        health.send().await.ok()?.error_for_status().ok()
+    })
+    .await;
+    chancery.start().await;
+
+    let task = chancery.submit("Use fs_write to write the content \"hello\" to the path \"hello.txt\".").await;
+    let task = settled(&chancery, &task).await;
+    assert_eq!(task.status, TaskStatus::AwaitingApproval, "{task:?}");
+    let [approval] = chancery.pending().await;
+    assert_eq!(approval.tool, "fs_write");
+    assert!(!chancery.root().join("hello.txt").exists());
+
+    chancery.decide(&approval, "once").await;
+    eventually("the task to go on", async || (!chancery.task(&task).await.status.needs_person()).then_some(())).await;
+    let task = settled(&chancery, &task).await;
+    assert_eq!(task.status, TaskStatus::Completed, "{task:?}");
+    assert_eq!(chancery.read("hello.txt").trim(), "hello");
+    assert!(task.usage.output_tokens > 0 && !task.usage.estimated, "the server's own usage was lost: {task:?}");
+    assert!(chancery.verified_export().await.receipts.contains("fs_write"));
+}
