@@ -5,6 +5,8 @@
 pub mod book;
 mod clerk;
 mod export;
+#[cfg(test)]
+mod fixtures;
 pub mod format;
 pub mod ledger;
 pub mod signer;
@@ -18,7 +20,7 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use bus::Request;
-use kit::{batch::Batcher, outbox::Outbox, sql::Database};
+use kit::{batch::Batcher, fail_point::fail_point, outbox::Outbox, sql::Database};
 use schemas::{Code, Context, InstanceId, OrgId, Page, Problem, receipts::*};
 
 use crate::{
@@ -74,7 +76,18 @@ impl Receipts {
 
     /// The job's changes and its receipt are durable when this returns `Ok`.
     async fn submit(&self, context: Context, job: Job) -> Result<Answer, Problem> {
-        self.clerk.submit((context, job)).await?
+        let (before, after) = match job {
+            Job::Decide(_) => ("receipts.before_decision", "receipts.after_decision"),
+            Job::Admit(_) => ("receipts.before_admission", "receipts.after_admission"),
+            Job::Outcome(_) => ("receipts.before_outcome", "receipts.after_outcome"),
+            Job::Resolve(_) => ("receipts.before_resolution", "receipts.after_resolution"),
+            Job::Checkpoint => ("receipts.before_checkpoint", "receipts.after_checkpoint"),
+            _ => ("receipts.before_other", "receipts.after_other"),
+        };
+        fail_point(before);
+        let answer = self.clerk.submit((context, job)).await?;
+        fail_point(after);
+        answer
     }
 }
 

@@ -9,7 +9,7 @@
 
 mod entry;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::collections::BTreeMap;
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use ed25519_dalek::{Signature, VerifyingKey};
-use schemas::receipts::{PublicKey, PublicKeys};
+use schemas::receipts::PublicKey;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Cause, Fault};
 use crate::{format::signed_bytes, signer::ED25519};
@@ -20,14 +21,34 @@ enum Key {
     Compromised,
 }
 
+#[derive(Deserialize)]
+struct Document {
+    keys: Vec<Listing>,
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    #[serde(flatten)]
+    key: PublicKey,
+    #[serde(flatten)]
+    rest: HashMap<String, IgnoredAny>,
+}
+
 impl Trust {
     /// Reads what `chancery receipts keys` prints. Several such documents may follow one another.
     pub fn parse(text: &str) -> Result<Self, Fault> {
         let mut keys = Vec::new();
         for document in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter() {
             let not_keys = |error| Fault::unusable(format!("it is not what `chancery receipts keys` prints: {error}"));
-            let document: PublicKeys = document.map_err(not_keys)?;
-            keys.extend(document.keys);
+            let document: Document = document.map_err(not_keys)?;
+            for Listing { key, rest } in document.keys {
+                // A misspelt `compromised` must not leave the key trusted.
+                if let Some(name) = rest.keys().next() {
+                    let known = "`keyid`, `algorithm`, `public_key` and `compromised`";
+                    return Err(Fault::unusable(format!("a key has the member {name:?}, and can have only {known}")));
+                }
+                keys.push(key);
+            }
         }
         Self::new(&keys)
     }
