@@ -12,6 +12,8 @@ use tokio::process::Command;
 use super::{debian, release};
 
 pub(super) const PROGRAM: &str = "nats-server";
+/// Names the server to use. No other is then looked for, or fetched.
+const CHOICE: &str = "CHANCERY_NATS_SERVER";
 
 pub(crate) struct Server {
     pub(crate) path: PathBuf,
@@ -27,7 +29,7 @@ enum Search {
 
 /// For `up`, which does not go behind the back of someone who has installed a server.
 pub(crate) async fn find_or_fetch() -> anyhow::Result<Server> {
-    match search().await {
+    match search().await? {
         Search::Found(server) => Ok(server),
         Search::Unsuitable(reason) => bail!("{reason:#}, or run `chancery fetch-nats`"),
         Search::Missing => fetch().await,
@@ -35,7 +37,7 @@ pub(crate) async fn find_or_fetch() -> anyhow::Result<Server> {
 }
 
 pub(crate) async fn fetch_unless_found() -> anyhow::Result<Server> {
-    match search().await {
+    match search().await? {
         Search::Found(server) => Ok(server),
         Search::Unsuitable(_) | Search::Missing => fetch().await,
     }
@@ -46,25 +48,28 @@ fn cache_dir() -> anyhow::Result<PathBuf> {
     Ok(dirs.cache_dir().join("chancery/bin"))
 }
 
-async fn search() -> Search {
+async fn search() -> anyhow::Result<Search> {
+    if let Some(chosen) = std::env::var_os(CHOICE).filter(|path| !path.is_empty()) {
+        return inspect(Path::new(&chosen)).await.map(Search::Found).context(CHOICE);
+    }
     let mut candidates: Vec<_> = which::which_all(PROGRAM).into_iter().flatten().collect();
     // Debian installs it in /usr/sbin, which is not on an ordinary user's PATH.
     candidates.extend([PathBuf::from("/usr/sbin")].into_iter().chain(cache_dir()).map(|dir| dir.join(PROGRAM)));
     let mut search = Search::Missing;
     for path in candidates.into_iter().filter(|path| path.is_file()) {
         match inspect(&path).await {
-            Ok(server) => return Search::Found(server),
+            Ok(server) => return Ok(Search::Found(server)),
             Err(reason) if matches!(search, Search::Missing) => search = Search::Unsuitable(reason),
             Err(_) => {}
         }
     }
-    search
+    Ok(search)
 }
 
 async fn inspect(path: &Path) -> anyhow::Result<Server> {
     let unusable = || anyhow!("{} does not report a version: install {} or later", path.display(), bus::MINIMUM_SERVER);
     let output = Command::new(path).arg("--version").stdin(Stdio::null()).kill_on_drop(true).output().await;
-    let output = output.map_err(|_| unusable())?;
+    let output = output.with_context(|| format!("cannot run {}", path.display()))?;
     let printed = String::from_utf8_lossy(&output.stdout);
     let version = printed.trim().strip_prefix("nats-server: v").ok_or_else(unusable)?;
     bus::check_server_version(version).with_context(|| path.display().to_string())?;

@@ -1,0 +1,28 @@
+CARGO ?= cargo
+CARGO_TARGET_DIR ?= target
+# `make run PROFILE=release` takes longer to build, and runs several times faster.
+PROFILE ?= dev
+
+DEBUG_BINARY := $(CARGO_TARGET_DIR)/debug/chancery
+BINARY := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))/chancery
+
+.PHONY: build run test test-full lint
+
+build:
+	$(CARGO) build --locked --profile $(PROFILE) --package chancery
+
+run: build
+	@ops/first-run "$(BINARY)"
+
+# All targets at once, so that the binary and the tests share one build of each dependency.
+test test-full:
+	$(CARGO) build --locked --workspace --all-targets
+	"$(DEBUG_BINARY)" fetch-nats
+	$(CARGO) test --locked --workspace --no-fail-fast -- $(TEST_FLAGS)
+
+test-full: TEST_FLAGS += --include-ignored
+
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	tests/lint-scripts
