@@ -1,6 +1,12 @@
 //! What the operating system can tell about a process, and do for a child.
 
-use nix::{sys::signal, unistd::Pid};
+use nix::{
+    sys::{
+        resource::{Resource, getrlimit, setrlimit},
+        signal,
+    },
+    unistd::Pid,
+};
 use tokio::process::Command;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +78,16 @@ pub(crate) fn this_program() -> std::io::Result<Command> {
 pub(crate) fn restore_name() {
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_name(c"chancery");
+}
+
+/// The usual soft limit of 1,024 files is less than one socket for each running task and its follower.
+pub(crate) fn allow_many_sockets() {
+    const ENOUGH: u64 = 65_536;
+    let raised = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft.max(ENOUGH.min(hard)), hard));
+    if let Err(error) = raised {
+        tracing::warn!(%error, "could not raise the limit on open files");
+    }
 }
 
 #[cfg(test)]

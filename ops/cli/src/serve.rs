@@ -49,6 +49,7 @@ impl Snapshot {
 }
 
 pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
+    process::allow_many_sockets();
     let (name, supervised) = (args.name, args.supervised.is_some());
     let config = if supervised {
         process::restore_name();

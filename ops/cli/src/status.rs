@@ -3,7 +3,7 @@
 use anstream::println;
 use schemas::service::Instance;
 
-use crate::{Target, data_dir::DataDir, json_file, process::Condition};
+use crate::{Target, client, data_dir::DataDir, json_file, process::Condition};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -14,7 +14,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, target: &Target) -> anyhow::Result<()> {
     let instances = match target.url {
-        Some(_) => crate::client::remote_status(target).await?,
+        Some(_) => client::remote_status(target).await?,
         None => local(&DataDir::new(&target.data)?)?,
     };
     if args.json {
@@ -23,11 +23,9 @@ pub(crate) async fn run(args: Args, target: &Target) -> anyhow::Result<()> {
     }
     println!("{:<12} {:>8}  {:<8} STARTED", "SERVICE", "PID", "VERSION");
     for Instance { service, pid, version, started_at, .. } in instances {
-        println!(
-            "{:<12} {pid:>8}  {:<8} {started_at}",
-            service.escape_debug().to_string(),
-            version.escape_debug().to_string()
-        );
+        // A remote installation chooses this text.
+        let [service, version] = [service, version].map(|text| text.escape_debug().to_string());
+        println!("{service:<12} {pid:>8}  {version:<8} {started_at}");
     }
     Ok(())
 }
