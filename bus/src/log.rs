@@ -58,6 +58,18 @@ impl Bus {
         }
     }
 
+    /// Every session that has a log.
+    pub async fn list_logs(&self) -> Result<Vec<SessionId>, Problem> {
+        let stream = self.jetstream.get_stream_no_info(subject::SESSIONS_STREAM).await.map_err(unavailable)?;
+        let mut subjects = stream.info_with_subjects("session.*").await.map_err(unavailable)?;
+        let mut sessions = Vec::new();
+        while let Some(counted) = subjects.next().await {
+            let (subject, _) = counted.map_err(unavailable)?;
+            sessions.extend(subject.strip_prefix("session.").and_then(|id| id.parse().ok()));
+        }
+        Ok(sessions)
+    }
+
     /// Yields after each append. One can be missed, so a follower also reads on a timer.
     pub async fn watch_log(
         &self,

@@ -55,6 +55,13 @@ impl Bus {
         self.store_after(0, subject, Packet { headers, payload: payload.into() }).await.map(drop)
     }
 
+    /// Sends a plain message to a stream's live subscribers, on a condition that keeps the stream from storing it.
+    pub async fn show(&self, subject: String, content_type: &str, payload: Vec<u8>) -> Result<(), Problem> {
+        let mut headers = HeaderMap::new();
+        headers.insert("Content-Type", content_type);
+        self.store_after(u64::MAX >> 2, subject, Packet { headers, payload: payload.into() }).await.map(drop)
+    }
+
     pub(crate) async fn store_after(
         &self,
         last: u64,

@@ -119,6 +119,7 @@ impl Rights {
                 rights.publish(&["session.*", "intake.*", "results.>", ALL_NOTICES, "nudge.*", CANCEL_CALLS]);
                 rights.publish(&[&inputs(service), "$JS.ACK.>"]);
                 rights.publish(&["$JS.API.CONSUMER.INFO.*.session", "$JS.API.CONSUMER.MSG.NEXT.*.session"]);
+                rights.publish(&[&format!("$JS.API.STREAM.INFO.{SESSIONS_STREAM}")]);
                 rights.subscribe(&["nudge.*"]);
                 rights.read_logs();
                 rights.write_bucket(BODIES_BUCKET);

@@ -1,0 +1,158 @@
+//! Performing the core's actions, each as requests to other services.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::BoxFuture};
+use kit::fail_point::fail_point;
+use schemas::{
+    Code, Context, Digest, Endpoint, MessageId, OrgId, Problem,
+    call::{ToolCall, ToolOutput},
+    event::{OfferedTool, Submission},
+    llm::{Complete, Completion, Purpose, ToolDefinition},
+    message::Message,
+    permissions::{Decide, Verdict},
+    receipts::RecordNote,
+    task::Usage,
+    tools::{Catalogue, Execute, Execution, GetCatalogue, GetInstructions, Instructions},
+};
+
+use crate::{
+    Sessions, persist,
+    turn::{Action, Outcome, Session, compaction, prompt},
+};
+
+/// A fault of our own may be passing, such as a replica that is being upgraded.
+const TRIES_AFTER_INTERNAL_ERROR: usize = 2;
+const FIRST_EXCERPT_BYTES: usize = 256 << 10;
+const LEAST_EXCERPT_BYTES: usize = 1 << 10;
+
+/// An organisation's catalogue, with the digests that a turn records.
+pub(crate) struct Toolbox {
+    catalogue: Catalogue,
+    pub(crate) offer: Vec<OfferedTool>,
+}
+
+/// The work of one action. It borrows nothing, so the session can move on while it runs.
+pub(crate) fn begin(
+    sessions: &Arc<Sessions>,
+    session: &Session,
+    action: &Action,
+) -> Option<BoxFuture<'static, Outcome>> {
+    let job = Job { sessions: sessions.clone(), task: session.current()?.clone() };
+    let work = match action {
+        Action::Prepare { .. } => job.prepare().boxed(),
+        Action::Think { .. } => job.think(prompt::messages(session.history()), session.offered_tools()).boxed(),
+        Action::Summarise { replaces, .. } => job.summarise(session.history().get(..*replaces)?.to_vec()).boxed(),
+        Action::Call { call_id, .. } => job.call(ToolCall::clone(session.open_call(call_id)?)).boxed(),
+    };
+    Some(work.map(|done| done.unwrap_or_else(Outcome::Failed)).boxed())
+}
+
+impl Sessions {
+    pub(crate) async fn ask<E: Endpoint>(&self, context: &Context, request: &E) -> Result<E::Reply, Problem> {
+        let mut tries = 0;
+        loop {
+            match persist(|| self.bus.call(context, request, Duration::ZERO)).await {
+                Err(fault) if fault.code == Code::Internal && tries < TRIES_AFTER_INTERNAL_ERROR => tries += 1,
+                done => return done,
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    pub(crate) async fn toolbox(&self, org: &OrgId) -> Result<Arc<Toolbox>, Problem> {
+        let load = async || {
+            let catalogue = self.ask(&Context::system(org.clone()), &GetCatalogue {}).await?;
+            let offer =
+                catalogue.tools.iter().map(|tool| OfferedTool { name: tool.name.clone(), digest: tool.digest() });
+            Ok(Toolbox { offer: offer.collect(), catalogue })
+        };
+        self.toolboxes.get(org, load).await
+    }
+}
+
+struct Job {
+    sessions: Arc<Sessions>,
+    task: Arc<Submission>,
+}
+
+impl Job {
+    async fn ask<E: Endpoint>(&self, request: &E) -> Result<E::Reply, Problem> {
+        self.sessions.ask(&self.task.requester, request).await
+    }
+
+    async fn prepare(self) -> Result<Outcome, Problem> {
+        Ok(Outcome::Prepared(self.sessions.toolbox(&self.task.requester.org).await?.offer.clone()))
+    }
+
+    async fn think(self, messages: Vec<Message>, offered: Arc<[OfferedTool]>) -> Result<Outcome, Problem> {
+        let org = &self.task.requester.org;
+        let instructions = self.sessions.instructions.get(org, || self.ask(&GetInstructions {})).await?;
+        self.receipt_cuts(&instructions).await?;
+        let toolbox = self.sessions.toolbox(org).await?;
+        let tools = offered.iter().filter_map(|tool| toolbox.catalogue.find(&tool.name)).map(|tool| ToolDefinition {
+            name: tool.name.clone(),
+            description: tool.description.clone(),
+            parameters: tool.parameters.clone(),
+        });
+        let request = self.completion(Purpose::Turn, prompt::system(&instructions), messages, tools.collect());
+        self.ask(&request).await.map(Outcome::Replied)
+    }
+
+    /// Instructions that the model never saw may explain what it did, so the cut goes on the session's chain.
+    async fn receipt_cuts(&self, instructions: &Instructions) -> Result<(), Problem> {
+        for file in instructions.persona.iter().chain(&instructions.project) {
+            let Some(size) = file.cut_from_bytes else { continue };
+            let facts = BTreeMap::from([
+                ("file".to_owned(), file.name.clone()),
+                ("bytes".to_owned(), size.to_string()),
+                ("bytes_kept".to_owned(), file.text.len().to_string()),
+                ("task_id".to_owned(), self.task.task_id.to_string()),
+            ]);
+            let (key, session_id) = (Digest::of_json(&facts).to_string(), Some(self.task.session_id.clone()));
+            self.ask(&RecordNote { key, session_id, topic: "instructions_cut".into(), facts }).await?;
+        }
+        Ok(())
+    }
+
+    /// Only the provider knows its window for sure, so the excerpt is halved until it is taken.
+    async fn summarise(self, messages: Vec<Arc<Message>>) -> Result<Outcome, Problem> {
+        let mut budget = FIRST_EXCERPT_BYTES;
+        while budget >= LEAST_EXCERPT_BYTES {
+            let excerpt = compaction::excerpt(&messages, budget);
+            budget = excerpt.len().min(budget) / 2;
+            let (system, messages) = (compaction::INSTRUCTION.into(), vec![Message::user(excerpt)]);
+            match self.ask(&self.completion(Purpose::Compaction, system, messages, Vec::new())).await {
+                Err(problem) if problem.code == Code::ContextOverflow => {}
+                done => return done.map(Outcome::Replied),
+            }
+        }
+        let (message_id, usage) = (MessageId::generate(), Usage::default());
+        Ok(Outcome::Replied(Completion { message_id, text: String::new(), calls: Vec::new(), usage }))
+    }
+
+    fn completion(
+        &self,
+        purpose: Purpose,
+        system: String,
+        messages: Vec<Message>,
+        tools: Vec<ToolDefinition>,
+    ) -> Complete {
+        let (session_id, task_id) = (self.task.session_id.clone(), self.task.task_id.clone());
+        Complete { session_id, task_id, purpose, system, messages, tools }
+    }
+
+    async fn call(self, call: ToolCall) -> Result<Outcome, Problem> {
+        let decide = Decide { call };
+        match self.ask(&decide).await? {
+            Verdict::Allow => {}
+            Verdict::Deny { reason } => return Ok(Outcome::Finished(ToolOutput::error(reason))),
+            Verdict::Held { approval_id, expires_at } => return Ok(Outcome::Held { approval_id, expires_at }),
+        }
+        fail_point("session.after_allow");
+        Ok(match self.ask(&Execute { call: decide.call }).await? {
+            Execution::Finished { output } => Outcome::Finished(output),
+            Execution::InDoubt => Outcome::InDoubt,
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Where tasks come in, and the checks that they pass on every surface.
+
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
+
+use bus::Request;
+use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
+use kit::fail_point::fail_point;
+use schemas::{
+    Code, Context, Digest, OrgId, Problem, ServiceName, SessionId, TaskId, Timestamp,
+    event::Submission,
+    session::{CancelTask, SubmitTask, Wake, WakeReason},
+    subject,
+    task::{DEFAULT_AGENT, Encoding, NewTask, Surface, Task},
+};
+
+use crate::{Sessions, store::Snapshot};
+
+/// Tasks a minute for each organisation, as this replica counts them.
+pub(crate) struct RateLimit {
+    limiter: DefaultKeyedRateLimiter<OrgId>,
+    per_minute: NonZeroU32,
+}
+
+impl RateLimit {
+    pub(crate) fn per_minute(per_minute: NonZeroU32) -> Self {
+        Self { limiter: DefaultKeyedRateLimiter::keyed(Quota::per_minute(per_minute)), per_minute }
+    }
+
+    /// Counts one task, or says how long it must wait.
+    pub(crate) fn take(&self, org: &OrgId) -> Result<(), Duration> {
+        self.limiter.check_key(org).map_err(|refusal| refusal.wait_time_from(self.limiter.clock().now()))
+    }
+
+    fn refusal(&self, wait: Duration) -> Problem {
+        let detail = format!("more than {} tasks a minute; `limits.tasks_per_minute` raises that", self.per_minute);
+        Problem::new(Code::RateLimited, detail).retry_after(wait)
+    }
+}
+
+/// The session that a task opens if it names none. It is derived, so that a repeat of the task finds the same log.
+pub(crate) fn own_session(org: &OrgId, task: &TaskId) -> SessionId {
+    SessionId::derive(&[org.as_str(), task.as_str()])
+}
+
+/// What an idempotency key is bound to.
+pub(crate) fn request_digest(submission: &Submission) -> Digest {
+    Digest::of_json(&(Digest::of(&submission.prompt), &submission.session_id, &submission.agent))
+}
+
+pub(crate) fn key_conflict() -> Problem {
+    Problem::new(Code::IdempotencyConflict, "this key or id was used for a task with another body; use a new one")
+}
+
+impl Sessions {
+    pub(crate) async fn check_task(
+        &self,
+        requester: Context,
+        task_id: TaskId,
+        task: NewTask,
+        surface: Surface,
+    ) -> Result<Submission, Problem> {
+        task.validate()?;
+        let session_id = match &task.session_id {
+            Some(id) => self.store.of(&requester.org).session(id).await?.id,
+            None => own_session(&requester.org, &task_id),
+        };
+        Ok(Submission {
+            task_id,
+            session_id,
+            prompt: task.prompt,
+            agent: task.agent.unwrap_or_else(|| DEFAULT_AGENT.into()),
+            requester,
+            surface,
+            encoding: Encoding::default(),
+            created_at: Timestamp::now(),
+        })
+    }
+}
+
+pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<SubmitTask>) -> Result<Task, Problem> {
+    let (context, SubmitTask { id, keyed, task, surface }) = (&request.context, request.body);
+    let store = sessions.store.of(&context.org);
+    let submission = sessions.check_task(context.clone(), id.clone(), task, surface).await?;
+    let earlier = if keyed { store.task(&id).await? } else { None };
+    if earlier.is_none() {
+        sessions.rate.take(&context.org).map_err(|wait| sessions.rate.refusal(wait))?;
+    }
+    if keyed && !store.bind_key(&id, request_digest(&submission)).await? {
+        return Err(key_conflict());
+    }
+    if let Some(earlier) = earlier {
+        return Ok(earlier);
+    }
+    // The queue comes before the row, so that no row shows a task which nothing will run.
+    fail_point("session.before_enqueue");
+    sessions.bus.enqueue(subject::intake(&context.org), &format!("intake:{id}"), context, &submission).await?;
+    fail_point("session.after_enqueue");
+    store.save(Arc::new(Snapshot::queued(&submission))).await?;
+    Ok(Task::queued(id, submission.session_id, submission.created_at))
+}
+
+pub(crate) async fn cancel_task(sessions: Arc<Sessions>, request: Request<CancelTask>) -> Result<Task, Problem> {
+    let (context, id) = (&request.context, &request.body.id);
+    let task = sessions.store.of(&context.org).task(id).await?.ok_or_else(|| Problem::not_found("task", id))?;
+    if !task.status.has_ended() {
+        let reason = WakeReason::Cancel { task_id: id.clone(), created_at: task.created_at };
+        let (wake, name) =
+            (Wake { session_id: task.session_id.clone(), reason }, format!("cancel:{}:{id}", context.org));
+        sessions.bus.enqueue(subject::inputs(ServiceName::Session), &name, context, &wake).await?;
+    }
+    Ok(task)
+}

@@ -1,0 +1,285 @@
+//! The shell around one session: commit the events, perform the actions, report, and only then acknowledge.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use bus::{Appended, Delivery};
+use kit::fail_point::fail_point;
+use schemas::{
+    Code, OrgId, Problem, SessionId, TaskId, Timestamp,
+    event::{Entry, Writer},
+    subject,
+};
+use tokio::{
+    sync::mpsc::UnboundedReceiver,
+    task::{AbortHandle, JoinError, JoinSet},
+    time::{Instant, sleep_until, timeout},
+};
+
+use crate::{
+    Sessions, actions, door,
+    drivers::Mail,
+    persist,
+    report::Report,
+    turn::{Action, Custody, Input, Outcome, Session, task_of},
+};
+
+/// Progress that no one waits for reaches the lists this much later, so a quick task writes its row once.
+const REPORT_LAG: Duration = Duration::from_millis(100);
+/// How often a driver reads its log in case a nudge was lost.
+const RECHECK: Duration = Duration::from_secs(5);
+/// How long a new task waits for the catalogue, to save the entry that would start it later.
+const CATALOGUE_PATIENCE: Duration = Duration::from_millis(50);
+
+struct Hold {
+    delivery: Delivery,
+    writer: Writer,
+}
+
+pub(crate) struct Driver {
+    sessions: Arc<Sessions>,
+    session: Session,
+    /// Where the log ends, as far as this driver knows.
+    sequence: u64,
+    checked_at: Instant,
+    holds: Vec<Hold>,
+    started: HashMap<Action, AbortHandle>,
+    actions: JoinSet<(Action, Outcome)>,
+    /// Tasks that have changed since they were last reported, and since when.
+    owed: BTreeSet<TaskId>,
+    owed_since: Instant,
+    /// At most one at a time, so that notices keep their order.
+    reports: JoinSet<Result<(), Problem>>,
+    withdrawals: JoinSet<Result<(), Problem>>,
+}
+
+impl Driver {
+    pub(crate) fn new(sessions: Arc<Sessions>, org: OrgId, id: SessionId) -> Self {
+        Self {
+            sessions,
+            session: Session::new(id, org),
+            sequence: 0,
+            checked_at: Instant::now(),
+            holds: Vec::new(),
+            started: HashMap::new(),
+            actions: JoinSet::new(),
+            owed: BTreeSet::new(),
+            owed_since: Instant::now(),
+            reports: JoinSet::new(),
+            withdrawals: JoinSet::new(),
+        }
+    }
+
+    pub(crate) async fn run(mut self, first: Mail, mut mailbox: UnboundedReceiver<Mail>) {
+        if let Err(problem) = self.serve(first, &mut mailbox).await {
+            tracing::error!(session = %self.session.id(), %problem, "a session's inputs will be delivered again");
+        }
+    }
+
+    async fn serve(&mut self, first: Mail, mailbox: &mut UnboundedReceiver<Mail>) -> Result<(), Problem> {
+        self.read_mail(first).await?;
+        loop {
+            self.reconcile().await?;
+            if self.holds.is_empty() && self.sessions.drivers.retire(self.session.org(), self.session.id(), mailbox) {
+                return Ok(());
+            }
+            let alarm = self.next_alarm();
+            tokio::select! {
+                Some(mail) = mailbox.recv() => self.read_mail(mail).await?,
+                Some(done) = self.actions.join_next() => self.take_outcomes(done).await?,
+                Some(done) = self.reports.join_next() => done.map_err(Problem::internal)??,
+                Some(done) = self.withdrawals.join_next() => done.map_err(Problem::internal)??,
+                () = sleep_until(alarm) => self.check_clock().await?,
+            }
+        }
+    }
+
+    async fn read_mail(&mut self, mail: Mail) -> Result<(), Problem> {
+        let Mail::Input(mail) = mail else { return self.refresh().await };
+        let (delivery, mut input) = *mail;
+        let worker = self.sessions.bus.instance().clone();
+        let writer = Writer { input: delivery.id.clone(), delivery: delivery.attempt, worker };
+        self.holds.retain(|hold| hold.writer.input != writer.input);
+        self.holds.push(Hold { delivery, writer: writer.clone() });
+        self.owe(self.session.touched_by(&writer.input).cloned().collect());
+        let mut opens_session = false;
+        if let Input::Task { submission, tools } = &mut input {
+            // A repeat of a task that has ended is answered with its result again.
+            self.owe(vec![submission.task_id.clone()]);
+            let toolbox = timeout(CATALOGUE_PATIENCE, self.sessions.toolbox(self.session.org())).await;
+            *tools = toolbox.ok().and_then(Result::ok).map(|toolbox| toolbox.offer.clone());
+            opens_session = submission.session_id == door::own_session(self.session.org(), &submission.task_id);
+        }
+        // A new session's log is taken to be empty. If it is not, the append says so.
+        if self.sequence > 0 || !opens_session {
+            self.refresh().await?;
+        }
+        self.commit(&[input], &writer).await
+    }
+
+    async fn take_outcomes(&mut self, first: Result<(Action, Outcome), JoinError>) -> Result<(), Problem> {
+        let mut inputs = Vec::new();
+        for done in std::iter::once(first).chain(std::iter::from_fn(|| self.actions.try_join_next())) {
+            match done {
+                Ok((action, outcome)) => {
+                    self.started.remove(&action);
+                    inputs.push(Input::Done(action, outcome));
+                }
+                Err(dropped) if dropped.is_cancelled() => {}
+                Err(panic) => return Err(Problem::internal(panic)),
+            }
+        }
+        self.commit_as_driver(&inputs).await
+    }
+
+    async fn check_clock(&mut self) -> Result<(), Problem> {
+        if self.checked_at.elapsed() >= RECHECK {
+            self.refresh().await?;
+        }
+        self.commit_as_driver(&[Input::Deadline]).await
+    }
+
+    fn next_alarm(&self) -> Instant {
+        let deadline = self.session.deadline(&self.sessions.limits).filter(|_| self.driving().is_some());
+        let deadline = deadline.map(|deadline| Instant::now() + deadline.since(Timestamp::now()).min(RECHECK));
+        let report = (!self.owed.is_empty() && self.reports.is_empty()).then(|| self.owed_since + REPORT_LAG);
+        deadline.into_iter().chain(report).fold(self.checked_at + RECHECK, Instant::min)
+    }
+
+    fn driving(&self) -> Option<&Writer> {
+        self.session.driver().filter(|&driver| self.holds.iter().any(|hold| hold.writer == *driver))
+    }
+
+    async fn commit_as_driver(&mut self, inputs: &[Input]) -> Result<(), Problem> {
+        match self.driving().cloned() {
+            Some(writer) => self.commit(inputs, &writer).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The inputs' events are in the log when this returns.
+    async fn commit(&mut self, inputs: &[Input], writer: &Writer) -> Result<(), Problem> {
+        loop {
+            let planned = self.session.plan(inputs, writer, Timestamp::now(), &self.sessions.limits);
+            let Some(entry) = planned.map_err(Problem::internal)? else { return Ok(()) };
+            if self.append(&entry).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// False if the log had grown. It has then been read, and may turn out to hold this very entry.
+    async fn append(&mut self, entry: &Entry) -> Result<bool, Problem> {
+        let (bus, id) = (self.sessions.bus.clone(), self.session.id().clone());
+        let rival = self.session.driver().map(|driver| driver.worker.clone()).filter(|worker| worker != bus.instance());
+        fail_point("session.before_append");
+        let appended = persist(|| bus.append(&id, self.sequence, entry)).await?;
+        fail_point("session.after_append");
+        match appended {
+            Appended::At(sequence) => {
+                (self.sequence, self.checked_at) = (sequence, Instant::now());
+                self.apply(entry)?;
+            }
+            Appended::Conflict => self.recover().await?,
+        }
+        if let Some(rival) = rival {
+            bus.announce(subject::nudge(&rival), &(self.session.org(), &id)).await;
+        }
+        Ok(appended != Appended::Conflict)
+    }
+
+    async fn recover(&mut self) -> Result<(), Problem> {
+        let expected = self.sequence;
+        self.refresh().await?;
+        if self.sequence == expected {
+            // Nothing newer, so either an append is still on its way to the replicas or the broker has lost the end
+            // of the log. Reading it afresh is right in both cases; the ledger keeps an effect from repeating.
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            (self.session, self.sequence) = (Session::new(self.session.id().clone(), self.session.org().clone()), 0);
+            self.refresh().await?;
+        }
+        Ok(())
+    }
+
+    async fn refresh(&mut self) -> Result<(), Problem> {
+        let tail = persist(|| self.sessions.bus.read_log(self.session.id(), self.sequence)).await?;
+        (self.sequence, self.checked_at) = (tail.sequence, Instant::now());
+        tail.entries.iter().try_for_each(|entry| self.apply(entry))
+    }
+
+    fn apply(&mut self, entry: &Entry) -> Result<(), Problem> {
+        if entry.org != *self.session.org() {
+            return Err(Problem::new(Code::Forbidden, "the session belongs to another organisation"));
+        }
+        self.session.apply(entry);
+        // Whoever wrote it may have died before reporting it, and an acknowledgement from here would end that duty.
+        if self.holds.iter().any(|hold| hold.writer.input == entry.writer.input) {
+            self.owe(entry.events.iter().filter_map(task_of).cloned().collect());
+        }
+        Ok(())
+    }
+
+    fn owe(&mut self, tasks: Vec<TaskId>) {
+        if self.owed.is_empty() {
+            self.owed_since = Instant::now();
+        }
+        self.owed.extend(tasks);
+    }
+
+    /// Brings what this process is doing into line with the log.
+    async fn reconcile(&mut self) -> Result<(), Problem> {
+        while let Some(at) = self.find(Custody::TakeOver) {
+            self.append(&self.session.claim(&self.holds[at].writer, Timestamp::now())).await?;
+        }
+        while let Some(at) = self.find(Custody::Yield) {
+            self.holds.swap_remove(at);
+        }
+        self.align_actions();
+        self.report_if_due();
+        while self.owed.is_empty()
+            && self.reports.is_empty()
+            && self.withdrawals.is_empty()
+            && let Some(at) = self.find(Custody::Finish)
+        {
+            fail_point("session.before_ack");
+            self.holds.swap_remove(at).delivery.ack().await;
+        }
+        Ok(())
+    }
+
+    fn find(&self, custody: Custody) -> Option<usize> {
+        let now = Timestamp::now();
+        self.holds.iter().position(|hold| self.session.custody(&hold.writer, now, &self.sessions.limits) == custody)
+    }
+
+    fn align_actions(&mut self) {
+        let wanted = if self.driving().is_some() { self.session.actions() } else { Vec::new() };
+        self.started.extract_if(|action, _| !wanted.contains(action)).for_each(|(_, running)| running.abort());
+        for action in wanted {
+            if !self.started.contains_key(&action)
+                && let Some(work) = actions::begin(&self.sessions, &self.session, &action)
+            {
+                self.started.insert(action.clone(), self.actions.spawn(async move { (action, work.await) }));
+            }
+        }
+    }
+
+    fn report_if_due(&mut self) {
+        let is_due = || {
+            self.owed_since.elapsed() >= REPORT_LAG
+                || self.find(Custody::Finish).is_some()
+                || self.owed.iter().any(|task| self.session.ended(task).is_some())
+        };
+        if self.owed.is_empty() || !self.reports.is_empty() || !is_due() {
+            return;
+        }
+        let report = Report::of(&self.session, &std::mem::take(&mut self.owed));
+        if let Some(withdrawal) = report.withdrawal(&self.sessions) {
+            self.withdrawals.spawn(withdrawal);
+        }
+        self.reports.spawn(report.send(self.sessions.clone()));
+    }
+}

@@ -1,0 +1,132 @@
+//! Telling the world what a log says: its rows, its timer, its notices and its results. All safe to repeat.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use bus::MAX_INLINE_BYTES;
+use kit::fail_point::fail_point;
+use schemas::{
+    Context, OrgId, Problem, TaskId,
+    call::ToolCall,
+    permissions::Withdraw,
+    subject,
+    task::{Encoding, Task},
+    text,
+    tools::CancelCalls,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Sessions, persist,
+    store::Snapshot,
+    turn::{Ended, Session},
+};
+
+/// A stopped task is shown as stopped once its approvals are gone, or after this long if `permissions` is down.
+const WITHDRAWAL_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Report {
+    org: OrgId,
+    snapshot: Arc<Snapshot>,
+    ended: Vec<Arc<Ended>>,
+    withdrawn: CancellationToken,
+}
+
+impl Report {
+    pub(crate) fn of(session: &Session, tasks: &BTreeSet<TaskId>) -> Self {
+        Self {
+            org: session.org().clone(),
+            snapshot: Arc::new(Snapshot::of(session, tasks)),
+            ended: tasks.iter().filter_map(|task| session.ended(task)).cloned().collect(),
+            withdrawn: CancellationToken::new(),
+        }
+    }
+
+    /// Stops the calls that ended tasks left open, and takes back their leave.
+    pub(crate) fn withdrawal(
+        &self,
+        sessions: &Arc<Sessions>,
+    ) -> Option<impl Future<Output = Result<(), Problem>> + use<>> {
+        let calls: Vec<_> =
+            self.ended.iter().flat_map(|ended| &ended.abandoned).map(|call| ToolCall::clone(call)).collect();
+        let done = self.withdrawn.clone().drop_guard();
+        if calls.is_empty() {
+            return None;
+        }
+        let (sessions, context) = (sessions.clone(), Context::system(self.org.clone()));
+        Some(async move {
+            let stop = CancelCalls { calls: calls.iter().map(|call| call.id.clone()).collect() };
+            sessions.bus.announce(subject::CANCEL_CALLS, &stop).await;
+            sessions.ask(&context, &Withdraw { calls }).await?;
+            // Again, for a call that was admitted in between.
+            sessions.bus.announce(subject::CANCEL_CALLS, &stop).await;
+            drop(done);
+            Ok(())
+        })
+    }
+
+    /// Rows come first, so that whoever hears of a change can also read it.
+    pub(crate) async fn send(self, sessions: Arc<Sessions>) -> Result<(), Problem> {
+        let _ = tokio::time::timeout(WITHDRAWAL_PATIENCE, self.withdrawn.cancelled()).await;
+        let store = sessions.store.of(&self.org);
+        persist(|| store.save(self.snapshot.clone())).await?;
+        for task in self.snapshot.tasks.iter().filter(|task| task.status.has_ended() || task.status.needs_person()) {
+            sessions.bus.announce(subject::notice(&self.org, &task.id), task).await;
+        }
+        for ended in &self.ended {
+            publish_result(&sessions, &self.org, &ended.task, ended.encoding).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) async fn publish_result(
+    sessions: &Sessions,
+    org: &OrgId,
+    task: &Task,
+    encoding: Encoding,
+) -> Result<(), Problem> {
+    let payload = encode_result(task, encoding)?;
+    fail_point("session.before_result");
+    persist(|| sessions.bus.record_once(subject::result(org, &task.id), content_type(encoding), payload.clone())).await
+}
+
+pub(crate) fn content_type(encoding: Encoding) -> &'static str {
+    match encoding {
+        Encoding::Json => "application/json",
+        Encoding::MessagePack => "application/msgpack",
+    }
+}
+
+/// A stock client reads one message, so an output that is too long for one is cut and marked.
+pub(crate) fn encode_result(task: &Task, encoding: Encoding) -> Result<Vec<u8>, Problem> {
+    let payload = match encoding {
+        Encoding::Json => serde_json::to_vec(task).map_err(Problem::internal)?,
+        Encoding::MessagePack => rmp_serde::to_vec_named(task).map_err(Problem::internal)?,
+    };
+    match task.output.as_deref().filter(|output| payload.len() > MAX_INLINE_BYTES && !output.is_empty()) {
+        None => Ok(payload),
+        Some(output) => {
+            let keep = output.len() * MAX_INLINE_BYTES / payload.len();
+            let output = Some(text::prefix(output, keep.saturating_sub(1024)).into());
+            encode_result(&Task { output, output_cut: true, ..task.clone() }, encoding)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use schemas::{SessionId, Timestamp};
+
+    use super::*;
+
+    #[test]
+    fn a_long_output_is_cut_to_one_message_and_marked() {
+        for output in ["€".repeat(1 << 20), "\u{1}".repeat(1 << 18) + &"a".repeat(1 << 20)] {
+            let queued = Task::queued(TaskId::generate(), SessionId::generate(), Timestamp::default());
+            let payload = encode_result(&Task { output: Some(output.clone()), ..queued }, Encoding::Json).unwrap();
+            let result: Task = serde_json::from_slice(&payload).unwrap();
+            assert!((MAX_INLINE_BYTES / 2..=MAX_INLINE_BYTES).contains(&payload.len()));
+            assert!(result.output_cut && output.starts_with(&result.output.unwrap()));
+        }
+    }
+}

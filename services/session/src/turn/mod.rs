@@ -1,0 +1,83 @@
+//! The turn loop, with no tokio, NATS or clock in it.
+//!
+//! A [`Session`] is a fold over its log. [`Session::plan`] turns inputs into the next entry, and
+//! [`Session::actions`] says what should be happening now. Actions come from the state and not from the step that
+//! reached it, so a worker that replays a log knows exactly what its dead predecessor was doing.
+
+pub mod compaction;
+mod custody;
+pub mod prompt;
+mod state;
+mod step;
+#[cfg(test)]
+mod tests;
+mod transition;
+mod view;
+
+use std::time::Duration;
+
+pub use custody::Custody;
+use schemas::{
+    ApprovalId, CallId, Problem, TaskId, Timestamp,
+    call::ToolOutput,
+    event::{OfferedTool, Submission},
+    llm::Completion,
+    session::WakeReason,
+};
+pub use state::{Ended, Session, task_of};
+pub use transition::IllegalTransition;
+
+/// When a task is stopped.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub model_calls: u32,
+    pub tokens: u64,
+    pub work: Duration,
+}
+
+/// Work for the session's driver. Each is safe to repeat, and is dropped as soon as the session stops asking for it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Action {
+    /// Find the tools to offer the next task.
+    Prepare {
+        task_id: TaskId,
+    },
+    Think {
+        task_id: TaskId,
+        round: u32,
+    },
+    /// Summarise the first `replaces` messages of the history.
+    Summarise {
+        task_id: TaskId,
+        round: u32,
+        replaces: usize,
+    },
+    /// Take a call through the gate, and through the membrane if it has leave.
+    Call {
+        call_id: CallId,
+        round: u32,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    Prepared(Vec<OfferedTool>),
+    Replied(Completion),
+    Held { approval_id: ApprovalId, expires_at: Timestamp },
+    InDoubt,
+    Finished(ToolOutput),
+    Failed(Problem),
+}
+
+#[derive(Debug, Clone)]
+pub enum Input {
+    /// With `tools`, an idle session starts the task in the same entry that accepts it.
+    Task {
+        submission: Submission,
+        tools: Option<Vec<OfferedTool>>,
+    },
+    Wake(WakeReason),
+    Done(Action, Outcome),
+    /// The time that [`Session::deadline`] named has come.
+    Deadline,
+}

@@ -1,0 +1,325 @@
+//! A session's state: the fold over its log.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use schemas::{
+    CallId, MessageId, OrgId, SessionId, TaskId, Timestamp,
+    call::{LogPosition, ToolCall, ToolOutput},
+    event::{Entry, Event, OfferedTool, SessionState, Submission, Writer},
+    message::{Message, Origin, Part, Role},
+    session::SessionSummary,
+    task::{Encoding, Task, TaskStatus, Usage},
+};
+
+use super::{Action, Limits, prompt};
+
+#[derive(Debug, Clone)]
+pub struct Session {
+    pub(super) summary: SessionSummary,
+    pub(super) org: OrgId,
+    /// What the model is shown. A reply's results join it together, once the last has come.
+    pub(super) history: Vec<Arc<Message>>,
+    pub(super) queue: VecDeque<Arc<Submission>>,
+    pub(super) turn: Option<Turn>,
+    pub(super) ended: HashMap<TaskId, Arc<Ended>>,
+    /// Whose unacknowledged input stands for the work in hand. `None` exactly when there is no such work.
+    pub(super) driver: Option<Writer>,
+    pub(super) claims: Vec<Writer>,
+    /// The tasks that changed under each input.
+    pub(super) touched: HashMap<String, BTreeSet<TaskId>>,
+    replies: u64,
+    pub(super) version: i64,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Turn {
+    pub(super) submission: Arc<Submission>,
+    pub(super) tools: Arc<[OfferedTool]>,
+    pub(super) usage: Usage,
+    /// Where the task's prompt is in the history.
+    pub(super) prompt_at: usize,
+    /// Rises whenever a model call ends, so that a late answer to an earlier one is not taken.
+    pub(super) round: u32,
+    pub(super) calls: Vec<OpenCall>,
+    /// The calls that the latest entry closed.
+    just_closed: Vec<Arc<ToolCall>>,
+    pub(super) deferred_until: Option<Timestamp>,
+    pub(super) deferrals: u32,
+    pub(super) compacting: Option<usize>,
+    /// Since the last reply.
+    pub(super) compactions: u32,
+    worked: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct OpenCall {
+    pub(super) call: Arc<ToolCall>,
+    /// Rises with each wake-up, so that a "held" which a person has overtaken is not taken.
+    round: u32,
+    pub(super) stage: Stage,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Stage {
+    Runnable,
+    Held,
+    InDoubt,
+    Finished(Arc<ToolOutput>),
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    pub task: Task,
+    pub encoding: Encoding,
+    /// Calls that were open when it was stopped. Their leave must be withdrawn.
+    pub abandoned: Vec<Arc<ToolCall>>,
+}
+
+/// The task that an event is about.
+pub fn task_of(event: &Event) -> Option<&TaskId> {
+    match event {
+        Event::TaskAccepted(Submission { task_id, .. })
+        | Event::TaskStarted { task_id, .. }
+        | Event::ModelReplied { task_id, .. }
+        | Event::ModelDeferred { task_id, .. }
+        | Event::ModelResumed { task_id }
+        | Event::CallHeld { task_id, .. }
+        | Event::CallInDoubt { task_id, .. }
+        | Event::CallWoken { task_id, .. }
+        | Event::CallFinished { task_id, .. }
+        | Event::CompactionStarted { task_id, .. }
+        | Event::Compacted { task_id, .. } => Some(task_id),
+        Event::TaskEnded { task } => Some(&task.id),
+        Event::StateChanged { .. } => None,
+    }
+}
+
+impl Session {
+    pub fn new(id: SessionId, org: OrgId) -> Self {
+        let (never, state) = (Timestamp::default(), SessionState::Idle);
+        Self {
+            summary: SessionSummary { id, title: String::new(), state, created_at: never, updated_at: never },
+            org,
+            history: Vec::new(),
+            queue: VecDeque::new(),
+            turn: None,
+            ended: HashMap::new(),
+            driver: None,
+            claims: Vec::new(),
+            touched: HashMap::new(),
+            replies: 0,
+            version: 0,
+        }
+    }
+
+    pub fn apply(&mut self, entry: &Entry) {
+        if self.version == 0 {
+            self.summary.created_at = entry.at;
+        }
+        if let Some(turn) = &mut self.turn {
+            turn.just_closed.clear();
+            // The time before a claim was spent parked or with no live driver, and is not the task's.
+            if self.driver.is_some() && !entry.claims {
+                turn.worked += entry.at.since(self.summary.updated_at);
+            }
+        }
+        self.summary.updated_at = entry.at;
+        self.version = entry.at.millis().max(self.version + 1);
+        entry.events.iter().for_each(|event| self.apply_event(event));
+        let touched = self.touched.entry(entry.writer.input.clone()).or_default();
+        touched.extend(entry.events.iter().filter_map(task_of).cloned());
+        if entry.claims {
+            self.claims.push(entry.writer.clone());
+            self.driver = Some(entry.writer.clone());
+        }
+        if self.actions().is_empty() {
+            self.driver = None;
+        }
+    }
+
+    pub(super) fn apply_event(&mut self, event: &Event) {
+        match event {
+            Event::TaskAccepted(submission) => {
+                if self.summary.title.is_empty() {
+                    self.summary.title = prompt::title(&submission.prompt);
+                }
+                self.queue.push_back(Arc::new(submission.clone()));
+            }
+            Event::TaskStarted { task_id, tools } => self.start(task_id, tools),
+            Event::ModelReplied { message_id, message, usage, .. } => self.take_reply(message_id, message, *usage),
+            Event::Compacted { summary, usage, .. } => self.take_summary(summary, *usage),
+            Event::CallFinished { call_id, output, .. } => self.close_call(call_id, output),
+            Event::TaskEnded { task } => self.end(task),
+            Event::StateChanged { state } => self.summary.state = *state,
+            other => self.turn.iter_mut().for_each(|turn| turn.apply(other)),
+        }
+    }
+
+    fn dequeue(&mut self, task_id: &TaskId) -> Option<Arc<Submission>> {
+        self.queue.remove(self.queue.iter().position(|queued| queued.task_id == *task_id)?)
+    }
+
+    fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) {
+        let Some(submission) = self.dequeue(task_id) else { return };
+        self.history.push(Arc::new(Message::user(&submission.prompt)));
+        self.turn = Some(Turn {
+            submission,
+            tools: tools.into(),
+            usage: Usage::default(),
+            prompt_at: self.history.len() - 1,
+            round: 0,
+            calls: Vec::new(),
+            just_closed: Vec::new(),
+            deferred_until: None,
+            deferrals: 0,
+            compacting: None,
+            compactions: 0,
+            worked: Duration::ZERO,
+        });
+    }
+
+    fn take_reply(&mut self, message_id: &MessageId, message: &Message, usage: Usage) {
+        let Some(turn) = &mut self.turn else { return };
+        self.replies += 1;
+        turn.usage += usage;
+        turn.round += 1;
+        turn.compactions = 0;
+        for part in &message.parts {
+            let Part::ToolCall { id, tool, arguments } = part else { continue };
+            let call = ToolCall {
+                id: id.clone(),
+                session_id: self.summary.id.clone(),
+                task_id: turn.submission.task_id.clone(),
+                position: LogPosition { reply: self.replies, message_id: message_id.clone() },
+                tool: tool.clone(),
+                arguments: arguments.clone(),
+                surface: turn.submission.surface,
+                agent: turn.submission.agent.clone(),
+            };
+            turn.calls.push(OpenCall { call: Arc::new(call), round: 0, stage: Stage::Runnable });
+        }
+        if !message.parts.is_empty() {
+            self.history.push(Arc::new(message.clone()));
+        }
+    }
+
+    fn close_call(&mut self, call_id: &CallId, output: &ToolOutput) {
+        let Some(turn) = &mut self.turn else { return };
+        let Some(open) = turn.calls.iter_mut().find(|open| open.call.id == *call_id) else { return };
+        open.stage = Stage::Finished(Arc::new(output.clone()));
+        turn.just_closed.push(open.call.clone());
+        if turn.unfinished().next().is_none() {
+            let parts = turn.calls.drain(..).filter_map(OpenCall::into_result).collect();
+            self.history.push(Arc::new(Message { role: Role::Tool, parts }));
+        }
+    }
+
+    fn take_summary(&mut self, summary: &Message, usage: Usage) {
+        let Some(turn) = &mut self.turn else { return };
+        let Some(replaces) = turn.compacting.take() else { return };
+        turn.usage += usage;
+        turn.round += 1;
+        let mut head = vec![Arc::new(summary.clone())];
+        // What the task was asked to do stays word for word.
+        if turn.prompt_at < replaces {
+            head.push(self.history[turn.prompt_at].clone());
+        }
+        turn.prompt_at = 1 + turn.prompt_at.saturating_sub(replaces);
+        self.history.splice(..replaces, head);
+    }
+
+    fn end(&mut self, task: &Task) {
+        let mut ended = Ended { task: task.clone(), encoding: Encoding::default(), abandoned: Vec::new() };
+        if let Some(turn) = self.turn.take_if(|turn| turn.submission.task_id == task.id) {
+            ended.encoding = turn.submission.encoding;
+            if matches!(self.summary.state, SessionState::ToolWait | SessionState::ApprovalWait) {
+                ended.abandoned = turn.just_closed;
+            }
+            self.close_history(task.status);
+        } else if let Some(queued) = self.dequeue(&task.id) {
+            ended.encoding = queued.encoding;
+        }
+        self.ended.insert(task.id.clone(), Arc::new(ended));
+    }
+
+    /// Without a last word from the assistant, a model would take up the unanswered prompt with the next one.
+    fn close_history(&mut self, status: TaskStatus) {
+        if self.history.last().is_some_and(|last| last.role != Role::Assistant) {
+            let text = match status {
+                TaskStatus::Cancelled => "(This task was cancelled before I answered.)",
+                TaskStatus::Failed => "(This task failed before I answered.)",
+                _ => "(I gave no answer.)",
+            };
+            let parts = vec![Part::Text { text: text.into(), origin: Origin::Summary, tainted: false }];
+            self.history.push(Arc::new(Message { role: Role::Assistant, parts }));
+        }
+    }
+
+    /// What the driver should be doing now. Empty when the session is idle or parked.
+    pub fn actions(&self) -> Vec<Action> {
+        let Some(turn) = &self.turn else {
+            return Vec::from_iter(self.queue.front().map(|next| Action::Prepare { task_id: next.task_id.clone() }));
+        };
+        let (task_id, round) = (turn.submission.task_id.clone(), turn.round);
+        if !turn.calls.is_empty() {
+            let runnable = turn.calls.iter().filter(|open| open.stage == Stage::Runnable);
+            return runnable.map(|open| Action::Call { call_id: open.call.id.clone(), round: open.round }).collect();
+        }
+        match (turn.deferred_until, turn.compacting) {
+            (Some(_), _) => Vec::new(),
+            (None, Some(replaces)) => vec![Action::Summarise { task_id, round, replaces }],
+            (None, None) => vec![Action::Think { task_id, round }],
+        }
+    }
+
+    /// When the running task will have used its working time.
+    pub fn deadline(&self, limits: &Limits) -> Option<Timestamp> {
+        let turn = self.turn.as_ref().filter(|_| self.driver.is_some())?;
+        Some(self.summary.updated_at + limits.work.saturating_sub(turn.worked))
+    }
+}
+
+impl Turn {
+    fn apply(&mut self, event: &Event) {
+        match event {
+            Event::ModelDeferred { until, .. } => {
+                self.deferred_until = Some(*until);
+                self.deferrals += 1;
+                self.round += 1;
+            }
+            Event::ModelResumed { .. } => self.deferred_until = None,
+            Event::CallHeld { call_id, .. } => self.stage(call_id, Stage::Held),
+            Event::CallInDoubt { call_id, .. } => self.stage(call_id, Stage::InDoubt),
+            Event::CallWoken { call_id, .. } => self.stage(call_id, Stage::Runnable),
+            Event::CompactionStarted { replaces, .. } => {
+                self.compacting = Some(*replaces);
+                self.compactions += 1;
+                self.round += 1;
+            }
+            _ => {}
+        }
+    }
+
+    fn stage(&mut self, call_id: &CallId, stage: Stage) {
+        if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call_id) {
+            open.round += 1;
+            open.stage = stage;
+        }
+    }
+
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = &OpenCall> {
+        self.calls.iter().filter(|open| !matches!(open.stage, Stage::Finished(_)))
+    }
+}
+
+impl OpenCall {
+    fn into_result(self) -> Option<Part> {
+        let Stage::Finished(output) = self.stage else { return None };
+        let (call_id, tool) = (self.call.id.clone(), self.call.tool.clone());
+        Some(Part::ToolResult { call_id, tool, output: Arc::unwrap_or_clone(output) })
+    }
+}

@@ -1,0 +1,290 @@
+//! From inputs to the next entry.
+
+use std::time::Duration;
+
+use schemas::{
+    CallId, Code, Problem, TaskId, Timestamp,
+    call::ToolOutput,
+    event::{Entry, Event, OfferedTool, Submission, Writer},
+    llm::{Completion, ProposedCall},
+    message::{Message, Origin, Part, Role},
+    session::WakeReason,
+    task::{Task, TaskStatus},
+    text,
+};
+
+use super::{
+    Action, Input, Limits, Outcome, Session, compaction,
+    state::{Stage, Turn},
+    transition::{self, IllegalTransition, Trigger},
+};
+
+/// How many of one reply's calls run. The rest are refused.
+const MAX_CALLS: usize = 64;
+const MAX_COMPACTIONS_IN_A_ROW: u32 = 3;
+const MAX_DEFERRALS: u32 = 10;
+
+type Stepped = Result<(), IllegalTransition>;
+
+impl Session {
+    /// The entry that these inputs call for, if any. An input that the log has taken already calls for none, and
+    /// so does a result that reaches a worker which no longer drives the session.
+    pub fn plan(
+        &self,
+        inputs: &[Input],
+        writer: &Writer,
+        now: Timestamp,
+        limits: &Limits,
+    ) -> Result<Option<Entry>, IllegalTransition> {
+        let (is_new, drives) = (!self.touched.contains_key(&writer.input), self.driver.as_ref() == Some(writer));
+        let mut step = Step { session: self.clone(), events: Vec::new(), now, limits };
+        for input in inputs {
+            match input {
+                Input::Task { submission, tools } if is_new => step.accept(submission, tools.as_deref())?,
+                Input::Wake(reason) if is_new => step.wake(reason)?,
+                Input::Done(action, outcome) if drives => step.conclude(action, outcome)?,
+                Input::Deadline if drives => step.check_time()?,
+                _ => {}
+            }
+        }
+        let claims = self.driver.is_none() && !step.session.actions().is_empty();
+        let entry = Entry { org: self.org.clone(), at: now, writer: writer.clone(), claims, events: step.events };
+        Ok((!entry.events.is_empty()).then_some(entry))
+    }
+}
+
+/// An entry in the making, and a copy of the session as it would leave it.
+struct Step<'a> {
+    session: Session,
+    events: Vec<Event>,
+    now: Timestamp,
+    limits: &'a Limits,
+}
+
+impl Step<'_> {
+    fn emit(&mut self, event: Event) {
+        self.session.apply_event(&event);
+        self.events.push(event);
+    }
+
+    fn transition(&mut self, trigger: Trigger) -> Stepped {
+        let state = transition::next(self.session.summary.state, trigger)?;
+        if state != self.session.summary.state {
+            self.emit(Event::StateChanged { state });
+        }
+        Ok(())
+    }
+
+    fn turn(&self) -> Option<&Turn> {
+        self.session.turn.as_ref()
+    }
+
+    fn accept(&mut self, submission: &Submission, tools: Option<&[OfferedTool]>) -> Stepped {
+        if self.session.task(&submission.task_id).is_some() {
+            return Ok(());
+        }
+        let is_free = self.session.current().is_none();
+        self.emit(Event::TaskAccepted(submission.clone()));
+        tools.filter(|_| is_free).map_or(Ok(()), |tools| self.start(&submission.task_id, tools))
+    }
+
+    fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) -> Stepped {
+        self.emit(Event::TaskStarted { task_id: task_id.clone(), tools: tools.to_vec() });
+        self.transition(Trigger::TaskStarted)
+    }
+
+    fn wake(&mut self, reason: &WakeReason) -> Stepped {
+        match reason {
+            WakeReason::Call { call_id } => {
+                let Some(call) = self.session.open_call(call_id) else { return Ok(()) };
+                self.emit(Event::CallWoken { task_id: call.task_id.clone(), call_id: call_id.clone() });
+                self.transition(Trigger::CallWoken)
+            }
+            WakeReason::Model { until } => {
+                if let Some(turn) = self.turn().filter(|turn| turn.deferred_until == Some(*until)) {
+                    self.emit(Event::ModelResumed { task_id: turn.submission.task_id.clone() });
+                }
+                Ok(())
+            }
+            // The cancel may overtake its task, which then finds that it has ended.
+            WakeReason::Cancel { task_id, created_at } => {
+                let unseen = || Task::queued(task_id.clone(), self.session.id().clone(), *created_at);
+                let task = self.session.task(task_id).unwrap_or_else(unseen);
+                self.stop(task, None)
+            }
+            WakeReason::Resume => Ok(()),
+        }
+    }
+
+    fn conclude(&mut self, action: &Action, outcome: &Outcome) -> Stepped {
+        let Some(current) = self.session.current().filter(|_| self.session.actions().contains(action)) else {
+            return Ok(());
+        };
+        let task_id = current.task_id.clone();
+        match (action, outcome) {
+            (Action::Prepare { .. }, Outcome::Prepared(tools)) => self.start(&task_id, tools),
+            (Action::Think { .. }, Outcome::Replied(reply)) => self.take_reply(task_id, reply),
+            (Action::Think { .. }, Outcome::Failed(problem)) if problem.code == Code::ContextOverflow => {
+                self.compact(task_id, problem)
+            }
+            (&Action::Summarise { replaces, .. }, Outcome::Replied(reply)) => {
+                let summary = compaction::summary(&self.session.history[..replaces], &reply.text);
+                self.emit(Event::Compacted { task_id, summary, usage: reply.usage });
+                self.transition(Trigger::Compacted)?;
+                self.check_spending()
+            }
+            (Action::Think { .. } | Action::Summarise { .. }, Outcome::Failed(problem))
+                if problem.code == Code::ModelRateLimited =>
+            {
+                self.defer(task_id, problem)
+            }
+            (Action::Call { call_id, .. }, Outcome::Held { approval_id, expires_at }) => {
+                let (call_id, approval_id) = (call_id.clone(), approval_id.clone());
+                self.emit(Event::CallHeld { task_id, call_id, approval_id, expires_at: *expires_at });
+                self.review_calls()
+            }
+            (Action::Call { call_id, .. }, Outcome::InDoubt) => {
+                self.emit(Event::CallInDoubt { task_id, call_id: call_id.clone() });
+                self.review_calls()
+            }
+            (Action::Call { call_id, .. }, Outcome::Finished(output)) => {
+                self.close_call(call_id, output.clone());
+                self.review_calls()
+            }
+            (_, Outcome::Failed(problem)) => self.fail(problem.clone()),
+            _ => self.fail(Problem::internal(format!("{action:?} had an outcome of another kind"))),
+        }
+    }
+
+    fn take_reply(&mut self, task_id: TaskId, reply: &Completion) -> Stepped {
+        let ids: Vec<_> = (0..reply.calls.len())
+            .map(|at| CallId::derive(&[self.session.id().as_str(), reply.message_id.as_str(), &at.to_string()]))
+            .collect();
+        let tainted = self.session.history.iter().any(|message| message.is_tainted());
+        let text = Some(reply.text.clone()).filter(|text| !text.trim().is_empty());
+        let mut parts = Vec::from_iter(text.clone().map(|text| Part::Text { text, origin: Origin::Model, tainted }));
+        parts.extend(reply.calls.iter().zip(&ids).map(|(call, id)| Part::ToolCall {
+            id: id.clone(),
+            tool: call.tool.clone(),
+            arguments: call.arguments.clone(),
+        }));
+        let (message_id, message) = (reply.message_id.clone(), Message { role: Role::Assistant, parts });
+        self.emit(Event::ModelReplied { task_id: task_id.clone(), message_id, message, usage: reply.usage });
+        if reply.calls.is_empty() {
+            let Some(task) = self.session.task(&task_id) else { return Ok(()) };
+            self.end(Task { status: TaskStatus::Completed, output: Some(text.unwrap_or_default()), ..task });
+            return self.transition(Trigger::Answered);
+        }
+        self.transition(Trigger::CallsMade)?;
+        for (position, (call, id)) in reply.calls.iter().zip(&ids).enumerate() {
+            if let Some(refusal) = refusal(call, position, &self.session.offered_tools()) {
+                self.close_call(id, ToolOutput::error(refusal));
+            }
+        }
+        self.review_calls()
+    }
+
+    fn close_call(&mut self, call_id: &CallId, output: ToolOutput) {
+        if let Some(call) = self.session.open_call(call_id) {
+            let (task_id, tool) = (call.task_id.clone(), call.tool.clone());
+            self.emit(Event::CallFinished { task_id, call_id: call_id.clone(), tool, output });
+        }
+    }
+
+    fn review_calls(&mut self) -> Stepped {
+        if self.turn().is_some_and(|turn| turn.calls.is_empty()) {
+            self.transition(Trigger::CallsAnswered)?;
+            self.check_spending()
+        } else if self.session.actions().is_empty() {
+            self.transition(Trigger::CallsParked)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn compact(&mut self, task_id: TaskId, overflow: &Problem) -> Stepped {
+        let turn = self.turn().filter(|turn| turn.compactions < MAX_COMPACTIONS_IN_A_ROW);
+        let is_last_try = |turn: &Turn| turn.compactions + 1 == MAX_COMPACTIONS_IN_A_ROW;
+        match turn.and_then(|turn| compaction::cut(&self.session.history, turn.prompt_at, is_last_try(turn))) {
+            Some(replaces) => {
+                self.emit(Event::CompactionStarted { task_id, replaces });
+                self.transition(Trigger::Overflowed)
+            }
+            None => self.fail(overflow.clone()),
+        }
+    }
+
+    fn defer(&mut self, task_id: TaskId, refusal: &Problem) -> Stepped {
+        match refusal.retry_after.filter(|_| self.turn().is_some_and(|turn| turn.deferrals < MAX_DEFERRALS)) {
+            Some(seconds) => {
+                self.emit(Event::ModelDeferred { task_id, until: self.now + Duration::from_secs(seconds) });
+                Ok(())
+            }
+            None => self.fail(refusal.clone()),
+        }
+    }
+
+    /// Called before each further model call, so an answer that has been paid for is never thrown away.
+    fn check_spending(&mut self) -> Stepped {
+        let (usage, limits) = (self.turn().map(|turn| turn.usage).unwrap_or_default(), self.limits);
+        if usage.model_calls >= limits.model_calls {
+            self.fail(limit(Code::ModelCallLimit, limits.model_calls.into(), "model calls", "model_calls_per_task"))
+        } else if usage.tokens() >= limits.tokens {
+            self.fail(limit(Code::TokenLimit, limits.tokens, "tokens", "tokens_per_task"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_time(&mut self) -> Stepped {
+        if self.session.deadline(self.limits).is_none_or(|deadline| self.now < deadline) {
+            return Ok(());
+        }
+        self.fail(limit(Code::TimeLimit, self.limits.work.as_secs(), "s of work", "work_seconds_per_task"))
+    }
+
+    fn fail(&mut self, problem: Problem) -> Stepped {
+        let task = self.session.current().and_then(|current| self.session.task(&current.task_id));
+        task.map_or(Ok(()), |task| self.stop(task, Some(problem)))
+    }
+
+    /// Fails or cancels a task. Each open call gets its one result first, so that the history stays valid.
+    fn stop(&mut self, task: Task, error: Option<Problem>) -> Stepped {
+        if task.status.has_ended() {
+            return Ok(());
+        }
+        let (status, trigger) = match error {
+            Some(_) => (TaskStatus::Failed, Trigger::Failed),
+            None => (TaskStatus::Cancelled, Trigger::Cancelled),
+        };
+        let turn = self.turn().filter(|turn| turn.submission.task_id == task.id);
+        let was_running = turn.is_some();
+        let open: Vec<_> = turn.into_iter().flat_map(Turn::unfinished).cloned().collect();
+        for open in open {
+            let fate = if open.stage == Stage::Held { "did not run" } else { "may or may not have taken effect" };
+            self.close_call(&open.call.id, ToolOutput::error(format!("The task was stopped. This call {fate}.")));
+        }
+        self.end(Task { status, error, ..task });
+        if was_running { self.transition(trigger) } else { Ok(()) }
+    }
+
+    fn end(&mut self, task: Task) {
+        self.emit(Event::TaskEnded { task: Task { waiting_on: Vec::new(), ended_at: Some(self.now), ..task } });
+    }
+}
+
+/// Why a call never reaches the gate.
+fn refusal(call: &ProposedCall, position: usize, offered: &[OfferedTool]) -> Option<String> {
+    if position >= MAX_CALLS {
+        Some(format!("This call did not run: one reply may make at most {MAX_CALLS} calls."))
+    } else if offered.iter().all(|tool| tool.name != call.tool) {
+        let names = offered.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
+        Some(format!("There is no tool named {:?}. The tools are: {names}.", text::preview(&call.tool, 80)))
+    } else {
+        call.defect.clone()
+    }
+}
+
+fn limit(code: Code, amount: u64, unit: &str, key: &str) -> Problem {
+    Problem::new(code, format!("the task stopped at its limit of {amount} {unit}; `limits.{key}` raises it"))
+}

@@ -1,0 +1,88 @@
+//! What the rest of the service may read from a session.
+
+use std::sync::Arc;
+
+use schemas::{
+    CallId, OrgId, SessionId, TaskId, Timestamp,
+    call::ToolCall,
+    event::{OfferedTool, SessionState, Submission},
+    message::Message,
+    session::SessionSummary,
+    task::{Task, TaskStatus},
+};
+
+use super::state::{Ended, Session, Stage, Turn};
+
+impl Session {
+    pub fn id(&self) -> &SessionId {
+        &self.summary.id
+    }
+
+    pub fn org(&self) -> &OrgId {
+        &self.org
+    }
+
+    pub fn summary(&self) -> &SessionSummary {
+        &self.summary
+    }
+
+    /// Rises with each entry. It follows the clock, so it also rises past entries that the broker has lost.
+    pub fn version(&self) -> i64 {
+        self.version
+    }
+
+    pub fn history(&self) -> &[Arc<Message>] {
+        &self.history
+    }
+
+    /// The task that is running or parked, or else the one that runs next.
+    pub fn current(&self) -> Option<&Arc<Submission>> {
+        self.turn.as_ref().map(|turn| &turn.submission).or(self.queue.front())
+    }
+
+    pub fn offered_tools(&self) -> Arc<[OfferedTool]> {
+        self.turn.as_ref().map(|turn| turn.tools.clone()).unwrap_or_default()
+    }
+
+    pub fn open_call(&self, id: &CallId) -> Option<&Arc<ToolCall>> {
+        self.turn.as_ref()?.unfinished().map(|open| &open.call).find(|call| call.id == *id)
+    }
+
+    pub fn deferred_until(&self) -> Option<Timestamp> {
+        self.turn.as_ref()?.deferred_until
+    }
+
+    pub fn ended(&self, id: &TaskId) -> Option<&Arc<Ended>> {
+        self.ended.get(id)
+    }
+
+    /// The tasks that changed under one input.
+    pub fn touched_by(&self, input: &str) -> impl Iterator<Item = &TaskId> + use<'_> {
+        self.touched.get(input).into_iter().flatten()
+    }
+
+    pub fn task(&self, id: &TaskId) -> Option<Task> {
+        if let Some(turn) = self.turn.as_ref().filter(|turn| turn.submission.task_id == *id) {
+            return Some(self.running(turn));
+        }
+        let queued = self.queue.iter().find(|queued| queued.task_id == *id);
+        queued.map(|queued| as_task(queued)).or_else(|| Some(self.ended(id)?.task.clone()))
+    }
+
+    pub(super) fn running(&self, turn: &Turn) -> Task {
+        let waiting: Vec<_> = turn.unfinished().filter(|open| open.stage != Stage::Runnable).collect();
+        let status = match self.summary.state {
+            SessionState::ApprovalWait if waiting.iter().any(|open| open.stage == Stage::InDoubt) => {
+                TaskStatus::NeedsReview
+            }
+            SessionState::ApprovalWait => TaskStatus::AwaitingApproval,
+            _ => TaskStatus::Running,
+        };
+        let waiting_on = waiting.iter().map(|open| open.call.id.clone()).collect();
+        Task { status, usage: turn.usage, waiting_on, ..as_task(&turn.submission) }
+    }
+}
+
+fn as_task(submission: &Submission) -> Task {
+    Task::queued(submission.task_id.clone(), submission.session_id.clone(), submission.created_at)
+}
