@@ -1,6 +1,6 @@
 //! One model call: its attempts, their live text and their rows in the ledger.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bus::Request;
 use schemas::{
@@ -10,7 +10,17 @@ use schemas::{
 };
 use tokio::sync::mpsc;
 
-use crate::{Llm, deltas::Deltas, estimate, failure::Failure, reply::Reply, store::Entry};
+use crate::{
+    Llm,
+    deltas::Deltas,
+    estimate,
+    failure::{Failure, Kind},
+    reply::Reply,
+    store::Entry,
+};
+
+/// Lets a live caller reach its own time limit first, and say so.
+const GRACE: Duration = Duration::from_secs(10);
 
 pub(crate) async fn complete(llm: Arc<Llm>, request: Request<Complete>) -> Result<Completion, Problem> {
     if let Some(context_tokens) = llm.settings.context_tokens {
@@ -46,7 +56,8 @@ async fn attempt(llm: &Llm, request: &Request<Complete>) -> Option<Result<Comple
         }
     });
     let deltas = Deltas::new(&llm.bus, body, message_id.clone(), pieces);
-    let ended = request.abandoned.run_until_cancelled(deltas.during(llm.provider.stream(body, &mut reply))).await;
+    let streaming = within(llm.task_time, llm.provider.stream(body, &mut reply));
+    let ended = request.abandoned.run_until_cancelled(deltas.during(streaming)).await;
 
     let (outcome, usage) = match &ended {
         Some(Ok(())) => ("completed".into(), reply.usage()),
@@ -61,4 +72,10 @@ async fn attempt(llm: &Llm, request: &Request<Complete>) -> Option<Result<Comple
         tracing::error!(%problem, %message_id, ?usage, "could not record a model call");
     }
     ended.map(|streamed| streamed.map(|()| reply.finish(message_id)))
+}
+
+/// A caller that was killed sends no notice, and a stream of keep-alives trips no time-out.
+async fn within(task_time: Duration, streaming: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let outlasted = |_| Err(Failure::new(Kind::Rejected, "the model's reply outlasted `work_seconds_per_task`"));
+    tokio::time::timeout(task_time.saturating_add(GRACE), streaming).await.unwrap_or_else(outlasted)
 }

@@ -13,7 +13,7 @@ mod settings;
 mod store;
 mod tool_names;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use kit::config::Config;
 
@@ -24,12 +24,15 @@ struct Llm {
     settings: Settings,
     provider: Box<dyn Provider>,
     store: Store,
+    task_time: Duration,
 }
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let settings = Settings::resolve(&service.config, &environment::process_variable)?;
     let provider = providers::connect(&settings)?;
-    let llm = Arc::new(Llm { bus: service.bus.clone(), settings, provider, store: Store::open(&service).await? });
+    let store = Store::open(&service).await?;
+    let task_time = Duration::from_secs(service.config.limits.work_seconds_per_task.get());
+    let llm = Arc::new(Llm { bus: service.bus.clone(), settings, provider, store, task_time });
     service.bus.serve(&llm, completion::complete).await?;
     Ok(())
 }

@@ -15,6 +15,7 @@ struct Chunk<'a> {
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Usage>,
     error: Option<Value>,
+    object: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +63,7 @@ struct Usage {
 /// Adds the chunk to the reply, and says whether it carried a finish reason.
 pub(super) fn apply(data: &str, reply: &mut Reply) -> Result<bool, Failure> {
     let chunk: Chunk = serde_json::from_str(data).map_err(unreadable)?;
-    if chunk.error.is_some() {
+    if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
         return Err(refusal::of_event(data));
     }
     if let Some(usage) = chunk.usage {
