@@ -16,9 +16,9 @@ use super::{
     api::Api,
     events::{Events, Update},
     keyboard::Keyboard,
-    progress::{Output, Progress},
+    progress::{Delay, Output, Progress},
     question::Question,
-    screen::{self, DIM},
+    screen,
 };
 
 /// After this much silence the task is read directly, so that nothing rests on the stream alone.
@@ -61,7 +61,7 @@ impl Follower<'_> {
     /// Returns the task as last seen: ended, or left waiting for a person.
     async fn follow(&self, task: Task, events: Events, mut interrupts: Signal) -> Result<Task> {
         let (id, progress) = (task.id.clone(), Progress::new(task.id.clone(), self.output));
-        let mut watch = Watch { follower: self, task, events, progress, cancelled: false, told_queued: false };
+        let mut watch = Watch { follower: self, task, events, progress, cancelled: false };
         let watched = tokio::select! {
             watched = watch.run() => watched,
             _ = interrupts.recv() => tokio::select! {
@@ -81,7 +81,6 @@ struct Watch<'a> {
     events: Events,
     progress: Progress,
     cancelled: bool,
-    told_queued: bool,
 }
 
 impl Watch<'_> {
@@ -132,14 +131,23 @@ impl Watch<'_> {
             return Ok(true);
         }
         self.refresh("").await?;
-        if self.task.status == TaskStatus::Queued && !std::mem::replace(&mut self.told_queued, true) {
-            screen::note(DIM, "The task is stored, and waits its turn.");
-        }
+        self.progress.delayed(match self.task.status {
+            _ if self.cancelled => Delay::Cancelling,
+            TaskStatus::Queued => Delay::Queued,
+            _ => Delay::Working,
+        });
         self.attend().await
     }
 
     async fn refresh(&mut self, query: &str) -> Result<()> {
-        self.task = self.follower.api.get(&format!("/v1/tasks/{}{query}", self.task.id)).await?;
+        let path = format!("/v1/tasks/{}{query}", self.task.id);
+        let mut reading = pin!(self.follower.api.get(&path));
+        self.task = loop {
+            match timeout(2 * QUIET, &mut reading).await {
+                Ok(task) => break task?,
+                Err(_) => self.progress.delayed(Delay::Reconnecting),
+            }
+        };
         Ok(())
     }
 

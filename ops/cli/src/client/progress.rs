@@ -1,6 +1,9 @@
 //! Shows one task as it runs: the answer on standard output, the rest on standard error.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    time::Instant,
+};
 
 use schemas::{
     MessageId, TaskId, Timestamp,
@@ -33,6 +36,15 @@ impl Output {
     }
 }
 
+/// Why nothing new is being shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Delay {
+    Working,
+    Queued,
+    Cancelling,
+    Reconnecting,
+}
+
 pub(super) struct Progress {
     task_id: TaskId,
     output: Output,
@@ -40,11 +52,24 @@ pub(super) struct Progress {
     /// The cursor is in the middle of a line of the reply.
     mid_line: bool,
     last_reply: Option<String>,
+    started: Instant,
+    /// The width of the status line that is on the screen, or 0.
+    status_width: usize,
+    last_delay: Option<Delay>,
 }
 
 impl Progress {
     pub(super) fn new(task_id: TaskId, output: Output) -> Self {
-        Self { task_id, output, live: LiveText::default(), mid_line: false, last_reply: None }
+        Self {
+            task_id,
+            output,
+            live: LiveText::default(),
+            mid_line: false,
+            last_reply: None,
+            started: Instant::now(),
+            status_width: 0,
+            last_delay: None,
+        }
     }
 
     pub(super) fn show(&mut self, update: &Update) -> io::Result<()> {
@@ -84,6 +109,7 @@ impl Progress {
     }
 
     fn reply(&mut self, id: &MessageId, message: &Message) -> io::Result<()> {
+        self.clear_status();
         let text = message.text();
         let calls = message.parts.iter().filter_map(|part| match part {
             Part::ToolCall { tool, arguments, .. } => Some(describe::call(tool, arguments)),
@@ -104,6 +130,7 @@ impl Progress {
 
     /// Shows how the task ended, and whatever the stream did not bring of its answer.
     pub(super) fn conclude(&mut self, task: &Task) -> io::Result<()> {
+        self.clear_status();
         match (self.output, task.output.as_deref()) {
             (Output::Live, Some(answer)) if self.last_reply.as_deref().map(str::trim) != Some(answer.trim()) => {
                 let edit = self.live.finish(None, answer);
@@ -121,14 +148,41 @@ impl Progress {
         Ok(())
     }
 
+    /// A terminal gets a status line that the next output replaces. A log gets one line for each unusual delay.
+    pub(super) fn delayed(&mut self, delay: Delay) {
+        let words = match delay {
+            Delay::Working => "Working",
+            Delay::Queued => "Waiting its turn",
+            Delay::Cancelling => "Cancelling",
+            Delay::Reconnecting => "Chancery is not answering; trying again",
+        };
+        if !io::stderr().is_terminal() {
+            if self.last_delay.replace(delay) != Some(delay) && delay != Delay::Working {
+                screen::note(DIM, words);
+            }
+        } else if !self.mid_line {
+            self.clear_status();
+            let status = format!("{words} ({}s)", self.started.elapsed().as_secs());
+            self.status_width = status.len();
+            screen::tell(&screen::paint(DIM, status));
+        }
+    }
+
+    fn clear_status(&mut self) {
+        if self.status_width > 0 {
+            screen::tell(&format!("\r{}\r", " ".repeat(std::mem::take(&mut self.status_width))));
+        }
+    }
+
     /// Makes room for a line of someone else's.
     pub(super) fn end_line(&mut self) -> io::Result<()> {
+        self.clear_status();
         if std::mem::take(&mut self.mid_line) { screen::print("\n") } else { Ok(()) }
     }
 
     /// Starts a new line, wherever the cursor is.
     pub(super) fn break_line(&mut self) {
-        self.mid_line = false;
+        (self.mid_line, self.status_width) = (false, 0);
         screen::tell("\n");
     }
 
@@ -142,6 +196,7 @@ impl Progress {
                 text
             }
         };
+        self.clear_status();
         self.mid_line = !text.is_empty();
         screen::print(&escape_controls(&text))
     }
