@@ -12,10 +12,12 @@ use crate::{Receipts, clerk::Job};
 const PERIOD: Duration = Duration::from_millis(500);
 
 pub(crate) async fn run(receipts: Arc<Receipts>, is_connected: impl Fn() -> bool) {
-    let mut reachable_since = Instant::now();
+    let (mut reachable_since, mut last_round) = (Instant::now(), Instant::now());
     loop {
-        if !is_connected() {
-            reachable_since = Instant::now();
+        let was_stalled = last_round.elapsed() > LEASE / 2;
+        last_round = Instant::now();
+        if was_stalled || !is_connected() {
+            reachable_since = last_round;
         }
         // A worker could not renew while this service was away, so it gets a whole lease in which to do so.
         let with_leases = reachable_since.elapsed() > LEASE;
