@@ -178,6 +178,7 @@ impl Rights {
         self.publish.extend([
             format!("$JS.API.STREAM.INFO.OBJ_{bucket}"),
             format!("$JS.API.STREAM.MSG.GET.OBJ_{bucket}"),
+            format!("$JS.API.DIRECT.GET.OBJ_{bucket}.>"),
             format!("$JS.API.CONSUMER.*.OBJ_{bucket}"),
             format!("$JS.API.CONSUMER.*.OBJ_{bucket}.>"),
             format!("$JS.FC.OBJ_{bucket}.>"),
