@@ -35,7 +35,7 @@ async fn doubt(chancery: &Installation, fail_point: &str) -> (Task, Effect) {
     chancery.arm(fail_point);
     let task = chancery.submit("Count").await;
     chancery.reaches(&task, TaskStatus::NeedsReview).await;
-    let [effect] = chancery.items::<Effect>("/v1/effects?status=unknown").await.try_into().unwrap();
+    let [effect] = chancery.items::<Effect>("/v1/effects?status=unknown").await.try_into().expect("one doubt");
     (task, effect)
 }
 
