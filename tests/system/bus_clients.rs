@@ -2,7 +2,8 @@
 
 use bus::raw::{self, HeaderMap, jetstream};
 use chancery_tests::{
-    Installation, PATIENCE, Signal, call_then_report, eventually, project, python, run, status, until, within,
+    Gate, Installation, PATIENCE, Signal, call_then_report, eventually, in_order, project, python, run, say, status,
+    until, within,
 };
 use futures::StreamExt;
 use schemas::{
@@ -111,14 +112,20 @@ async fn json_names_its_task_and_continues_a_session() {
 #[tokio::test]
 async fn message_pack_is_answered_in_message_pack() {
     let (_chancery, mut client) = start().await;
-    let mut ask = async |body: Value| {
-        client.publish(HeaderMap::new(), rmp_serde::to_vec_named(&body).unwrap()).await;
+    let pack = |body: Value| rmp_serde::to_vec_named(&body).unwrap();
+    let mut ask = async |body: Vec<u8>| {
+        client.publish(HeaderMap::new(), body).await;
         rmp_serde::from_slice::<Value>(&client.next_result().await.payload).unwrap()
     };
-    let task = ask(json!({"id": "packed", "prompt": "héllo"})).await;
+    let task = ask(pack(json!({"id": "packed", "prompt": "héllo"}))).await;
     assert_eq!([&task["id"], &task["status"], &task["output"]], ["packed", "completed", "héllo"]);
-    let task = ask(json!({"id": "misspelt", "promt": "héllo"})).await;
+    let task = ask(pack(json!({"id": "misspelt", "promt": "héllo"}))).await;
     assert_eq!([&task["id"], &task["status"], &task["error"]["code"]], ["misspelt", "failed", "invalid_request"]);
+    let (cut_short, nested) = (b"\x81\xa6prom".to_vec(), [&b"\x81\xa6prompt"[..], &[0x91; 100_000]].concat());
+    for body in [cut_short, nested] {
+        let task = ask(body).await;
+        assert!(task["error"]["detail"].as_str().unwrap().contains("not valid MessagePack"), "{task}");
+    }
 }
 
 #[tokio::test]
@@ -155,6 +162,7 @@ async fn an_id_reused_for_another_task_is_refused_and_the_first_stands() {
     let first = client.ask_json(json!({"id": "taken", "prompt": "One"})).await;
     let second = client.ask_json(json!({"id": "taken", "prompt": "Two"})).await;
     assert_eq!((&second.id, failure(&second).code), (&first.id, Code::IdempotencyConflict));
+    assert_eq!(client.stored_result("taken").await, first);
     assert_eq!(chancery.finished(&first).await, first);
     assert_eq!(chancery.model.requests().len(), 1);
 }
@@ -163,8 +171,7 @@ async fn an_id_reused_for_another_task_is_refused_and_the_first_stands() {
 async fn a_malformed_task_fails_with_its_cause_and_blocks_nothing() {
     let (chancery, mut client) = start().await;
     let nested = format!(r#"{{"prompt": {}"#, "[".repeat(100_000));
-    let packed_nested = [&b"\x81\xa6prompt"[..], &[0x91; 100_000]].concat();
-    let cases: [(&[u8], Option<&str>, &str); 14] = [
+    let cases: [(&[u8], Option<&str>, &str); 12] = [
         (br#"{"prompt": "cut sho"#, None, "line 1"),
         (br#"{"id": "misspelt", "promt": "Hi"}"#, Some("misspelt"), "promt"),
         (br#"{"id": "no-prompt"}"#, Some("no-prompt"), "prompt"),
@@ -176,9 +183,7 @@ async fn a_malformed_task_fails_with_its_cause_and_blocks_nothing() {
         (b"", None, "empty"),
         (b" \r\n", None, "empty"),
         (b"\xff\xfeH\0i\0", None, "UTF-8"),
-        (b"\x81\xa6prom", None, "MessagePack"),
-        (nested.as_bytes(), None, ""),
-        (&packed_nested, None, "MessagePack"),
+        (nested.as_bytes(), None, "recursion limit"),
     ];
     for (body, id, cause) in cases {
         let task = client.ask(body).await;
@@ -210,7 +215,7 @@ async fn an_answer_too_long_for_one_message_is_cut_and_says_so() {
     let (chancery, mut client) = start().await;
     // Control characters, because JSON makes each one six bytes.
     let long = "é\u{1}".repeat(200_000);
-    let reply = chancery_tests::say(&long);
+    let reply = say(&long);
     chancery.model.set_script(move |_| reply.clone());
     let task = client.ask("Go on at length").await;
     assert!(task.output_cut && !answer(&task).is_empty() && long.starts_with(answer(&task)));
@@ -234,6 +239,20 @@ async fn a_task_is_accepted_while_every_service_is_down() {
 
     chancery.supervisor().signal(Signal::SIGCONT);
     assert_eq!(answer(&client.stored_result("patient").await), "Hello");
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_the_next_task_and_keeps_the_accepted_one() {
+    let gate = Gate::new();
+    let script = in_order([say("Kept").after(&gate)]);
+    let chancery = Installation::builder().script(script).toml("limits.queued_tasks = 1").start().await;
+    let mut client = Client::connect(&chancery).await;
+    client.publish(HeaderMap::new(), "One").await;
+    gate.reached().await;
+    let refusal = client.jetstream.publish("tasks.default", "Two".into()).await.unwrap().await.unwrap_err();
+    assert!(refusal.to_string().contains("maximum messages"), "{refusal}");
+    gate.release();
+    assert_eq!(answer(&client.next_json_result().await), "Kept");
 }
 
 #[tokio::test]

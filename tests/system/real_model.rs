@@ -36,7 +36,12 @@ async fn a_real_model_writes_a_file_through_an_approval() {
     assert!(process::Command::new(&serve).arg("--install").status().unwrap().success(), "cannot install the model");
 
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let model = format!("[models.default]\nbase_url = 'http://{address}/v1'\nmodel = 'smol'\ncontext_tokens = 8192");
+    let seconds = THINKING_TIME.as_secs();
+    let model = format!(
+        "[models.default]\nbase_url = 'http://{address}/v1'\nmodel = 'smol'\ncontext_tokens = 8192\n\
+         first_byte_seconds = {seconds}\nnext_byte_seconds = {seconds}\noptions.max_tokens = 100\n\
+         [limits]\nwork_seconds_per_task = {seconds}"
+    );
     let mut chancery = Installation::builder().toml(&model).file("SOUL.md", PERSONA).prepare().await;
     let log = File::options().create(true).append(true).open(chancery.log_file()).unwrap();
     let mut server = Command::new(serve);
