@@ -93,9 +93,15 @@ fn report(results: &Message) -> String {
     let reports = results.parts.iter().filter_map(|part| {
         let Part::ToolResult { tool, output, .. } = part else { return None };
         let verb = if output.is_error { "did not succeed" } else { "answered" };
-        Some(format!("{tool} {verb}:\n\n{}", text::preview(output.text.trim(), MAX_QUOTE_BYTES)))
+        Some(format!("{tool} {verb}:\n\n{}", text::preview(unwrapped(&output.text).trim(), MAX_QUOTE_BYTES)))
     });
     reports.collect::<Vec<_>>().join("\n\n")
+}
+
+/// The tags around outside text warn a model, and would only puzzle a person.
+fn unwrapped(result: &str) -> &str {
+    let inside = || Some(result.strip_prefix("<untrusted")?.strip_suffix("</untrusted>")?.split_once('\n')?.1);
+    inside().unwrap_or(result)
 }
 
 #[cfg(test)]
