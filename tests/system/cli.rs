@@ -121,14 +121,15 @@ async fn run_keeps_standard_output_for_the_answer() {
 #[tokio::test]
 async fn off_a_terminal_a_held_task_says_how_to_go_on() {
     let chancery = Installation::builder().script(write_note()).file("note.txt", "old line\n").start().await;
-    let held = chancery.cli(&["run", "Write it"]).await;
+    let elsewhere = async |args: &[&str]| run(chancery.command(args).env_remove("CHANCERY_DATA"), b"").await;
+    let held = elsewhere(&["run", "--data", chancery.data().to_str().unwrap(), "Write it"]).await;
     assert_eq!((held.code, held.stdout.as_str()), (Some(3), ""), "{held:?}");
     let printed = |start: &str| -> Vec<&str> {
         let command = held.stderr.lines().find(|line| line.contains(start)).expect(start);
         command.split_whitespace().skip(1).collect()
     };
 
-    let shown = chancery.cli(&printed("approvals show")).await.ok();
+    let shown = elsewhere(&printed("approvals show")).await.ok();
     assert!(shown.contains("│ -old line\n    │ +new line"), "{shown}");
     let [approval] = chancery.pending().await;
     assert!(chancery.cli(&["approvals"]).await.ok().contains(approval.id.as_str()));
@@ -216,14 +217,18 @@ async fn an_expired_approval_does_not_strand_its_task() {
 #[tokio::test]
 async fn chat_edits_lines_cancels_and_resumes() {
     let gate = Gate::new();
-    let endless = Reply::stream().text("Once upon").hold(&gate).finish("stop");
+    let endless = Reply::stream().hold(&gate).text("Once upon").hold(&Gate::new()).finish("stop");
+    let list = call("fs_list", json!({"path": "."}));
     let write = call("fs_write", json!({"path": "note.txt", "content": "x"}));
-    let chancery = Installation::builder().script(in_order([say("Hi."), endless, write, say("Done.")])).start().await;
+    let script = in_order([say("Hi."), list, endless, write, say("Done.")]);
+    let chancery = Installation::builder().script(script).start().await;
 
     let mut terminal = Terminal::open(&chancery, "chat");
     terminal.answer(CHAT_PROMPT, "ello\x01H").await;
     terminal.expect("Hi.").await;
     terminal.answer(CHAT_PROMPT, "\x1b[A, a story").await;
+    terminal.expect("✓ fs_list").await;
+    gate.release();
     terminal.expect("Once upon").await;
     terminal.press(CTRL_C).await;
     terminal.expect("Cancelled.").await;
@@ -263,6 +268,17 @@ async fn a_reply_is_shown_once_across_a_gateway_restart() {
     for once in ["→ fs_list", "First half", "First half, second half.\r\n"] {
         assert_eq!(screen.matches(once).count(), 1, "{once:?} in {screen}");
     }
+}
+
+#[tokio::test]
+async fn a_question_outlasts_a_restart_on_another_port() {
+    let mut chancery = Installation::builder().script(write_note()).start().await;
+    let mut terminal = Terminal::open(&chancery, "run Write it");
+    terminal.expect(ALLOW).await;
+    chancery.restart().await;
+    terminal.press("y\r").await;
+    assert_eq!(terminal.exits(0).await.matches("Approval needed").count(), 1);
+    assert_eq!(chancery.read("note.txt"), "new line\n");
 }
 
 #[tokio::test]
@@ -316,6 +332,7 @@ async fn mistakes_get_one_line_and_the_local_key_stays_local() {
     refused(&chancery, &["chat", "--session", "missing"], "no session missing").await;
     refused(&chancery, &["chat", "--continue"], "no session to continue").await;
     refused(&chancery, &["run", " "], "empty").await;
+    refused(&chancery, &["tasks", "--status", "failed", "list"], "after `list`").await;
 
     let endpoint = chancery.endpoint();
     let remote = chancery.cli(&["status", "--url", &endpoint.http, "--token", &endpoint.token]).await.ok();

@@ -19,7 +19,7 @@ use schemas::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::screen::line;
+use super::{invocation, screen::line};
 use crate::{Target, endpoint::Endpoint};
 
 /// How long to keep trying a gateway that has never answered: enough for `up` to replace it.
@@ -39,6 +39,8 @@ pub(super) struct Api {
     http: Client,
     place: Place,
     reached: Arc<AtomicBool>,
+    /// How a suggested command starts, so that it reaches this installation too.
+    pub program: String,
 }
 
 #[derive(Clone)]
@@ -77,7 +79,12 @@ impl Api {
                 (http.no_proxy().tls_certs_only([]), Place::Local { data: target.data.clone(), token })
             }
         };
-        Ok(Self { http: http.build().context("cannot set up HTTP")?, place, reached: Arc::default() })
+        Ok(Self {
+            http: http.build().context("cannot set up HTTP")?,
+            place,
+            reached: Arc::default(),
+            program: invocation::program(target),
+        })
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {

@@ -11,7 +11,7 @@ use super::{
     Format,
     api::Api,
     describe::{self, field},
-    one_of,
+    one_of, or_list,
     screen::line,
     table::{self, Cell},
 };
@@ -45,11 +45,11 @@ enum Action {
     Deny { id: ApprovalId },
 }
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 struct Filter {
-    /// Only approvals with this status
-    #[arg(long, default_value = "pending", value_parser = one_of::<ApprovalStatus>(STATUSES))]
-    status: ApprovalStatus,
+    /// Only approvals with this status [default: pending]
+    #[arg(long, value_parser = one_of::<ApprovalStatus>(STATUSES))]
+    status: Option<ApprovalStatus>,
     /// Approvals of every status
     #[arg(long, short, conflicts_with = "status")]
     all: bool,
@@ -62,7 +62,7 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
-    match args.action.unwrap_or(Action::List(args.filter)) {
+    match or_list(args.action, args.filter, Action::List)? {
         Action::List(filter) => list(api, filter, args.format).await,
         Action::Show { id } => {
             let approval: Approval = api.get(&format!("/v1/approvals/{id}")).await?;
@@ -80,7 +80,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
 }
 
 async fn list(api: &Api, filter: Filter, format: Format) -> Result<()> {
-    let status = (!filter.all).then(|| filter.status.to_string());
+    let status = (!filter.all).then(|| filter.status.unwrap_or(ApprovalStatus::Pending).to_string());
     let none = status.as_ref().map_or("No approvals.".into(), |status| format!("No {status} approvals."));
     let query = [("status", status), ("session_id", filter.session.map(|session| session.to_string()))];
     let approvals: Vec<Approval> = api.list("/v1/approvals", &query, filter.limit).await?;

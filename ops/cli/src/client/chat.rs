@@ -61,7 +61,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     }
     let code = chat.converse().await;
     if let Some(session) = &chat.session {
-        screen::note(DIM, format_args!("To resume: chancery chat --session {session}"));
+        screen::note(DIM, format_args!("To resume: {} chat --session {session}", api.program));
     }
     code
 }
@@ -116,7 +116,7 @@ impl Chat<'_> {
         let (earlier, recent) = split_recent(&transcript.messages);
         screen::note(BOLD, format_args!("Resuming: {}", line(&transcript.session.title)));
         if !earlier.is_empty() {
-            screen::note(DIM, format_args!("Earlier messages: chancery sessions show {session}"));
+            screen::note(DIM, format_args!("Earlier messages: {} sessions show {session}", api.program));
         }
         screen::tell(&describe::conversation(recent));
         for prompt in transcript.messages.iter().filter(|message| message.role == Role::User) {

@@ -51,6 +51,10 @@ pub(super) fn field(label: &str, value: impl Display) -> String {
     format!("  {} {value}\n", paint(DIM, format_args!("{label:<10}")))
 }
 
+fn heading(label: &str) -> String {
+    format!("  {}\n", paint(DIM, label))
+}
+
 pub(super) fn moment(at: Timestamp) -> String {
     format!("{at} ({})", relative(at, Timestamp::now()))
 }
@@ -85,7 +89,7 @@ pub(super) fn approval(approval: &Approval) -> String {
         text += &field("expires", relative(approval.expires_at, Timestamp::now()));
     }
     text += &arguments(&approval.arguments, approval.diff.is_some());
-    text.extend(approval.diff.as_deref().map(|diff| field("diff", "") + &block(diff, diff_style)));
+    text.extend(approval.diff.as_deref().map(|diff| heading("diff") + &block(diff, diff_style)));
     text
 }
 
@@ -127,14 +131,14 @@ fn arguments(arguments: &Value, beside_diff: bool) -> String {
         let name = paint(ACCENT, line(name));
         match value.as_str().filter(|text| text.contains('\n')) {
             Some(text) if beside_diff && text.len() > BRIEF_BYTES => {
-                let size = paint(DIM, format_args!("({} bytes; see the diff)", text.len()));
+                let size = paint(DIM, format_args!("({} bytes in all)", text.len()));
                 format!("    {name}: {} {size}\n", brief_value(value))
             }
             Some(text) if !beside_diff => format!("    {name}:\n{}", block(text, |_| PLAIN)),
             _ => format!("    {name}: {}\n", line(value)),
         }
     });
-    field("arguments", "") + &shown.collect::<String>()
+    heading("arguments") + &shown.collect::<String>()
 }
 
 /// Outside text of many lines, behind a margin that it cannot leave.

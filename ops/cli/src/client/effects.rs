@@ -11,7 +11,7 @@ use super::{
     Format,
     api::Api,
     describe::{self, field},
-    one_of,
+    one_of, or_list,
     screen::line,
     table::{self, Cell},
 };
@@ -43,11 +43,11 @@ enum Action {
     },
 }
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 struct Filter {
-    /// Only effects with this status
-    #[arg(long, default_value = "unknown", value_parser = one_of::<EffectStatus>(STATUSES))]
-    status: EffectStatus,
+    /// Only effects with this status [default: unknown]
+    #[arg(long, value_parser = one_of::<EffectStatus>(STATUSES))]
+    status: Option<EffectStatus>,
     /// Effects of every status
     #[arg(long, short, conflicts_with = "status")]
     all: bool,
@@ -57,7 +57,7 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
-    match args.action.unwrap_or(Action::List(args.filter)) {
+    match or_list(args.action, args.filter, Action::List)? {
         Action::List(filter) => list(api, filter, args.format).await,
         Action::Show { id } => {
             let effect: Effect = api.get(&format!("/v1/effects/{id}")).await?;
@@ -76,7 +76,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
 }
 
 async fn list(api: &Api, filter: Filter, format: Format) -> Result<()> {
-    let status = (!filter.all).then(|| filter.status.to_string());
+    let status = (!filter.all).then(|| filter.status.unwrap_or(EffectStatus::Unknown).to_string());
     let none = status.as_ref().map_or("No effects.".into(), |status| format!("No {status} effects."));
     let effects: Vec<Effect> = api.list("/v1/effects", &[("status", status)], filter.limit).await?;
     table::print(&effects, format.json, &none, ["ID", "STATUS", "STARTED", "TOOL", "ARGUMENTS"], |effect| {

@@ -70,7 +70,7 @@ impl Follower<'_> {
             },
         };
         watch.progress.end_line()?;
-        watched.with_context(|| format!("stopped following the task (see `chancery tasks show {id}`)"))?;
+        watched.with_context(|| format!("stopped following the task (see `{} tasks show {id}`)", self.api.program))?;
         Ok(watch.task)
     }
 }
@@ -165,8 +165,10 @@ impl Watch<'_> {
                 None => false,
             };
             if !answered {
-                screen::tell(&questions[index..].iter().map(Question::instructions).collect::<String>());
-                screen::tell(&format!("Then read the answer:\n  chancery tasks show {} --wait\n", self.task.id));
+                screen::tell(
+                    &questions[index..].iter().map(|question| question.instructions(&api.program)).collect::<String>(),
+                );
+                screen::tell(&format!("Then read the answer:\n  {} tasks show {} --wait\n", api.program, self.task.id));
                 return Ok(true);
             }
         }

@@ -10,6 +10,7 @@ mod effects;
 mod events;
 mod follow;
 mod grants;
+mod invocation;
 mod keyboard;
 mod live;
 mod progress;
@@ -22,7 +23,7 @@ mod tasks;
 
 use std::{error::Error, process::ExitCode, str::FromStr};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use schemas::service::Instance;
 use serde::Serialize;
@@ -85,6 +86,13 @@ impl Format {
     fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         if self.json { screen::print_json(value) } else { Ok(screen::print(&text())?) }
     }
+}
+
+/// A bare noun lists. Its filters are refused before another action, which would ignore them.
+fn or_list<A, F: Default + PartialEq>(action: Option<A>, filter: F, list: fn(F) -> A) -> Result<A> {
+    let Some(action) = action else { return Ok(list(filter)) };
+    ensure!(filter == F::default(), "filters go after `list`, and no other action takes them");
+    Ok(action)
 }
 
 /// Parses one of the wire's enums, and lets `--help` and errors list its names.

@@ -63,15 +63,15 @@ impl Question {
     }
 
     /// The commands that answer it from another terminal or a script.
-    pub(super) fn instructions(&self) -> String {
+    pub(super) fn instructions(&self, program: &str) -> String {
         match self {
             Self::Approval(Approval { id, summary, .. }) => format!(
-                "{} {}\n  chancery approvals show {id}\n  chancery approvals approve {id}\n  chancery approvals deny {id}\n",
+                "{} {}\n  {program} approvals show {id}\n  {program} approvals approve {id}\n  {program} approvals deny {id}\n",
                 paint(WAITING, "Waiting for approval:"),
                 line(summary),
             ),
             Self::Effect(Effect { id, tool, .. }) => format!(
-                "{} no one knows whether {} took effect\n  chancery effects show {id}\n  chancery effects resolve {id} happened   # or failed, or retry\n",
+                "{} no one knows whether {} took effect\n  {program} effects show {id}\n  {program} effects resolve {id} happened   # or failed, or retry\n",
                 paint(WAITING, "Waiting for review:"),
                 line(tool),
             ),

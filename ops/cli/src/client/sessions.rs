@@ -10,6 +10,7 @@ use super::{
     Format,
     api::Api,
     describe::{self, field, moment},
+    or_list,
     screen::{BOLD, paint},
     table::{self, Cell},
 };
@@ -32,7 +33,7 @@ enum Action {
     Show { id: SessionId },
 }
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 struct Filter {
     /// At most this many
     #[arg(long, short = 'n', value_name = "N")]
@@ -40,7 +41,7 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
-    match args.action.unwrap_or(Action::List(args.filter)) {
+    match or_list(args.action, args.filter, Action::List)? {
         Action::List(filter) => {
             let sessions: Vec<SessionSummary> = api.list("/v1/sessions", &[], filter.limit).await?;
             table::print(&sessions, args.format.json, "No sessions.", ["ID", "STATE", "USED", "TITLE"], |session| {

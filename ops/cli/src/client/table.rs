@@ -29,7 +29,7 @@ impl Cell {
 
     /// The start of a text of any length.
     pub(super) fn prose(text: &str) -> Self {
-        Self::new(preview(text, MAX_CELL_BYTES).replace(['\n', '\t'], " "))
+        Self::new(preview(text, MAX_CELL_BYTES).split_whitespace().collect::<Vec<_>>().join(" "))
     }
 
     pub(super) fn time(at: Timestamp) -> Self {

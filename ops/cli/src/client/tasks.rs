@@ -11,7 +11,7 @@ use schemas::{
 use super::{
     Format,
     api::Api,
-    describe, one_of,
+    describe, one_of, or_list,
     prompt::exit_code,
     question::Question,
     screen,
@@ -46,7 +46,7 @@ enum Action {
     Cancel { id: TaskId },
 }
 
-#[derive(clap::Args)]
+#[derive(Default, PartialEq, clap::Args)]
 struct Filter {
     /// Only tasks with this status
     #[arg(long, value_parser = one_of::<TaskStatus>(STATUSES))]
@@ -61,7 +61,7 @@ struct Filter {
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     let json = args.format.json;
-    match args.action.unwrap_or(Action::List(args.filter)) {
+    match or_list(args.action, args.filter, Action::List)? {
         Action::List(filter) => list(api, filter, json).await?,
         Action::Show { id, wait: false } => show(api, &api.get(&format!("/v1/tasks/{id}")).await?, json).await?,
         Action::Show { id, wait: true } => {
@@ -103,7 +103,7 @@ async fn show(api: &Api, task: &Task, json: bool) -> Result<()> {
     Format { json }.print(task, || describe::task(task))?;
     if !json && task.status.needs_person() {
         for question in Question::open_in(api, &task.session_id).await? {
-            screen::tell(&question.instructions());
+            screen::tell(&question.instructions(&api.program));
         }
     }
     Ok(())
