@@ -8,6 +8,8 @@ mod instructions;
 mod ledger;
 mod membrane;
 mod output;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod toolbox;
 

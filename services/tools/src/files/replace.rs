@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::ensure;
+use anyhow::{Context as _, ensure};
 use cap_std::fs::{Dir, MetadataExt as _, OpenOptions, OpenOptionsExt as _};
 
 use super::{
@@ -106,6 +106,6 @@ impl<'a> Visit<'a> {
             parent.rename(&draft, parent, name)
         };
         fill_and_rename().inspect_err(|_| drop(parent.remove_file(&draft)))?;
-        Ok(sync_folder(parent)?)
+        sync_folder(parent).context("the file was replaced, but may not be on disk")
     }
 }

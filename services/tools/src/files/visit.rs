@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, anyhow, bail, ensure};
+use anyhow::{Context as _, anyhow, ensure};
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::{
     ambient_authority,
@@ -69,18 +69,16 @@ impl<'a> Visit<'a> {
         if path.as_os_str().is_empty() { ".".into() } else { one_line(&path.to_string_lossy()) }
     }
 
-    pub(crate) fn read(&self, place: &Place) -> anyhow::Result<impl Read + use<>> {
+    pub(crate) fn read(&self, place: &Place) -> anyhow::Result<Watched<File>> {
         let name = place.name()?;
         Ok(self.watch(self.open_file(&self.open_parent(place, false)?, name, false)?))
     }
 
     /// Reads a file that the operator named. Where a tool could have replaced it, it gets no more trust than any other.
-    pub(crate) fn read_configured(&self, path: &Path) -> anyhow::Result<impl Read + use<>> {
+    pub(crate) fn read_configured(&self, path: &Path) -> anyhow::Result<Watched<File>> {
         let mut steps = path.ancestors().skip(1).filter_map(|folder| resolve(folder).ok());
         if steps.any(|folder| self.layout.roots.iter().any(|root| folder.starts_with(root))) {
-            let place = self.locate(&path.to_string_lossy())?;
-            let name = place.name()?;
-            return Ok(self.watch(self.open_file(&self.open_parent(&place, false)?, name, false)?));
+            return self.read(&self.locate(&path.to_string_lossy())?);
         }
         let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
         self.check_file(&Metadata::from_file(&file)?)?;
@@ -137,9 +135,7 @@ impl<'a> Visit<'a> {
     }
 
     fn check_file(&self, found: &Metadata) -> anyhow::Result<()> {
-        if self.private.covers(found) {
-            bail!(PRIVATE);
-        }
+        ensure!(!self.private.covers(found), PRIVATE);
         ensure!(!found.is_dir(), "it is a folder");
         ensure!(found.is_file(), "it is a pipe, a socket or a device, not a regular file");
         Ok(())
@@ -155,7 +151,7 @@ impl<'a> Visit<'a> {
 }
 
 /// Fails once its call has been stopped, so that no file is too long to give up on.
-pub(super) struct Watched<R> {
+pub(crate) struct Watched<R> {
     reader: R,
     stop: CancellationToken,
 }
