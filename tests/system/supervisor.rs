@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Stdio,
+    time::Duration,
 };
 
 use chancery_tests::{Gate, Installation, Output, Process, Signal, eventually, run, say, until, within};
@@ -98,6 +99,29 @@ async fn children_that_stop_answering_are_replaced_and_no_others() {
     }
     assert_eq!(chancery.output(&chancery.submit("again").await).await, "again");
     assert!(bystander.is_alive());
+}
+
+#[tokio::test]
+async fn a_pause_that_up_shares_is_not_held_against_its_children() {
+    let chancery = Installation::builder().start().await;
+    let family = chancery.supervisor().family();
+    family.iter().for_each(|process| process.signal(Signal::SIGSTOP));
+    // The length of the pause is the test's input: it outlasts the silence that `up` tolerates.
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    family.iter().for_each(|process| process.signal(Signal::SIGCONT));
+    assert_eq!(chancery.output(&chancery.submit("awake").await).await, "awake");
+    assert!(family.iter().all(|process| process.is_alive()));
+}
+
+#[tokio::test]
+async fn any_name_will_do_for_the_data_directory() {
+    let chancery = Installation::builder().prepare().await;
+    let data = "my \"data\" \\n $HOME #é";
+    let mut up = chancery.command(&["up", "--listen", "127.0.0.1:0", "--data", data]);
+    let _up = up.stdout(Stdio::null()).spawn().unwrap();
+    let data = chancery.home().join(data);
+    until("chancery up", || data.join("endpoint.json").exists()).await;
+    assert!(data.join("nats/jetstream").is_dir() && data.join("stores/receipts.sqlite").is_file());
 }
 
 #[tokio::test]
@@ -242,7 +266,7 @@ async fn a_bad_configuration_is_refused_before_anything_is_created() {
     for (toml, cause) in [
         ("[limits]\ntask_per_minute = 5", "line 2: unknown key `task_per_minute`"),
         ("[[rules]]\ntool = 'fs_['\ndecision = 'deny'", "fs_["),
-        ("[models.default]\nprovider = 'openai'\nmodel = 'm'\napi_key_env = 'UNSET_KEY'", "UNSET_KEY"),
+        ("[models.default]\nprovider = 'openai'\nmodel = 'm'", "set `base_url`"),
     ] {
         fs::write(chancery.config_file(), toml).unwrap();
         let line = refusal(chancery.cli(&["up", "--config", "chancery.toml", "--listen", "127.0.0.1:0"]).await);

@@ -7,7 +7,8 @@ use crate::process::Condition;
 /// Silence is counted in the supervisor's own ticks, not read from a clock, so a pause that it shares counts as one.
 pub(super) const TICK: Duration = Duration::from_millis(500);
 
-const SILENT: Duration = Duration::from_millis(2500);
+/// Shorter than a caller waits before it asks again, so that the second request finds the replacement.
+const SILENT: Duration = Duration::from_secs(2);
 /// A loaded machine or a slow disk is no fault of the child, and a replacement would fare no better.
 const SILENT_BUT_BUSY: Duration = Duration::from_secs(30);
 /// Recovering streams or migrating a store can take long.

@@ -78,7 +78,8 @@ struct Keeper {
     program: Program,
     roster: Roster,
     first_start: Option<oneshot::Sender<anyhow::Result<()>>>,
-    child: Option<Child>,
+    /// The pulse is kept while the child drains: a service ends at once when no one reads its heartbeat.
+    child: Option<(Child, Pulse)>,
 }
 
 impl Keeper {
@@ -87,7 +88,7 @@ impl Keeper {
             () = self.keep_alive() => {}
             _ = told_to_stop => {}
         }
-        if let Some(child) = &mut self.child {
+        if let Some((child, _)) = &mut self.child {
             drain(child).await;
         }
         self.roster.remove(self.program.name());
@@ -100,7 +101,7 @@ impl Keeper {
             let began = Instant::now();
             let end = self.live_once().await.unwrap_or_else(End::Failed);
             self.roster.remove(service);
-            if let Some(mut child) = self.child.take() {
+            if let Some((mut child, _)) = self.child.take() {
                 let _ = child.kill().await;
             }
             if let Some(report) = self.first_start.take_if(|_| end.is_refusal()) {
@@ -115,11 +116,10 @@ impl Keeper {
 
     async fn live_once(&mut self) -> io::Result<End> {
         let (instance, started_at) = (InstanceId::generate(), Timestamp::now());
-        let (child, mut pulse) = self.program.spawn(&instance)?;
-        let child = self.child.insert(child);
+        let (child, pulse) = self.child.insert(self.program.spawn(&instance)?);
         let pid = child.id().ok_or_else(|| io::Error::other("it has no process id"))?;
         let listen = async {
-            if !next_beat(&mut pulse, pid, false).await {
+            if !next_beat(pulse, pid, false).await {
                 return;
             }
             let (service, version) = (self.program.name().into(), self.program.version());
@@ -127,7 +127,7 @@ impl Keeper {
             if let Some(report) = self.first_start.take() {
                 let _ = report.send(Ok(()));
             }
-            while next_beat(&mut pulse, pid, true).await {}
+            while next_beat(pulse, pid, true).await {}
         };
         tokio::select! {
             status = child.wait() => status.map(End::Exited),
