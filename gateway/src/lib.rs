@@ -26,9 +26,8 @@ use axum::{
     serve::ListenerExt,
 };
 use bus::Bus;
-use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use kit::cache::Cache;
-use schemas::{Code, Digest, OrgId, Problem, identity::Principal, service::Instance, text::preview};
+use schemas::{Code, Digest, Problem, identity::Principal, service::Instance, text::preview};
 
 use crate::{failure::Failure, waiting::Notices};
 
@@ -41,7 +40,6 @@ struct Gateway {
     principals: Cache<Digest, Principal>,
     roll: Cache<(), Vec<Instance>>,
     notices: Arc<Notices>,
-    submissions: DefaultKeyedRateLimiter<OrgId>,
     tickets: AtomicU64,
 }
 
@@ -60,7 +58,6 @@ pub async fn start(service: kit::Service, listener: std::net::TcpListener) -> an
         principals: Cache::new(KEY_LIFETIME),
         roll: Cache::new(ROLL_LIFETIME),
         notices: Notices::listen(&bus).await?,
-        submissions: RateLimiter::keyed(Quota::per_minute(service.config.limits.tasks_per_minute)),
         tickets: AtomicU64::new(0),
     });
     listener.set_nonblocking(true)?;

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use axum::Json;
-use governor::clock::Clock;
 use schemars::JsonSchema;
 use schemas::{
-    Code, Page, PageRequest, Problem, SessionId, TaskId,
+    Page, PageRequest, SessionId, TaskId,
     session::{CancelTask, GetTask, ListTasks, SubmitTask},
     task::{NewTask, Surface, Task, TaskStatus},
 };
@@ -79,7 +78,6 @@ pub(super) async fn submit_task(
     JsonBody(task): JsonBody<NewTask>,
 ) -> Reply<Task> {
     task.validate()?;
-    spend_quota(&caller)?;
     let id = match &key {
         Some(IdempotencyKey(key)) => TaskId::derive(&[caller.context.org.as_str(), caller.context.actor.as_str(), key]),
         None => TaskId::generate(),
@@ -88,15 +86,6 @@ pub(super) async fn submit_task(
     let surface = surface.map_or(Surface::Http, |claimed| claimed.0);
     let task = caller.ask(&SubmitTask { id, keyed: key.is_some(), task, surface }).await?;
     Ok(Json(waiter.until_settled(task, wait.0).await))
-}
-
-fn spend_quota(caller: &Caller) -> Result<(), Problem> {
-    let submissions = &caller.gateway.submissions;
-    submissions.check_key(&caller.context.org).map_err(|refusal| {
-        let limit = refusal.quota().burst_size();
-        let detail = format!("over {limit} tasks a minute: send fewer, or raise `limits.tasks_per_minute`");
-        Problem::new(Code::RateLimited, detail).retry_after(refusal.wait_time_from(submissions.clock().now()))
-    })
 }
 
 pub(super) async fn get_task(
