@@ -314,6 +314,29 @@ async fn a_stopping_gateway_closes_its_streams_and_the_next_one_resumes_them() {
 }
 
 #[tokio::test]
+async fn a_stream_outlives_a_restart_of_the_bus_and_ends_with_a_problem_if_it_stays_away() {
+    let chancery = Installation::builder().start().await;
+    let session = chancery.ask("one").await.session_id;
+    let mut events = chancery.events(&session).await;
+    events.through(named("task_ended")).await;
+
+    let nats = chancery.kill("nats").await;
+    eventually("readiness", async || (chancery.get("/readyz").await.status == 200).then_some(())).await;
+    chancery.submit_in(&session, "two").await;
+    assert_eq!(events.through(named("task_ended")).await.pop().unwrap().data["task"]["output"], "two");
+
+    // A paused supervisor restarts nothing.
+    chancery.supervisor().signal(Signal::SIGSTOP);
+    nats.signal(Signal::SIGKILL);
+    let refusal = chancery.get("/v1/tasks").await;
+    assert_eq!(refusal.header("retry-after"), Some("1"));
+    refused(refusal, 503, "unavailable", "bus");
+    let last = events.through(named("problem")).await.pop().unwrap();
+    assert_eq!((last.id, &last.data["code"]), (None, &json!("unavailable")));
+    assert_eq!(events.next().await, None);
+}
+
+#[tokio::test]
 async fn readiness_names_a_silent_service_and_a_restart_only_delays_a_reply() {
     let chancery = Installation::builder().start().await;
     let listed = eventually("every service to answer", async || {
