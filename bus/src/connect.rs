@@ -47,7 +47,8 @@ pub(crate) async fn connect(
         // A server that is paused or cut off still holds its sockets open; only pings reveal it.
         .ping_interval(Duration::from_secs(1))
         .connection_timeout(Duration::from_secs(1))
-        .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.min(5) as u64))
+        // Attempts count from 1, and the first connection waits too.
+        .reconnect_delay_callback(|attempt| Duration::from_millis(50 * attempt.saturating_sub(1).min(5) as u64))
         .event_callback(|event| async move { report(&event) });
     if let Some(ca_file) = &address.ca_file {
         options = options.add_root_certificates(ca_file.clone()).require_tls(true);
