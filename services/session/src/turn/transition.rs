@@ -3,7 +3,7 @@
 use schemas::event::SessionState;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Trigger {
+pub(super) enum Trigger {
     TaskStarted,
     CallsMade,
     CallsAnswered,
