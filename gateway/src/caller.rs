@@ -14,6 +14,7 @@ use crate::{
     Gateway,
     failure::{Failure, Reply},
     openapi::{Describe, Operation},
+    trace,
 };
 
 /// Longer than a service takes to restart, so that a client does not see one.
@@ -45,7 +46,11 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
             gateway.bus.call(&Context::system(OrgId::default()), &Authenticate { key_digest }, PATIENCE).await
         };
         let principal = gateway.principals.get(&key_digest, authenticate).await?;
-        Ok(Self { gateway: gateway.clone(), context: Context::new(principal.org.clone(), principal.actor.clone()) })
+        let (org, actor) = (principal.org.clone(), principal.actor.clone());
+        Ok(Self {
+            gateway: gateway.clone(),
+            context: Context { org, actor, traceparent: trace::parent(&parts.headers) },
+        })
     }
 }
 

@@ -8,6 +8,8 @@ mod events;
 mod failure;
 mod openapi;
 mod params;
+mod server;
+mod trace;
 mod waiting;
 
 use std::{
@@ -23,7 +25,6 @@ use axum::{
     http::{HeaderValue, Method, Uri, header},
     middleware::map_response,
     response::Response,
-    serve::ListenerExt,
 };
 use bus::Bus;
 use kit::cache::Cache;
@@ -61,16 +62,7 @@ pub async fn start(service: kit::Service, listener: std::net::TcpListener) -> an
         tickets: AtomicU64::new(0),
     });
     listener.set_nonblocking(true)?;
-    let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|connection| {
-        // It fails only on a connection that has closed already.
-        let _ = connection.set_nodelay(true);
-    });
-    let server = axum::serve(listener, router).with_graceful_shutdown(bus.stopping().clone().cancelled_owned());
-    bus.spawn(async move {
-        if let Err(error) = server.await {
-            tracing::error!(%error, "the HTTP server failed");
-        }
-    });
+    bus.spawn(server::serve(bus.clone(), tokio::net::TcpListener::from_std(listener)?, router));
     Ok(())
 }
 

@@ -9,7 +9,14 @@ use std::{
 
 use bus::Bus;
 use futures::StreamExt;
-use schemas::{CallId, Problem, TaskId, session::GetTask, subject, task::Task};
+use schemas::{
+    CallId, Code, PageRequest, Problem, TaskId,
+    permissions::{ApprovalStatus, ListApprovals},
+    receipts::{EffectStatus, GetEffect},
+    session::GetTask,
+    subject,
+    task::{Task, TaskStatus},
+};
 use tokio::{sync::watch, time::timeout};
 
 use crate::caller::Caller;
@@ -44,6 +51,48 @@ impl Notices {
     }
 }
 
+/// What a wait is for. The task's end finishes any wait.
+enum Goal<'a> {
+    Settled,
+    Ended,
+    TakenUp(&'a CallId),
+}
+
+impl Goal<'_> {
+    async fn is_met(&self, caller: &Caller, task: &Task) -> bool {
+        match self {
+            _ if task.status.has_ended() => true,
+            Self::Settled => has_open_question(caller, task).await.unwrap_or(true),
+            Self::Ended => false,
+            Self::TakenUp(call) => !task.waiting_on.contains(call),
+        }
+    }
+}
+
+/// A task's status trails the answers to its questions: it can even begin to wait after one has been given.
+/// So the services that hold the questions have the last word.
+async fn has_open_question(caller: &Caller, task: &Task) -> Result<bool, Problem> {
+    match task.status {
+        TaskStatus::AwaitingApproval => {
+            let (status, session_id) = (Some(ApprovalStatus::Pending), Some(task.session_id.clone()));
+            let pending = caller.ask(&ListApprovals { status, session_id, page: PageRequest { cursor: None } }).await?;
+            Ok(pending.items.iter().any(|approval| approval.task_id == task.id))
+        }
+        TaskStatus::NeedsReview => {
+            for call in &task.waiting_on {
+                match caller.ask(&GetEffect { id: call.clone() }).await {
+                    Ok(effect) if effect.status == EffectStatus::Unknown => return Ok(true),
+                    // A call that is only held has no effect yet.
+                    Err(problem) if problem.code != Code::NotFound => return Err(problem),
+                    _ => {}
+                }
+            }
+            Ok(false)
+        }
+        _ => Ok(false),
+    }
+}
+
 /// Make it before the request whose outcome it waits for, or the notice can pass unheard.
 pub(crate) struct Waiter<'a> {
     caller: &'a Caller,
@@ -61,37 +110,30 @@ impl<'a> Waiter<'a> {
 
     /// The task once it has ended or needs a person, or as last seen after `limit`.
     pub(crate) async fn until_settled(self, task: Task, limit: Duration) -> Task {
-        self.until(task, limit, POLL, |task| task.status.has_ended() || task.status.needs_person()).await
+        self.until(task, limit, POLL, Goal::Settled).await
     }
 
     /// The task once a cancellation has ended it, or as last seen after a short while.
     pub(crate) async fn until_ended(self, task: Task) -> Task {
-        self.until(task, UPTAKE, POLL / 10, |task| task.status.has_ended()).await
+        self.until(task, UPTAKE, POLL / 10, Goal::Ended).await
     }
 
     /// Returns once the task no longer waits on `call`, or after a short while, so that a client that has just
     /// decided the call is not told that it still needs a person.
     pub(crate) async fn until_taken_up(self, call: &CallId) {
         if let Ok(Ok(task)) = timeout(UPTAKE, self.caller.ask(&self.request)).await {
-            self.until(task, UPTAKE, EAGER_POLL, |task| task.status.has_ended() || !task.waiting_on.contains(call))
-                .await;
+            self.until(task, UPTAKE, EAGER_POLL, Goal::TakenUp(call)).await;
         }
     }
 
     /// Never fails: the task is stored, and a client that got an error in its place might send it again.
-    async fn until(
-        mut self,
-        mut task: Task,
-        limit: Duration,
-        mut pause: Duration,
-        done: impl Fn(&Task) -> bool,
-    ) -> Task {
+    async fn until(mut self, mut task: Task, limit: Duration, mut pause: Duration, goal: Goal<'_>) -> Task {
         if limit.is_zero() {
             return task;
         }
         let caller = self.caller;
         let watching = async {
-            while !done(&task) {
+            while !goal.is_met(caller, &task).await {
                 if let Some(news) = self.news(pause).await {
                     task = news;
                 }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use chancery_tests::{Event, Gate, Installation, Reply, Response, Signal, call_then_report, eventually, in_order, say};
+use chancery_tests::{
+    Event, Gate, Installation, Reply, Response, Signal, call_then_report, eventually, in_order, say, within,
+};
 use futures::{StreamExt, stream};
 use reqwest::Method;
 use schemas::{
@@ -222,6 +224,38 @@ async fn a_wait_after_a_decision_or_a_cancel_does_not_see_the_old_state() {
     let (task, _) = held().await;
     chancery.cancel(&task).await.ok();
     assert_eq!(status(&task).await, TaskStatus::Cancelled);
+}
+
+/// An approval can be listed, and so decided, before its task has stored that it waits.
+#[tokio::test]
+async fn a_wait_does_not_report_an_approval_that_was_decided_at_once() {
+    let chancery = writes_a_file().await;
+    let race = async |_| {
+        let task = chancery.submit("write").await;
+        let path = format!("/v1/approvals?session_id={}", task.session_id);
+        let listed = async {
+            loop {
+                if let Some(approval) = chancery.items::<Approval>(&path).await.pop() {
+                    break approval;
+                }
+            }
+        };
+        chancery.decide(&within("the approval", listed).await, "deny").await;
+        chancery.get(&format!("/v1/tasks/{}?wait=100", task.id)).await.parse::<Task>().status
+    };
+    let statuses: Vec<_> = stream::iter(0..40).map(race).buffered(8).collect().await;
+    assert_eq!(statuses, [TaskStatus::Completed; 40]);
+}
+
+#[tokio::test]
+async fn a_task_keeps_its_trace_parent_and_ignores_a_malformed_one() {
+    let chancery = Installation::builder().start().await;
+    let parent = "00-0123456789abcdef0123456789abcdef-00000000000000a7-01";
+    for (sent, kept) in [(parent, json!(parent)), ("nonsense", Value::Null)] {
+        let task: Task = post_with(&chancery, ("traceparent", sent), json!({"prompt": "hi"})).await.parse();
+        let accepted = chancery.events(&task.session_id).await.through(named("task_accepted")).await.pop().unwrap();
+        assert_eq!(accepted.data["requester"]["traceparent"], kept);
+    }
 }
 
 #[tokio::test]
