@@ -1,7 +1,8 @@
 //! Group commit: the jobs that arrive during one transaction share the next one, and its sync.
 
-use std::future::Future;
+use std::{future::Future, panic::AssertUnwindSafe};
 
+use futures::FutureExt;
 use schemas::Problem;
 use tokio::sync::{mpsc, oneshot};
 
@@ -51,7 +52,7 @@ impl<C: Commit> Batcher<C> {
 }
 
 async fn commit_all<C: Commit>(committer: &C, jobs: &[C::Job]) -> Vec<Result<C::Output, Problem>> {
-    match committer.commit(jobs).await {
+    match commit(committer, jobs).await {
         Ok(outputs) => outputs.into_iter().map(Ok).collect(),
         Err(problem) if problem.is_transient() || jobs.len() == 1 => {
             jobs.iter().map(|_| Err(problem.clone())).collect()
@@ -60,13 +61,19 @@ async fn commit_all<C: Commit>(committer: &C, jobs: &[C::Job]) -> Vec<Result<C::
         Err(_) => {
             let mut outputs = Vec::new();
             for job in jobs.chunks(1) {
-                let alone = committer.commit(job).await;
+                let alone = commit(committer, job).await;
                 outputs
                     .push(alone.and_then(|mut one| one.pop().ok_or_else(|| Problem::internal("a job has no output"))));
             }
             outputs
         }
     }
+}
+
+/// A panic only rolls its transaction back. If it ended the writer, the process would look well and store nothing.
+async fn commit<C: Commit>(committer: &C, jobs: &[C::Job]) -> Result<Vec<C::Output>, Problem> {
+    let committed = AssertUnwindSafe(committer.commit(jobs)).catch_unwind().await;
+    committed.unwrap_or_else(|_| Err(Problem::internal("a write to the store panicked")))
 }
 
 #[cfg(test)]
@@ -80,6 +87,7 @@ mod tests {
         type Output = (u32, usize);
 
         async fn commit(&self, jobs: &[u32]) -> Result<Vec<(u32, usize)>, Problem> {
+            assert!(!jobs.contains(&0), "a bug");
             let halve = |job: &u32| job.is_multiple_of(2).then_some((job / 2, jobs.len()));
             jobs.iter().map(|job| halve(job).ok_or_else(|| Problem::internal("odd"))).collect()
         }
@@ -89,6 +97,14 @@ mod tests {
     async fn jobs_that_arrive_together_share_a_commit() {
         let batcher = Batcher::spawn(Halve);
         assert_eq!(tokio::join!(batcher.submit(2), batcher.submit(4)), (Ok((1, 2)), Ok((2, 2))));
+    }
+
+    #[tokio::test]
+    async fn a_job_that_panics_fails_alone_and_the_writer_lives() {
+        let batcher = Batcher::spawn(Halve);
+        let outputs = tokio::join!(batcher.submit(0), batcher.submit(2));
+        assert_eq!(outputs, (Err(Problem::internal("a write to the store panicked")), Ok((1, 1))));
+        assert_eq!(batcher.submit(4).await, Ok((2, 1)));
     }
 
     #[tokio::test]

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use crate::{
     fail_point::fail_point,
     params, sql,
-    sql::{Database, Json, Row, Transaction},
+    sql::{Database, Json, Transaction},
 };
 
 /// A service with an outbox lists this among its migrations.
@@ -64,7 +64,7 @@ impl Outbox {
         let outbox = Self(changed.clone());
         tokio::spawn(async move {
             loop {
-                let pause = relay(&database, &bus).await.unwrap_or_else(|problem| {
+                let pause = relay(&database, |id, message| send(&bus, id, message)).await.unwrap_or_else(|problem| {
                     tracing::warn!(%problem, "the outbox is held up");
                     POLL / 2
                 });
@@ -81,7 +81,10 @@ impl Outbox {
 }
 
 /// Sends what is due, and returns how long to wait before looking again.
-async fn relay(database: &Database, bus: &Bus) -> Result<Duration, Problem> {
+async fn relay<F>(database: &Database, mut send: impl FnMut(String, Outgoing) -> F) -> Result<Duration, Problem>
+where
+    F: Future<Output = Result<(), Problem>>,
+{
     let now = Timestamp::now();
     let soon = sql!("SELECT * FROM outbox WHERE due_at <= $1 ORDER BY due_at, name LIMIT $2", now + POLL, BATCH);
     let (mut sent, mut pause, mut failure) = (Vec::new(), POLL, None);
@@ -91,9 +94,14 @@ async fn relay(database: &Database, bus: &Bus) -> Result<Duration, Problem> {
             pause = due_at.since(now);
             break;
         }
-        match send(bus, &format!("{name}@{}", due_at.millis()), &row).await {
+        let sending = row.json("message").map(|message| send(format!("{name}@{}", due_at.millis()), message));
+        match async { sending?.await }.await {
             Ok(()) => sent.push(params![name, due_at]),
-            Err(problem) if problem.is_transient() => return Err(problem),
+            // What went before is still struck off, or a long outage would outlast the bus's memory of duplicates.
+            Err(problem) if problem.is_transient() => {
+                failure = Some(problem);
+                break;
+            }
             // One message that cannot be sent does not hold up those behind it.
             Err(problem) => failure = Some(problem),
         }
@@ -108,12 +116,45 @@ async fn relay(database: &Database, bus: &Bus) -> Result<Duration, Problem> {
     failure.map_or(Ok(pause), Err)
 }
 
-async fn send(bus: &Bus, id: &str, row: &Row) -> Result<(), Problem> {
+async fn send(bus: &Bus, id: String, message: Outgoing) -> Result<(), Problem> {
     fail_point("outbox.before_send");
     let id = format!("{}:{id}", bus.service());
-    match row.json("message")? {
+    match message {
         Outgoing::Wake { context, wake } => bus.enqueue(subject::inputs(bus.service()), &id, &context, &wake).await,
         Outgoing::Note { context, note } => bus.call(&context, &note, Duration::ZERO).await,
         Outgoing::Record { subject, body } => bus.record(subject, &id, body.to_string().into_bytes()).await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_outage_keeps_the_order_and_repeats_nothing_that_was_sent() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::sqlite(&folder.path().join("outbox.sqlite")).await.unwrap();
+        database.migrate(&[MIGRATION]).await.unwrap();
+        let mut tx = database.begin().await.unwrap();
+        for name in ["a", "b", "c"] {
+            let message = Outgoing::Record { subject: name.into(), body: serde_json::Value::Null };
+            put(&mut tx, name, Timestamp::from_millis(1), &message).await.unwrap();
+        }
+        tx.commit().await.unwrap();
+
+        let mut delivered = Vec::new();
+        for is_down in [true, true, false, false] {
+            let send = |id: String, _| {
+                if is_down && id == "b@1" {
+                    return ready(Err(Problem::unavailable("down")));
+                }
+                delivered.push(id);
+                ready(Ok(()))
+            };
+            assert_eq!(relay(&database, send).await.is_err(), is_down);
+        }
+        assert_eq!(delivered, ["a@1", "b@1", "c@1"]);
     }
 }
