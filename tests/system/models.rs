@@ -126,6 +126,15 @@ async fn cut_arguments_run_nothing_and_the_model_is_told() {
     assert!(chancery.model.last_request().tool_results()[0].contains("length limit"));
 }
 
+#[tokio::test]
+async fn a_cut_answer_is_flagged_to_the_user() {
+    let cut = Reply::stream().text("It was a").finish("length");
+    let chancery = Installation::builder().script(in_order([cut])).start().await;
+
+    let answer = chancery.cli(&["run", "Tell a story"]).await.ok();
+    assert!(answer.starts_with("It was a\n\n") && answer.contains("length limit"), "{answer}");
+}
+
 /// The scripted model itself refuses a history with a repeated id or a blank message.
 #[tokio::test]
 async fn reused_ids_and_blank_answers_leave_the_history_valid() {

@@ -6,7 +6,7 @@ mod calls;
 pub(crate) use calls::Fragment;
 use schemas::{
     MessageId,
-    llm::{Complete, Completion},
+    llm::{Complete, Completion, Purpose},
     task::Usage,
 };
 
@@ -18,6 +18,7 @@ use crate::{
 
 const MAX_MIB: usize = 8;
 const MAX_CALLS: usize = 128;
+const CUT_NOTE: &str = "[The answer stops here: the model reached its length limit.]";
 
 pub(crate) struct Reply<'a> {
     request: &'a Complete,
@@ -95,7 +96,12 @@ impl<'a> Reply<'a> {
     }
 
     pub(crate) fn finish(self, message_id: MessageId) -> Completion {
-        Completion { message_id, usage: self.usage(), text: self.text, calls: self.calls.finish(self.cut) }
+        let (usage, mut text, calls) = (self.usage(), self.text, self.calls.finish(self.cut));
+        // In the text, it reaches every surface, and the model too if it is asked to go on.
+        if self.cut && calls.is_empty() && self.request.purpose == Purpose::Turn {
+            text.extend([if text.is_empty() { "" } else { "\n\n" }, CUT_NOTE]);
+        }
+        Completion { message_id, usage, text, calls }
     }
 
     fn count(&mut self, bytes: usize) -> Result<(), Failure> {

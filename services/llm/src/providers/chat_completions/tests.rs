@@ -123,6 +123,14 @@ fn bad_arguments_are_a_defect_and_spoil_no_other_call() {
 }
 
 #[test]
+fn an_answer_that_was_cut_says_so() {
+    let note = "[The answer stops here: the model reached its length limit.]";
+    assert_eq!(read(&[say("It was a"), finish("length")]).unwrap().text, format!("It was a\n\n{note}"));
+    assert_eq!(read(&[finish("length")]).unwrap().text, note);
+    assert_eq!(read(&[say("Let me"), call(0, "a", "echo", "{"), finish("length")]).unwrap().text, "Let me");
+}
+
+#[test]
 fn the_content_decides_and_not_the_finish_reason() {
     assert_eq!(calls(&[call(0, "a", "echo", "{}")], "stop"), json!([["echo", {}]]));
     let plain = read(&[say("hi"), finish("tool_calls")]).unwrap();
