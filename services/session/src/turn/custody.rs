@@ -42,7 +42,7 @@ impl Session {
             Custody::Drive
         } else if driver.input == holder.input {
             if may_claim && holder.delivery >= driver.delivery { Custody::TakeOver } else { Custody::Yield }
-        } else if may_claim && now.since(self.summary.updated_at) > limits.work.saturating_add(GRACE) {
+        } else if may_claim && now.since(self.driven_at) > limits.work.saturating_add(GRACE) {
             // A live driver would have ended the task by now, so the broker must have lost its message.
             Custody::TakeOver
         } else {

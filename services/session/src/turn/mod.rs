@@ -7,6 +7,7 @@
 pub mod compaction;
 mod custody;
 pub mod prompt;
+mod running;
 mod state;
 mod step;
 #[cfg(test)]

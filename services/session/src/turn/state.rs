@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
     sync::Arc,
-    time::Duration,
 };
 
 use schemas::{
@@ -15,7 +14,7 @@ use schemas::{
     task::{Encoding, Task, TaskStatus, Usage},
 };
 
-use super::{Action, Limits, prompt};
+use super::{Action, Limits, prompt, running::Turn};
 
 #[derive(Debug, Clone)]
 pub struct Session {
@@ -28,47 +27,13 @@ pub struct Session {
     pub(super) ended: HashMap<TaskId, Arc<Ended>>,
     /// Whose unacknowledged input stands for the work in hand. `None` exactly when there is no such work.
     pub(super) driver: Option<Writer>,
+    /// When the driver last wrote. Other writers' entries say nothing of whether it lives.
+    pub(super) driven_at: Timestamp,
     pub(super) claims: Vec<Writer>,
     /// The tasks that changed under each input.
     pub(super) touched: HashMap<String, BTreeSet<TaskId>>,
     replies: u64,
     pub(super) version: i64,
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Turn {
-    pub(super) submission: Arc<Submission>,
-    pub(super) tools: Arc<[OfferedTool]>,
-    pub(super) usage: Usage,
-    /// Where the task's prompt is in the history.
-    pub(super) prompt_at: usize,
-    /// Rises whenever a model call ends, so that a late answer to an earlier one is not taken.
-    pub(super) round: u32,
-    pub(super) calls: Vec<OpenCall>,
-    /// The calls that the latest entry closed.
-    just_closed: Vec<Arc<ToolCall>>,
-    pub(super) deferred_until: Option<Timestamp>,
-    pub(super) deferrals: u32,
-    pub(super) compacting: Option<usize>,
-    /// Since the last reply.
-    pub(super) compactions: u32,
-    worked: Duration,
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct OpenCall {
-    pub(super) call: Arc<ToolCall>,
-    /// Rises with each wake-up, so that a "held" which a person has overtaken is not taken.
-    round: u32,
-    pub(super) stage: Stage,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Stage {
-    Runnable,
-    Held,
-    InDoubt,
-    Finished(Arc<ToolOutput>),
 }
 
 #[derive(Debug)]
@@ -109,6 +74,7 @@ impl Session {
             turn: None,
             ended: HashMap::new(),
             driver: None,
+            driven_at: never,
             claims: Vec::new(),
             touched: HashMap::new(),
             replies: 0,
@@ -120,12 +86,16 @@ impl Session {
         if self.version == 0 {
             self.summary.created_at = entry.at;
         }
+        let is_by_driver = self.driver.as_ref() == Some(&entry.writer);
         if let Some(turn) = &mut self.turn {
             turn.just_closed.clear();
             // The time before a claim was spent parked or with no live driver, and is not the task's.
-            if self.driver.is_some() && !entry.claims {
-                turn.worked += entry.at.since(self.summary.updated_at);
+            if is_by_driver && !entry.claims {
+                turn.worked += entry.at.since(self.driven_at);
             }
+        }
+        if is_by_driver || entry.claims {
+            self.driven_at = entry.at;
         }
         self.summary.updated_at = entry.at;
         self.version = entry.at.millis().max(self.version + 1);
@@ -166,20 +136,7 @@ impl Session {
     fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) {
         let Some(submission) = self.dequeue(task_id) else { return };
         self.history.push(Arc::new(Message::user(&submission.prompt)));
-        self.turn = Some(Turn {
-            submission,
-            tools: tools.into(),
-            usage: Usage::default(),
-            prompt_at: self.history.len() - 1,
-            round: 0,
-            calls: Vec::new(),
-            just_closed: Vec::new(),
-            deferred_until: None,
-            deferrals: 0,
-            compacting: None,
-            compactions: 0,
-            worked: Duration::ZERO,
-        });
+        self.turn = Some(Turn::new(submission, tools, self.history.len() - 1));
     }
 
     fn take_reply(&mut self, message_id: &MessageId, message: &Message, usage: Usage) {
@@ -200,7 +157,7 @@ impl Session {
                 surface: turn.submission.surface,
                 agent: turn.submission.agent.clone(),
             };
-            turn.calls.push(OpenCall { call: Arc::new(call), round: 0, stage: Stage::Runnable });
+            turn.open_call(call);
         }
         if !message.parts.is_empty() {
             self.history.push(Arc::new(message.clone()));
@@ -208,14 +165,8 @@ impl Session {
     }
 
     fn close_call(&mut self, call_id: &CallId, output: &ToolOutput) {
-        let Some(turn) = &mut self.turn else { return };
-        let Some(open) = turn.calls.iter_mut().find(|open| open.call.id == *call_id) else { return };
-        open.stage = Stage::Finished(Arc::new(output.clone()));
-        turn.just_closed.push(open.call.clone());
-        if turn.unfinished().next().is_none() {
-            let parts = turn.calls.drain(..).filter_map(OpenCall::into_result).collect();
-            self.history.push(Arc::new(Message { role: Role::Tool, parts }));
-        }
+        let results = self.turn.as_mut().and_then(|turn| turn.close_call(call_id, output));
+        self.history.extend(results.map(Arc::new));
     }
 
     fn take_summary(&mut self, summary: &Message, usage: Usage) {
@@ -261,65 +212,15 @@ impl Session {
 
     /// What the driver should be doing now. Empty when the session is idle or parked.
     pub fn actions(&self) -> Vec<Action> {
-        let Some(turn) = &self.turn else {
-            return Vec::from_iter(self.queue.front().map(|next| Action::Prepare { task_id: next.task_id.clone() }));
-        };
-        let (task_id, round) = (turn.submission.task_id.clone(), turn.round);
-        if !turn.calls.is_empty() {
-            let runnable = turn.calls.iter().filter(|open| open.stage == Stage::Runnable);
-            return runnable.map(|open| Action::Call { call_id: open.call.id.clone(), round: open.round }).collect();
-        }
-        match (turn.deferred_until, turn.compacting) {
-            (Some(_), _) => Vec::new(),
-            (None, Some(replaces)) => vec![Action::Summarise { task_id, round, replaces }],
-            (None, None) => vec![Action::Think { task_id, round }],
+        match &self.turn {
+            Some(turn) => turn.actions(),
+            None => Vec::from_iter(self.queue.front().map(|next| Action::Prepare { task_id: next.task_id.clone() })),
         }
     }
 
     /// When the running task will have used its working time.
     pub fn deadline(&self, limits: &Limits) -> Option<Timestamp> {
         let turn = self.turn.as_ref().filter(|_| self.driver.is_some())?;
-        Some(self.summary.updated_at + limits.work.saturating_sub(turn.worked))
-    }
-}
-
-impl Turn {
-    fn apply(&mut self, event: &Event) {
-        match event {
-            Event::ModelDeferred { until, .. } => {
-                self.deferred_until = Some(*until);
-                self.deferrals += 1;
-                self.round += 1;
-            }
-            Event::ModelResumed { .. } => self.deferred_until = None,
-            Event::CallHeld { call_id, .. } => self.stage(call_id, Stage::Held),
-            Event::CallInDoubt { call_id, .. } => self.stage(call_id, Stage::InDoubt),
-            Event::CallWoken { call_id, .. } => self.stage(call_id, Stage::Runnable),
-            Event::CompactionStarted { replaces, .. } => {
-                self.compacting = Some(*replaces);
-                self.compactions += 1;
-                self.round += 1;
-            }
-            _ => {}
-        }
-    }
-
-    fn stage(&mut self, call_id: &CallId, stage: Stage) {
-        if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call_id) {
-            open.round += 1;
-            open.stage = stage;
-        }
-    }
-
-    pub(super) fn unfinished(&self) -> impl Iterator<Item = &OpenCall> {
-        self.calls.iter().filter(|open| !matches!(open.stage, Stage::Finished(_)))
-    }
-}
-
-impl OpenCall {
-    fn into_result(self) -> Option<Part> {
-        let Stage::Finished(output) = self.stage else { return None };
-        let (call_id, tool) = (self.call.id.clone(), self.call.tool.clone());
-        Some(Part::ToolResult { call_id, tool, output: Arc::unwrap_or_clone(output) })
+        Some(self.driven_at + limits.work.saturating_sub(turn.worked))
     }
 }

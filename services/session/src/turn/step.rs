@@ -15,7 +15,7 @@ use schemas::{
 
 use super::{
     Action, Input, Limits, Outcome, Session, compaction,
-    state::{Stage, Turn},
+    running::{Stage, Turn},
     transition::{self, IllegalTransition, Trigger},
 };
 

@@ -193,6 +193,28 @@ fn time_spent_parked_or_without_a_driver_is_not_work() {
 }
 
 #[test]
+fn an_input_that_comes_first_after_an_outage_does_not_charge_it_to_the_task() {
+    let mut run = Run::new();
+    run.deliver(task("t"));
+    run.now = run.now + Duration::from_secs(3600);
+    run.deliver(task("next"));
+    run.append(run.session.claim(&writer("0", 2, "b"), run.now));
+    assert_eq!(run.session.deadline(&LIMITS), Some(run.now + LIMITS.work));
+}
+
+#[test]
+fn other_inputs_do_not_put_off_the_deadline_or_hide_a_lost_driver() {
+    let mut run = Run::new();
+    run.deliver(task("t"));
+    let deadline = run.session.deadline(&LIMITS);
+    run.now = run.now + 2 * LIMITS.work;
+    let bystander = writer("1", 1, "b");
+    assert!(run.take(task("next"), &bystander));
+    assert_eq!(run.session.deadline(&LIMITS), deadline);
+    assert_eq!(run.session.custody(&bystander, run.now, &LIMITS), Custody::TakeOver);
+}
+
+#[test]
 fn a_redelivery_fences_off_the_first_worker() {
     let (mut run, first, second) = (Run::new(), writer("0", 1, "a"), writer("0", 2, "b"));
     let custody = |run: &Run, holder| run.session.custody(holder, run.now, &LIMITS);

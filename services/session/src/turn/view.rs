@@ -11,7 +11,10 @@ use schemas::{
     task::{Task, TaskStatus},
 };
 
-use super::state::{Ended, Session, Stage, Turn};
+use super::{
+    Ended, Session,
+    running::{Stage, Turn},
+};
 
 impl Session {
     pub fn id(&self) -> &SessionId {

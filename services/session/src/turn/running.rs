@@ -1,0 +1,135 @@
+//! The task that a session has started: its open calls, what it waits for and what it has used.
+
+use std::{sync::Arc, time::Duration};
+
+use schemas::{
+    CallId, Timestamp,
+    call::{ToolCall, ToolOutput},
+    event::{Event, OfferedTool, Submission},
+    message::{Message, Part, Role},
+    task::Usage,
+};
+
+use super::Action;
+
+#[derive(Debug, Clone)]
+pub(super) struct Turn {
+    pub(super) submission: Arc<Submission>,
+    pub(super) tools: Arc<[OfferedTool]>,
+    pub(super) usage: Usage,
+    /// Where the task's prompt is in the history.
+    pub(super) prompt_at: usize,
+    /// Rises whenever a model call ends, so that a late answer to an earlier one is not taken.
+    pub(super) round: u32,
+    pub(super) calls: Vec<OpenCall>,
+    /// The calls that the latest entry closed.
+    pub(super) just_closed: Vec<Arc<ToolCall>>,
+    pub(super) deferred_until: Option<Timestamp>,
+    pub(super) deferrals: u32,
+    pub(super) compacting: Option<usize>,
+    /// Since the last reply.
+    pub(super) compactions: u32,
+    pub(super) worked: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct OpenCall {
+    pub(super) call: Arc<ToolCall>,
+    /// Rises with each wake-up, so that a "held" which a person has overtaken is not taken.
+    round: u32,
+    pub(super) stage: Stage,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Stage {
+    Runnable,
+    Held,
+    InDoubt,
+    Finished(Arc<ToolOutput>),
+}
+
+impl Turn {
+    pub(super) fn new(submission: Arc<Submission>, tools: &[OfferedTool], prompt_at: usize) -> Self {
+        Self {
+            submission,
+            tools: tools.into(),
+            usage: Usage::default(),
+            prompt_at,
+            round: 0,
+            calls: Vec::new(),
+            just_closed: Vec::new(),
+            deferred_until: None,
+            deferrals: 0,
+            compacting: None,
+            compactions: 0,
+            worked: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn apply(&mut self, event: &Event) {
+        match event {
+            Event::ModelDeferred { until, .. } => {
+                self.deferred_until = Some(*until);
+                self.deferrals += 1;
+                self.round += 1;
+            }
+            Event::ModelResumed { .. } => self.deferred_until = None,
+            Event::CallHeld { call_id, .. } => self.stage(call_id, Stage::Held),
+            Event::CallInDoubt { call_id, .. } => self.stage(call_id, Stage::InDoubt),
+            Event::CallWoken { call_id, .. } => self.stage(call_id, Stage::Runnable),
+            Event::CompactionStarted { replaces, .. } => {
+                self.compacting = Some(*replaces);
+                self.compactions += 1;
+                self.round += 1;
+            }
+            _ => {}
+        }
+    }
+
+    fn stage(&mut self, call_id: &CallId, stage: Stage) {
+        if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call_id) {
+            open.round += 1;
+            open.stage = stage;
+        }
+    }
+
+    pub(super) fn open_call(&mut self, call: ToolCall) {
+        self.calls.push(OpenCall { call: Arc::new(call), round: 0, stage: Stage::Runnable });
+    }
+
+    /// Returns all of the reply's results, if this was the last.
+    pub(super) fn close_call(&mut self, call_id: &CallId, output: &ToolOutput) -> Option<Message> {
+        let open = self.calls.iter_mut().find(|open| open.call.id == *call_id)?;
+        open.stage = Stage::Finished(Arc::new(output.clone()));
+        self.just_closed.push(open.call.clone());
+        if self.unfinished().next().is_some() {
+            return None;
+        }
+        Some(Message { role: Role::Tool, parts: self.calls.drain(..).filter_map(OpenCall::into_result).collect() })
+    }
+
+    pub(super) fn actions(&self) -> Vec<Action> {
+        let (task_id, round) = (self.submission.task_id.clone(), self.round);
+        if !self.calls.is_empty() {
+            let runnable = self.calls.iter().filter(|open| open.stage == Stage::Runnable);
+            return runnable.map(|open| Action::Call { call_id: open.call.id.clone(), round: open.round }).collect();
+        }
+        match (self.deferred_until, self.compacting) {
+            (Some(_), _) => Vec::new(),
+            (None, Some(replaces)) => vec![Action::Summarise { task_id, round, replaces }],
+            (None, None) => vec![Action::Think { task_id, round }],
+        }
+    }
+
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = &OpenCall> {
+        self.calls.iter().filter(|open| !matches!(open.stage, Stage::Finished(_)))
+    }
+}
+
+impl OpenCall {
+    fn into_result(self) -> Option<Part> {
+        let Stage::Finished(output) = self.stage else { return None };
+        let (call_id, tool) = (self.call.id.clone(), self.call.tool.clone());
+        Some(Part::ToolResult { call_id, tool, output: Arc::unwrap_or_clone(output) })
+    }
+}
