@@ -30,6 +30,10 @@ impl Arguments {
     }
 }
 
+fn size_of_text(text: &str) -> String {
+    if text.len() == 1 { "1 byte".into() } else { format!("{} bytes", text.len()) }
+}
+
 impl Tool for FsWrite {
     type Arguments = Arguments;
     const NAME: &str = "fs_write";
@@ -44,14 +48,13 @@ impl Tool for FsWrite {
     async fn preview(&self, arguments: Arguments) -> anyhow::Result<Plan> {
         let work = self.0.look(move |visit| {
             let place = arguments.place(visit)?;
-            let (name, size) = (&place.shown, arguments.content.len());
+            let (name, size) = (&place.shown, size_of_text(&arguments.content));
             let (summary, old) = match visit.read(&place).map(text::read_whole) {
-                Ok(Ok(old)) => (format!("Overwrite {name} with {size} bytes"), Some(old)),
-                Ok(Err(why)) => (
-                    format!("Overwrite {name} with {size} bytes; what it holds is not shown, as {why}"),
-                    Some("".into()),
-                ),
-                Err(error) if is_missing(&error) => (format!("Create {name} with {size} bytes"), None),
+                Ok(Ok(old)) => (format!("Overwrite {name} with {size}"), Some(old)),
+                Ok(Err(why)) => {
+                    (format!("Overwrite {name} with {size}; what it holds is not shown, as {why}"), Some("".into()))
+                }
+                Err(error) if is_missing(&error) => (format!("Create {name} with {size}"), None),
                 Err(error) => return Err(error.context(format!("cannot write {:?}", arguments.path))),
             };
             Ok(Plan { summary, diff: Some(unified_diff(name, old.as_deref(), &arguments.content)) })
@@ -65,7 +68,7 @@ impl Tool for FsWrite {
             let Arguments { path, content } = &arguments;
             let written = visit.write(&admitted, &arguments.place(visit)?, content.as_bytes());
             written.with_context(|| format!("cannot write {path:?}"))?;
-            Ok(format!("Wrote {} bytes to {path}.", content.len()))
+            Ok(format!("Wrote {} to {path}.", size_of_text(content)))
         });
         work.await.map(ToolOutput::report)
     }

@@ -90,6 +90,7 @@ fn prepare_root(root: &Path, data_dir: &Path) -> anyhow::Result<PathBuf> {
         "it is inside the data directory; choose a folder outside it, or {}",
         files.display()
     );
+    ensure!(root.is_dir() || !root.exists(), "it is not a folder; `tools.roots` names folders");
     std::fs::create_dir_all(&root)?;
     Ok(root)
 }

@@ -95,6 +95,15 @@ fn a_root_among_the_stores_is_refused_at_start() {
     assert!(format!("{error:#}").contains("it is inside the data directory"), "{error:#}");
 }
 
+#[test]
+fn a_root_that_is_a_file_is_refused_at_start() {
+    let (data, file) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let mut config = Config::default();
+    config.tools.roots = vec![file.path().into()];
+    let error = Files::open(&config, data.path()).err().unwrap();
+    assert!(format!("{error:#}").contains("it is not a folder"), "{error:#}");
+}
+
 #[tokio::test]
 async fn a_link_does_not_hide_a_sensitive_write() {
     let bench = Bench::configured("[agent]\npersona_file = 'data/files/voice.txt'");
