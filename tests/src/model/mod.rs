@@ -5,6 +5,7 @@ mod request;
 
 use std::{
     io,
+    net::{IpAddr, Ipv4Addr},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering},
@@ -49,9 +50,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Model {
     pub async fn start(script: impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static) -> Self {
+        Self::start_on(Ipv4Addr::LOCALHOST.into(), script).await
+    }
+
+    /// For callers in other network namespaces.
+    pub async fn start_on(ip: IpAddr, script: impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static) -> Self {
         let script = Mutex::new(Arc::new(script) as Script);
         let shared = Arc::new(Shared { script, requests: Mutex::default(), abandoned: AtomicUsize::new(0) });
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let listener = TcpListener::bind((ip, 0)).await.expect("a free port");
         let url = format!("http://{}/v1", listener.local_addr().expect("a bound socket"));
         let routes = Router::new().route("/v1/chat/completions", post(answer)).layer(DefaultBodyLimit::disable());
         // Each piece of a reply leaves in a packet of its own.
