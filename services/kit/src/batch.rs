@@ -1,12 +1,14 @@
 //! Group commit: the jobs that arrive during one transaction share the next one, and its sync.
 
-use std::{future::Future, panic::AssertUnwindSafe};
+use std::{future::Future, panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
 use schemas::Problem;
 use tokio::sync::{mpsc, oneshot};
 
 const MAX_JOBS: usize = 128;
+const REST_PER_JOB: Duration = Duration::from_millis(2);
+const LONGEST_REST: Duration = Duration::from_millis(10);
 
 pub trait Commit: Send + Sync + 'static {
     type Job: Send + Sync + 'static;
@@ -37,6 +39,10 @@ impl<C: Commit> Batcher<C> {
                     // The job stands whether or not its sender still waits.
                     let _ = answer.send(output);
                 }
+                let rest = rest_after(jobs.len());
+                if !rest.is_zero() && queue.len() < MAX_JOBS / 2 {
+                    tokio::time::sleep(rest).await;
+                }
             }
         });
         Self(sender)
@@ -49,6 +55,12 @@ impl<C: Commit> Batcher<C> {
         self.0.send((job, answer)).await.map_err(|_| gone())?;
         output.await.map_err(|_| gone())?
     }
+}
+
+/// A commit costs much the same for one job as for ten, so a busy writer lets the next batch gather.
+/// A job that came alone shows a quiet one, which keeps no one waiting.
+fn rest_after(jobs: usize) -> Duration {
+    REST_PER_JOB.saturating_mul(jobs.saturating_sub(1).try_into().unwrap_or(u32::MAX)).min(LONGEST_REST)
 }
 
 async fn commit_all<C: Commit>(committer: &C, jobs: &[C::Job]) -> Vec<Result<C::Output, Problem>> {
