@@ -1,28 +1,29 @@
-//! Connections, migrations and transactions.
+//! Connections and transactions.
 
 use std::{path::Path, time::Duration};
 
 use schemas::{Digest, Problem};
 use sqlx::{
-    Any, AnyPool, ConnectOptions, Executor, SqlStr,
+    Any, AnyPool, ConnectOptions, Executor,
     any::{AnyConnectOptions, AnyPoolOptions},
-    migrate::{MigrateError, Migration, MigrationType, Migrator},
     sqlite::SqliteConnectOptions,
 };
 
-use super::{Row, Statement};
+use super::{
+    Row, Statement, migrate,
+    postgres::{self, Watch},
+};
 use crate::{fail_point::fail_point, files, sql};
 
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
-/// The server ends the transaction of a paused or cut-off replica, so that it cannot keep a lock.
-const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '3s'; SET synchronous_commit = on";
 
 #[derive(Clone)]
 pub struct Database {
     readers: AnyPool,
     /// On SQLite, one connection: writers queue here and never spin on the file's lock.
     writers: AnyPool,
-    is_postgres: bool,
+    /// On PostgreSQL alone.
+    watch: Option<Watch>,
 }
 
 impl Database {
@@ -33,31 +34,35 @@ impl Database {
         let url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
         let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
         let writers = pool(1, SQLITE_SETTINGS).connect_with(options.clone()).await?;
-        Ok(Self { readers: pool(2, SQLITE_SETTINGS).connect_lazy_with(options), writers, is_postgres: false })
+        Ok(Self { readers: pool(2, SQLITE_SETTINGS).connect_lazy_with(options), writers, watch: None })
     }
 
     pub async fn postgres(url: &str) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
         let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
-        let pool = pool(6, POSTGRES_SETTINGS).connect_with(options).await?;
-        Ok(Self { readers: pool.clone(), writers: pool, is_postgres: true })
+        let watch = Watch::new();
+        let pool = match watch.over(pool(6, postgres::SETTINGS)).connect_with(options).await {
+            Err(sqlx::Error::PoolTimedOut) => anyhow::bail!("PostgreSQL does not answer at its address, or is full"),
+            connected => connected?,
+        };
+        Ok(Self { readers: pool.clone(), writers: pool, watch: Some(watch) })
     }
 
     /// A migration's version is its place in the list. On PostgreSQL, replicas take turns under a lock.
     pub async fn migrate(&self, migrations: &[&'static str]) -> anyhow::Result<()> {
-        let numbered = migrations.iter().zip(1..).map(|(text, version)| {
-            Migration::new(version, "".into(), MigrationType::Simple, SqlStr::from_static(text), false)
-        });
-        match Migrator::with_migrations(numbered.collect()).run(&self.writers).await {
-            Err(MigrateError::VersionMissing(version)) => {
-                anyhow::bail!("it has format {version}, and this release reads up to {}: upgrade it", migrations.len())
-            }
-            done => Ok(done?),
+        if self.is_postgres() {
+            migrate::shared(&self.writers, migrations).await
+        } else {
+            migrate::alone(&self.writers, migrations).await
         }
     }
 
+    fn is_postgres(&self) -> bool {
+        self.watch.is_some()
+    }
+
     pub async fn fetch_all(&self, statement: Statement) -> Result<Vec<Row>, Problem> {
-        fetch_all(&self.readers, statement).await
+        run(&self.watch, fetch_all(&self.readers, statement)).await
     }
 
     pub async fn fetch_optional(&self, statement: Statement) -> Result<Option<Row>, Problem> {
@@ -67,30 +72,30 @@ impl Database {
     /// One statement as a transaction of its own. Returns how many rows it changed.
     pub async fn execute(&self, statement: Statement) -> Result<u64, Problem> {
         fail_point("sql.before_commit");
-        let changed = statement.into_query().execute(&self.writers).await.map_err(problem)?.rows_affected();
+        let changed = run(&self.watch, statement.into_query().execute(&self.writers)).await?.rows_affected();
         fail_point("sql.after_commit");
         Ok(changed)
     }
 
     /// Nothing but the database may be awaited while a transaction is open.
     pub async fn begin(&self) -> Result<Transaction, Problem> {
-        let begin = if self.is_postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
-        let inner = self.writers.begin_with(begin).await.map_err(problem)?;
-        Ok(Transaction { inner, is_postgres: self.is_postgres })
+        let begin = if self.is_postgres() { "BEGIN" } else { "BEGIN IMMEDIATE" };
+        let inner = run(&self.watch, self.writers.begin_with(begin)).await?;
+        Ok(Transaction { inner, watch: self.watch.clone() })
     }
 }
 
 /// Rolled back when dropped.
 pub struct Transaction {
     inner: sqlx::Transaction<'static, Any>,
-    is_postgres: bool,
+    watch: Option<Watch>,
 }
 
 impl Transaction {
     /// Waits until no other replica's transaction holds any of these names. Take all of them in one call, before
     /// reading what they guard. SQLite has one writer, so there is nothing to wait for.
     pub async fn lock(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), Problem> {
-        if !self.is_postgres {
+        if self.watch.is_none() {
             return Ok(());
         }
         let number =
@@ -104,7 +109,7 @@ impl Transaction {
     }
 
     pub async fn fetch_all(&mut self, statement: Statement) -> Result<Vec<Row>, Problem> {
-        fetch_all(&mut *self.inner, statement).await
+        run(&self.watch, fetch_all(&mut *self.inner, statement)).await
     }
 
     pub async fn fetch_optional(&mut self, statement: Statement) -> Result<Option<Row>, Problem> {
@@ -113,13 +118,13 @@ impl Transaction {
 
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, statement: Statement) -> Result<u64, Problem> {
-        Ok(statement.into_query().execute(&mut *self.inner).await.map_err(problem)?.rows_affected())
+        Ok(run(&self.watch, statement.into_query().execute(&mut *self.inner)).await?.rows_affected())
     }
 
     /// Durable when it returns `Ok`. After an error it may or may not be.
     pub async fn commit(self) -> Result<(), Problem> {
         fail_point("sql.before_commit");
-        self.inner.commit().await.map_err(problem)?;
+        run(&self.watch, self.inner.commit()).await?;
         fail_point("sql.after_commit");
         Ok(())
     }
@@ -133,21 +138,36 @@ fn pool(size: u32, settings: &'static str) -> AnyPoolOptions {
         .after_connect(move |connection, _| Box::pin(async move { connection.execute(settings).await.map(drop) }))
 }
 
-async fn fetch_all(executor: impl Executor<'_, Database = Any>, statement: Statement) -> Result<Vec<Row>, Problem> {
-    Ok(statement.into_query().fetch_all(executor).await.map_err(problem)?.into_iter().map(Row).collect())
+async fn fetch_all(executor: impl Executor<'_, Database = Any>, statement: Statement) -> sqlx::Result<Vec<Row>> {
+    Ok(statement.into_query().fetch_all(executor).await?.into_iter().map(Row).collect())
+}
+
+async fn run<T>(watch: &Option<Watch>, work: impl Future<Output = sqlx::Result<T>>) -> Result<T, Problem> {
+    // Boxed, or every caller's future would hold the driver's several times over.
+    let work = Box::pin(work);
+    match watch {
+        Some(watch) => watch.run(work).await,
+        None => work.await,
+    }
+    .map_err(problem)
 }
 
 /// Sorts a failure by what its caller does next: try again, or give up.
 fn problem(error: sqlx::Error) -> Problem {
-    let transient = match &error {
-        sqlx::Error::Database(refusal) => refusal.code().is_some_and(|code| is_transient(&code)),
-        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::PoolTimedOut => true,
-        _ => false,
-    };
-    if transient {
+    if may_pass(&error) {
         Problem::unavailable(format!("the store is not answering: {error}"))
     } else {
         Problem::internal(error)
+    }
+}
+
+pub(super) fn may_pass(error: &sqlx::Error) -> bool {
+    match error {
+        sqlx::Error::Database(refusal) => {
+            refusal.code().is_some_and(|code| is_transient(&code)) || postgres::condemns_connections(error)
+        }
+        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::PoolTimedOut => true,
+        _ => false,
     }
 }
 

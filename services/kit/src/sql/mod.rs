@@ -4,6 +4,8 @@
 //! also keeps NUL characters away from PostgreSQL. Placeholders are `$1`, `$2` and so on.
 
 mod database;
+mod migrate;
+mod postgres;
 mod statement;
 
 pub use database::{Database, Transaction};
