@@ -1,0 +1,55 @@
+//! Other makers' programs. One that is not installed comes from conda-forge, into a cache.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+
+use nix::unistd::Uid;
+
+/// The program `name`, which conda-forge has in `package`. Its path has no symbolic link, so its siblings are beside it.
+pub fn program(name: &str, package: &str) -> PathBuf {
+    let path = env::var_os("PATH").unwrap_or_default();
+    // Debian keeps PostgreSQL's server off the PATH, in a folder for each version.
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let mut folders = env::split_paths(&path).chain(versions.map(|version| version.path().join("bin")));
+    let installed = folders.find_map(|folder| folder.join(name).canonicalize().ok());
+    installed.unwrap_or_else(|| install(name, package))
+}
+
+/// The one that `chancery up` would use.
+pub fn nats_server() -> &'static Path {
+    static SERVER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let found = Command::new(crate::binary()).arg("fetch-nats").output().expect("chancery runs");
+        assert!(found.status.success(), "{}", String::from_utf8_lossy(&found.stderr));
+        String::from_utf8_lossy(&found.stdout).trim_end().into()
+    });
+    &SERVER
+}
+
+fn install(name: &str, package: &str) -> PathBuf {
+    let cache = cache().join("chancery");
+    fs::create_dir_all(&cache).expect("the cache is writable");
+    let turn = fs::File::create(cache.join(format!("{package}.lock"))).expect("the cache is writable");
+    turn.lock().expect("the cache has locks");
+    let (prefix, done) = (cache.join(package), cache.join(package).join("installed"));
+    if !done.exists() {
+        let mut micromamba = Command::new("micromamba");
+        micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge", package, "--prefix"]).arg(&prefix);
+        let is_installed = micromamba.status().is_ok_and(|status| status.success());
+        assert!(is_installed, "{name} is missing, and micromamba could not get it: install {package}");
+        fs::write(done, "").expect("the cache is writable");
+    }
+    prefix.join("bin").join(name)
+}
+
+/// Root's own is closed to the user that PostgreSQL then runs as.
+fn cache() -> PathBuf {
+    if Uid::effective().is_root() {
+        return "/var/cache".into();
+    }
+    let in_home = || Path::new(&env::var_os("HOME").expect("HOME is set")).join(".cache");
+    env::var_os("XDG_CACHE_HOME").map_or_else(in_home, PathBuf::from)
+}
