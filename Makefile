@@ -6,7 +6,7 @@ PROFILE ?= dev
 DEBUG_BINARY := $(CARGO_TARGET_DIR)/debug/chancery
 BINARY := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))/chancery
 
-.PHONY: build run test test-full lint
+.PHONY: build run test test-full chaos lint
 
 build:
 	$(CARGO) build --locked --profile $(PROFILE) --package chancery
@@ -19,8 +19,15 @@ test test-full:
 	$(CARGO) build --locked --workspace --all-targets
 	"$(DEBUG_BINARY)" fetch-nats
 	$(CARGO) test --locked --workspace --no-fail-fast -- $(TEST_FLAGS)
+	$(AGAIN_ON_POSTGRES)
 
 test-full: TEST_FLAGS += --include-ignored
+test-full: AGAIN_ON_POSTGRES = CHANCERY_TEST_POSTGRES=1 $(CARGO) test --locked --workspace --test system
+
+# `make chaos CHAOS='--seed 7'` passes options, and `SUDO=sudo` gives it the root that network namespaces need.
+chaos:
+	$(CARGO) build --locked --profile $(PROFILE) --workspace --bins --example chaos
+	$(SUDO) "$(dir $(BINARY))examples/chaos" $(CHAOS)
 
 lint:
 	$(CARGO) fmt --all --check

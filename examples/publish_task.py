@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 import sys
 import uuid
 from pathlib import Path
@@ -10,7 +11,8 @@ import nats
 
 
 async def main(login: dict[str, str], prompt: str) -> None:
-    async with await nats.connect(login["url"], user=login["user"], password=login["password"]) as client:
+    tls = ssl.create_default_context(cafile=login["ca_file"]) if "ca_file" in login else None
+    async with await nats.connect(login["url"], user=login["user"], password=login["password"], tls=tls) as client:
         jetstream, task_id = client.jetstream(), uuid.uuid4().hex
         await jetstream.publish("tasks.default", json.dumps({"id": task_id, "prompt": prompt}).encode())
         results = await jetstream.subscribe(f"results.default.{task_id}", ordered_consumer=True)

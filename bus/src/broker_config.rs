@@ -1,46 +1,231 @@
 //! The accounts and users of nats-server, generated from the tables in `schemas`.
 //!
-//! Clients have an account of their own. The broker sends replies and deliveries to any subject that a requester
-//! names, unchecked, and an account is the one boundary that those cannot cross. Only tasks go in and results out.
+//! The broker sends replies and deliveries to any subject that a requester names, unchecked, and an account is the one
+//! boundary that those cannot cross. So each service, and each organisation's clients, has an account that holds no
+//! stream and from which only its own rights lead out. `session` alone shares an account with streams, which are its
+//! own: a pull across accounts ends at an empty message, and would strand the tasks behind one.
 
-use schemas::{OrgId, ServiceName, subject::Rights};
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemas::{
+    OrgId, ServiceName,
+    subject::{self, Rights},
+};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use crate::Keyring;
 
+/// Holds every stream but the results. An account's name is also its folder in the broker's store.
+const SERVICES: &str = "SERVICES";
+const SYSTEM: &str = "$SYS";
 /// Sets up the streams of the services' account. Only the host's tools use it.
 pub(crate) const SERVICES_ADMIN: &str = "admin-services";
-pub(crate) const CLIENTS_ADMIN: &str = "admin-clients";
+pub(crate) const MONITOR: &str = "monitor";
+pub(crate) const HEALTH: &str = "$SYS.REQ.SERVER.PING.HEALTHZ";
+/// Unless an account imports this, the broker answers all of its JetStream requests with "not enabled".
+const ACCOUNT_INFO: &str = "$JS.API.INFO";
 
 /// The NATS user that acts as an organisation's service account.
 pub fn client_user(org: &OrgId) -> String {
     format!("client-{org}")
 }
 
+pub(crate) fn results_admin(org: &OrgId) -> String {
+    format!("admin-results-{org}")
+}
+
+fn service_account(service: ServiceName) -> String {
+    if service == ServiceName::Session { SERVICES.into() } else { format!("SERVICE_{service}") }
+}
+
+fn clients_account(org: &OrgId) -> String {
+    format!("CLIENTS_{org}")
+}
+
+/// The default organisation's results are stored under the name that its account has always had.
+fn results_account(org: &OrgId) -> String {
+    if *org == OrgId::default() { "CLIENTS".into() } else { format!("RESULTS_{org}") }
+}
+
 /// The value of `accounts` in nats-server's configuration, which may be written as JSON.
 pub fn accounts(keyring: &Keyring) -> Value {
-    let admin = |name: &str| json!({"user": name, "password": keyring.password(name).expose_secret()});
-    let limited = |name: &str, rights: Rights| {
-        let mut user = admin(name);
-        user["permissions"] = json!({"publish": {"allow": rights.publish}, "subscribe": {"allow": rights.subscribe}});
-        user
-    };
-    let mut services = vec![admin(SERVICES_ADMIN)];
-    services.extend(ServiceName::ALL.iter().map(|&service| limited(service.into(), Rights::of_service(service))));
-    let org = OrgId::default();
-    json!({
-        "SERVICES": {
-            "jetstream": "enabled",
-            "users": services,
-            "exports": [{"service": "tasks.>", "accounts": ["CLIENTS"]}],
-            "imports": [{"service": {"account": "CLIENTS", "subject": "results.>"}}],
-        },
-        "CLIENTS": {
-            "jetstream": "enabled",
-            "users": [admin(CLIENTS_ADMIN), limited(&client_user(&org), Rights::of_client(&org))],
-            "exports": [{"service": "results.>", "accounts": ["SERVICES"]}],
-            "imports": [{"service": {"account": "SERVICES", "subject": "tasks.>"}}],
-        },
-    })
+    accounts_for(keyring, &[OrgId::default()])
+}
+
+/// A further organisation only adds to the configuration, so a running server takes it in with a reload.
+pub fn accounts_for(keyring: &Keyring, orgs: &[OrgId]) -> Value {
+    let mut plan = Plan { keyring, accounts: BTreeMap::new() };
+    plan.add_store(SERVICES, SERVICES_ADMIN);
+    let monitor = Rights { publish: vec![HEALTH.into()], subscribe: vec![format!("{}.>", subject::inbox(MONITOR))] };
+    plan.add_user(SYSTEM, MONITOR, Some(&monitor));
+    let services: Vec<_> = ServiceName::ALL.iter().map(|&name| (name, Rights::of_service(name))).collect();
+    for (service, rights) in &services {
+        plan.add_service(*service, rights, &services);
+    }
+    for org in orgs {
+        plan.add_org(org);
+    }
+    plan.accounts.into_iter().map(|(name, account)| (name, account.config())).collect()
+}
+
+#[derive(Default)]
+struct Account {
+    has_streams: bool,
+    users: Vec<Value>,
+    exports: BTreeSet<(Crossing, String)>,
+    imports: BTreeSet<(Crossing, String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+enum Crossing {
+    /// Goes to the exporter. The broker swaps its reply subject for one that leads only back.
+    #[strum(serialize = "service")]
+    Request,
+    /// Comes from the exporter, and reaches the importer's subscribers and nothing else.
+    #[strum(serialize = "stream")]
+    Message,
+}
+
+struct Plan<'a> {
+    keyring: &'a Keyring,
+    accounts: BTreeMap<String, Account>,
+}
+
+impl Plan<'_> {
+    /// What a service publishes goes to the services that may subscribe to it or, if none may, to the streams.
+    fn add_service(&mut self, service: ServiceName, rights: &Rights, all: &[(ServiceName, Rights)]) {
+        let account = service_account(service);
+        self.add_user(&account, service.into(), Some(rights));
+        self.import(Crossing::Request, &account, SERVICES, ACCOUNT_INFO);
+        for published in &rights.publish {
+            let listeners: Vec<_> = all.iter().filter(|(_, peer)| overlaps_any(published, &peer.subscribe)).collect();
+            if listeners.is_empty() {
+                self.import(Crossing::Request, &account, SERVICES, published);
+            }
+            for (listener, _) in listeners {
+                self.import(Crossing::Message, &service_account(*listener), &account, published);
+            }
+        }
+        for heard in &rights.subscribe {
+            if !all.iter().any(|(_, peer)| overlaps_any(heard, &peer.publish)) {
+                self.import(Crossing::Message, &account, SERVICES, heard);
+            }
+        }
+    }
+
+    fn add_org(&mut self, org: &OrgId) {
+        let (clients, store, rights) = (clients_account(org), results_account(org), Rights::of_client(org));
+        self.add_store(&store, &results_admin(org));
+        self.add_user(&clients, &client_user(org), Some(&rights));
+        for published in &rights.publish {
+            let exporter = if published.starts_with("$JS.") { &store } else { SERVICES };
+            self.import(Crossing::Request, &clients, exporter, published);
+        }
+        self.import(Crossing::Message, &clients, &store, subject::CLIENT_INBOXES);
+        self.import(Crossing::Request, SERVICES, &store, &subject::results(org));
+        // Live results come straight from `session`: the broker does not pass on a request as a message.
+        self.import(Crossing::Message, &clients, SERVICES, &subject::results(org));
+    }
+
+    fn add_store(&mut self, account: &str, admin: &str) {
+        self.account(account).has_streams = true;
+        self.add_user(account, admin, None);
+    }
+
+    fn add_user(&mut self, account: &str, name: &str, rights: Option<&Rights>) {
+        let mut user = json!({"user": name, "password": self.keyring.password(name).expose_secret()});
+        if let Some(Rights { publish, subscribe }) = rights {
+            user["permissions"] = json!({"publish": {"allow": publish}, "subscribe": {"allow": subscribe}});
+        }
+        self.account(account).users.push(user);
+    }
+
+    fn import(&mut self, crossing: Crossing, importer: &str, exporter: &str, subject: &str) {
+        if importer != exporter {
+            self.account(exporter).exports.insert((crossing, subject.into()));
+            self.account(importer).imports.insert((crossing, exporter.into(), subject.into()));
+        }
+    }
+
+    fn account(&mut self, name: &str) -> &mut Account {
+        self.accounts.entry(name.into()).or_default()
+    }
+}
+
+impl Account {
+    fn config(self) -> Value {
+        let exports = self.exports.into_iter().map(|(crossing, subject)| match crossing {
+            Crossing::Request if has_many_replies(&subject) => json!({"service": subject, "response_type": "stream"}),
+            _ => json!({<&str>::from(crossing): subject}),
+        });
+        let imports = self
+            .imports
+            .into_iter()
+            .map(|(crossing, from, subject)| json!({<&str>::from(crossing): {"account": from, "subject": subject}}));
+        let mut config =
+            json!({"users": self.users, "exports": Vec::from_iter(exports), "imports": Vec::from_iter(imports)});
+        if self.has_streams {
+            config["jetstream"] = "enabled".into();
+        }
+        config
+    }
+}
+
+fn has_many_replies(request: &str) -> bool {
+    request.starts_with("$JS.API.CONSUMER.MSG.NEXT.")
+        || request.strip_prefix("$JS.API.DIRECT.GET.") == Some(subject::SESSIONS_STREAM)
+}
+
+fn overlaps_any(pattern: &str, others: &[String]) -> bool {
+    others.iter().any(|other| overlap(pattern, other))
+}
+
+/// Whether some subject matches both patterns.
+fn overlap(one: &str, other: &str) -> bool {
+    let (mut one, mut other) = (one.split('.'), other.split('.'));
+    loop {
+        match (one.next(), other.next()) {
+            (None, None) | (Some(">"), Some(_)) | (Some(_), Some(">")) => return true,
+            (Some(a), Some(b)) if a == b || a == "*" || b == "*" => {}
+            _ => return false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_overlap_when_a_subject_matches_both() {
+        for (one, other) in [("a.b", "a.b"), ("a.*.c", "a.b.*"), ("a.>", "*.b.c")] {
+            assert!(overlap(one, other) && overlap(other, one), "{one} {other}");
+        }
+        for (one, other) in [("a.b", "a.c"), ("a.*", "a.*.c"), ("a.>", "a")] {
+            assert!(!overlap(one, other) && !overlap(other, one), "{one} {other}");
+        }
+    }
+
+    /// The broker would deliver a message once for each of two rights that cover it.
+    #[test]
+    fn no_two_rights_that_cross_an_account_overlap() {
+        let apart = ServiceName::ALL.iter().filter(|&&service| service_account(service) != SERVICES);
+        for rights in apart.map(|&service| Rights::of_service(service)).chain([Rights::of_client(&OrgId::default())]) {
+            for (at, right) in rights.publish.iter().enumerate() {
+                assert!(!overlaps_any(right, &rights.publish[..at]), "{right}");
+            }
+        }
+    }
+
+    /// A consumer's deliver subject is in its stream's account, where the others' streams are too.
+    #[test]
+    fn no_service_may_create_a_consumer() {
+        for &service in ServiceName::ALL {
+            let rights = Rights::of_service(service).publish;
+            for api in ["$JS.API.CONSUMER.CREATE.>", "$JS.API.CONSUMER.DURABLE.>"] {
+                assert!(!overlaps_any(api, &rights), "{service}");
+            }
+        }
+    }
 }

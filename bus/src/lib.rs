@@ -3,12 +3,14 @@
 pub mod broker_config;
 mod call;
 mod connect;
+pub mod health;
 mod keys;
 mod log;
 pub mod provision;
 mod queue;
 mod seal;
 mod serve;
+pub mod server_config;
 mod store;
 mod topic;
 
@@ -20,8 +22,9 @@ pub use call::retry;
 pub use connect::{Address, ConnectError, MINIMUM_SERVER, check_server_version};
 pub use keys::{Credentials, Keyring};
 pub use log::{Appended, LogTail};
-pub use queue::{Delivery, Queue};
+pub use queue::{Delivery, Kept, Queue};
 use schemas::{InstanceId, ServiceName};
+pub use seal::FORMAT_HEADER;
 pub use serve::Request;
 pub use store::MAX_INLINE_BYTES;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -77,8 +80,18 @@ impl Bus {
         &self.instance
     }
 
+    /// The release of the nats-server at the other end.
+    pub fn server_version(&self) -> String {
+        self.client.server_info().version
+    }
+
     pub fn is_connected(&self) -> bool {
         self.client.connection_state() == async_nats::connection::State::Connected
+    }
+
+    /// Rises with each reconnection, so it reveals an outage that is over. `None` during one.
+    pub fn connection_number(&self) -> Option<u64> {
+        self.is_connected().then(|| self.client.statistics().connects.load(std::sync::atomic::Ordering::Relaxed))
     }
 
     /// Cancelled when the process should take no more work.

@@ -5,19 +5,20 @@ use std::time::Duration;
 use async_nats::jetstream::{
     self,
     consumer::{AckPolicy, pull},
-    stream::{Config, DiscardPolicy, Republish, RetentionPolicy},
+    stream::{Config, DiscardPolicy, Info, Republish, RetentionPolicy},
 };
 use schemas::{OrgId, Problem, subject};
 
 use crate::{
     Address, ConnectError, Keyring,
-    broker_config::{CLIENTS_ADMIN, SERVICES_ADMIN},
+    broker_config::{SERVICES_ADMIN, results_admin},
     connect::connect,
     queue::{ACK_WAIT, CONSUMER},
     unavailable,
 };
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+const UNLIMITED: i64 = -1;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Capacity {
@@ -27,20 +28,31 @@ pub struct Capacity {
     pub concurrent_tasks: u32,
     /// Tasks that one organisation may have queued or running. More are refused.
     pub queued_tasks: u32,
+    /// The size of those tasks.
+    pub queued_megabytes: u32,
+    /// The size of all session logs together.
+    pub log_megabytes: Option<u32>,
+}
+
+impl Capacity {
+    /// A full stream refuses what is new. By default it would drop what was accepted.
+    fn stream(&self, name: &str, subjects: &[&str]) -> Config {
+        Config {
+            name: name.into(),
+            subjects: subjects.iter().map(ToString::to_string).collect(),
+            discard: DiscardPolicy::New,
+            num_replicas: self.replicas,
+            ..Config::default()
+        }
+    }
 }
 
 pub async fn provision(address: &Address, keyring: &Keyring, capacity: Capacity) -> Result<(), ConnectError> {
-    let admin = async |user| connect(address, user, &keyring.password(user), "_INBOX_admin").await.map(jetstream::new);
-    let (services, clients) = (admin(SERVICES_ADMIN).await?, admin(CLIENTS_ADMIN).await?);
-    let org = OrgId::default();
-    // A full stream refuses what is new. By default it would drop what was accepted.
-    let stream = |name: &str, subjects: &[&str]| Config {
-        name: name.into(),
-        subjects: subjects.iter().map(ToString::to_string).collect(),
-        discard: DiscardPolicy::New,
-        num_replicas: capacity.replicas,
-        ..Config::default()
-    };
+    let services = admin(address, keyring, SERVICES_ADMIN).await?;
+    if capacity.replicas > 1 {
+        require_leader(&services).await?;
+    }
+    let stream = |name: &str, subjects: &[&str]| capacity.stream(name, subjects);
     let bucket = |name: &str, max_age| Config {
         max_age,
         allow_rollup: true,
@@ -49,29 +61,81 @@ pub async fn provision(address: &Address, keyring: &Keyring, capacity: Capacity)
     };
     let stored = Republish { source: "session.>".into(), destination: "stored.session.>".into(), headers_only: true };
     for config in [
-        Config { allow_direct: true, republish: Some(stored), ..stream(subject::SESSIONS_STREAM, &["session.*"]) },
+        Config {
+            allow_direct: true,
+            republish: Some(stored),
+            max_bytes: capacity.log_megabytes.map_or(UNLIMITED, bytes),
+            ..stream(subject::SESSIONS_STREAM, &["session.*"])
+        },
         Config { max_age: WEEK, ..stream(subject::APPROVALS_STREAM, &["approvals.*"]) },
         bucket(subject::TRANSIT_BUCKET, Duration::from_secs(300)),
         bucket(subject::BODIES_BUCKET, Duration::ZERO),
     ] {
-        services.create_or_update_stream(config).await.map_err(unavailable)?;
+        create_stream(&services, config).await?;
     }
-    let tasks = Config {
-        max_messages: capacity.queued_tasks.into(),
-        ..stream(&subject::tasks_stream(&org), &[&subject::tasks(&org), &subject::intake(&org)])
-    };
-    create_queue(&services, tasks, capacity.concurrent_tasks).await?;
     // Unlimited, so that a cancel never waits behind the tasks that it would stop.
     create_queue(&services, stream(subject::INPUTS_STREAM, &["inputs.*"]), u32::MAX >> 1).await?;
-    let results = Config { max_age: WEEK, ..stream(&subject::results_stream(&org), &[&format!("results.{org}.>")]) };
-    clients.create_or_update_stream(results).await.map_err(unavailable)?;
-    Ok(())
+    provision_org(address, keyring, capacity, &OrgId::default()).await
+}
+
+/// Creates an organisation's queue and its results. The broker must have its accounts already.
+pub async fn provision_org(
+    address: &Address,
+    keyring: &Keyring,
+    capacity: Capacity,
+    org: &OrgId,
+) -> Result<(), ConnectError> {
+    let tasks = Config {
+        max_messages: capacity.queued_tasks.into(),
+        max_bytes: bytes(capacity.queued_megabytes),
+        ..capacity.stream(&subject::tasks_stream(org), &[&subject::tasks(org), &subject::intake(org)])
+    };
+    create_queue(&admin(address, keyring, SERVICES_ADMIN).await?, tasks, capacity.concurrent_tasks).await?;
+    let results = Config { max_age: WEEK, ..capacity.stream(&subject::results_stream(org), &[&subject::results(org)]) };
+    Ok(create_stream(&admin(address, keyring, &results_admin(org)).await?, results).await?)
+}
+
+async fn admin(address: &Address, keyring: &Keyring, user: &str) -> Result<jetstream::Context, ConnectError> {
+    connect(address, user, &keyring.password(user), &subject::inbox("admin")).await.map(jetstream::new)
+}
+
+/// A new cluster drops requests until it has a leader, and each would wait out a long time-out.
+async fn require_leader(jetstream: &jetstream::Context) -> Result<(), Problem> {
+    let answer = tokio::time::timeout(Duration::from_secs(1), jetstream.query_account()).await;
+    let leaderless = || Problem::unavailable("the nodes have no leader: check that they can reach each other");
+    answer.ok().and_then(Result::ok).map(drop).ok_or_else(leaderless)
+}
+
+fn bytes(megabytes: u32) -> i64 {
+    i64::from(megabytes) << 20
+}
+
+async fn create_stream(jetstream: &jetstream::Context, mut config: Config) -> Result<(), Problem> {
+    let Ok(existing) = jetstream.get_stream(&config.name).await else {
+        return jetstream.create_stream(config).await.map(drop).map_err(unavailable);
+    };
+    let Info { config: old, state, .. } = existing.cached_info();
+    for (wanted, current, held) in [
+        (&mut config.max_messages, old.max_messages, state.messages),
+        (&mut config.max_bytes, old.max_bytes, state.bytes),
+    ] {
+        if !is_safe_limit(*wanted, current, held) {
+            tracing::warn!(stream = old.name, wanted, held, "a lower limit waits for a start at which it is half free");
+            *wanted = current;
+        }
+    }
+    jetstream.update_stream(config).await.map(drop).map_err(unavailable)
+}
+
+/// The broker meets a lowered limit by dropping the oldest messages. Half is left for those that arrive meanwhile.
+fn is_safe_limit(wanted: i64, current: i64, held: u64) -> bool {
+    wanted <= 0 || (1..=wanted).contains(&current) || held <= wanted.unsigned_abs() / 2
 }
 
 async fn create_queue(jetstream: &jetstream::Context, config: Config, in_hand: u32) -> Result<(), Problem> {
     let name = config.name.clone();
     let queue = Config { retention: RetentionPolicy::WorkQueue, ..config };
-    jetstream.create_or_update_stream(queue).await.map_err(unavailable)?;
+    create_stream(jetstream, queue).await?;
     let consumer = pull::Config {
         durable_name: Some(CONSUMER.into()),
         ack_policy: AckPolicy::Explicit,

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use async_nats::{
-    Client, Subject,
+    Client, HeaderMap, Subject,
     jetstream::{self, consumer::PullConsumer},
 };
 use bytes::Bytes;
 use futures::StreamExt;
 use schemas::{Context, Problem, ServiceName};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{sync::mpsc, task::AbortHandle};
 
 use crate::{
@@ -40,6 +40,17 @@ pub struct Delivery {
     progress: AbortHandle,
 }
 
+/// A delivery as it can be stored, seal included.
+#[derive(Serialize, Deserialize)]
+pub struct Kept {
+    pub id: String,
+    attempt: u64,
+    subject: String,
+    headers: Vec<(String, String)>,
+    #[serde(with = "hex")]
+    payload: Vec<u8>,
+}
+
 impl Delivery {
     fn hold(client: &Client, message: &jetstream::Message) -> Option<Self> {
         let (info, ack_to) = (message.info().ok()?, message.reply.clone()?);
@@ -64,6 +75,24 @@ impl Delivery {
     pub fn header(&self, name: &str) -> Option<&str> {
         let named = self.packet.headers.iter().find(|(key, _)| AsRef::<str>::as_ref(key).eq_ignore_ascii_case(name));
         Some(named?.1.first()?.as_str())
+    }
+
+    pub fn keep(&self) -> Kept {
+        let (id, attempt, subject) = (self.id.clone(), self.attempt, self.subject.clone());
+        let headers = self.packet.headers.iter();
+        let headers =
+            headers.flat_map(|(name, values)| values.iter().map(|value| (name.to_string(), value.to_string())));
+        Kept { id, attempt, subject, headers: headers.collect(), payload: self.packet.payload.to_vec() }
+    }
+
+    /// Makes this a later delivery of a message that was kept. Acknowledging it still settles the one that came.
+    pub fn stand_for(&mut self, kept: Kept) {
+        let mut headers = HeaderMap::new();
+        for (name, value) in &kept.headers {
+            headers.append(name.as_str(), value.as_str());
+        }
+        (self.id, self.attempt, self.subject) = (kept.id, kept.attempt + self.attempt, kept.subject);
+        self.packet = Packet { headers, payload: kept.payload.into() };
     }
 
     /// A lost acknowledgement only costs a redelivery, which finds nothing to do.

@@ -7,11 +7,11 @@ use hmac::{Hmac, Mac};
 use schemas::{Code, Context, FORMAT, Problem, ServiceName};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::Sha256;
-use tokio::io::AsyncReadExt;
 
 use crate::{Bus, MAX_INLINE_BYTES, unavailable};
 
-const FORMAT_HEADER: &str = "Chancery-Format";
+/// The [`FORMAT`] that a message was written in.
+pub const FORMAT_HEADER: &str = "Chancery-Format";
 const MAC_HEADER: &str = "Chancery-Mac";
 /// `BUCKET/NAME` of a body that is too large for one message.
 const BODY_HEADER: &str = "Chancery-Body";
@@ -46,9 +46,21 @@ pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     rmp_serde::from_slice(body).map_err(|error| Problem::internal(format!("unreadable message: {error}")))
 }
 
+/// The headers that every message starts with.
+pub(crate) fn versioned() -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    headers.insert(FORMAT_HEADER, FORMAT.to_string());
+    headers
+}
+
 impl Packet {
     pub(crate) fn of(message: &async_nats::Message) -> Self {
         Self { headers: message.headers.clone().unwrap_or_default(), payload: message.payload.clone() }
+    }
+
+    pub(crate) fn check_format(&self) -> Result<(), Problem> {
+        let newer = self.headers.get(FORMAT_HEADER).and_then(|format| Problem::if_newer("a message", format.as_str()));
+        newer.map_or(Ok(()), Err)
     }
 
     /// False for anything that the broker was talked into delivering here, such as an acknowledgement.
@@ -60,8 +72,7 @@ impl Packet {
 impl Bus {
     /// Puts the body in `bucket` first if it is too large for one message.
     pub(crate) async fn pack(&self, body: Vec<u8>, bucket: &str) -> Result<Packet, Problem> {
-        let mut headers = HeaderMap::new();
-        headers.insert(FORMAT_HEADER, FORMAT.to_string());
+        let mut headers = versioned();
         if body.len() <= MAX_INLINE_BYTES {
             return Ok(Packet { headers, payload: body.into() });
         }
@@ -73,22 +84,28 @@ impl Bus {
     }
 
     pub(crate) async fn unpack(&self, packet: &Packet) -> Result<Bytes, Problem> {
-        let format = packet.headers.get(FORMAT_HEADER).and_then(|value| value.as_str().parse::<u32>().ok());
-        if let Some(newer) = format.filter(|&format| format > FORMAT) {
-            let detail = format!("a message has format {newer}, and this release reads up to {FORMAT}: upgrade it");
-            return Err(Problem::new(Code::NewerFormat, detail));
-        }
+        packet.check_format()?;
         let Some((bucket, name)) = packet.headers.get(BODY_HEADER).and_then(|value| value.as_str().split_once('/'))
         else {
             return Ok(packet.payload.clone());
         };
-        let fetch = async {
-            let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
-            let mut body = Vec::new();
-            store.get(name).await.map_err(unavailable)?.read_to_end(&mut body).await.map_err(unavailable)?;
-            Ok(body.into())
-        };
-        tokio::time::timeout(std::time::Duration::from_secs(30), Box::pin(fetch)).await.map_err(unavailable)?
+        let fetch = Box::pin(self.fetch(bucket, name));
+        tokio::time::timeout(std::time::Duration::from_secs(30), fetch).await.map_err(unavailable)?
+    }
+
+    /// Reads chunk by chunk. The library's way needs a consumer, and the right to create one is the right to have
+    /// messages delivered to any subject.
+    async fn fetch(&self, bucket: &str, name: &str) -> Result<Bytes, Problem> {
+        let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
+        let object = store.info(name).await.map_err(unavailable)?;
+        let stream = self.jetstream.get_stream_no_info(format!("OBJ_{bucket}")).await.map_err(unavailable)?;
+        let (chunks, mut body, mut next) = (format!("$O.{bucket}.C.{}", object.nuid), Vec::new(), 1);
+        for _ in 0..object.chunks {
+            let chunk = stream.direct_get_next_for_subject(&chunks, Some(next)).await.map_err(unavailable)?;
+            body.extend_from_slice(&chunk.payload);
+            next = chunk.sequence + 1;
+        }
+        Ok(body.into())
     }
 
     pub(crate) async fn seal(&self, to: Binding<'_>, body: Vec<u8>, bucket: &str) -> Result<Packet, Problem> {
@@ -100,6 +117,8 @@ impl Bus {
 
     /// Fails with `forbidden` unless the peer sealed this body for this subject.
     pub(crate) async fn unseal<T: DeserializeOwned>(&self, from: Binding<'_>, packet: &Packet) -> Result<T, Problem> {
+        // First, since a later format may sign in another way, and must not be dropped as a forgery.
+        packet.check_format()?;
         let forged =
             || Problem::new(Code::Forbidden, format!("a message on {} is not from {}", from.subject, from.peer));
         let claimed =

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use async_nats::{
-    HeaderMap,
     header::{NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, NATS_MESSAGE_ID},
     jetstream::{ErrorCode, publish::PublishAck, response::Response},
 };
@@ -13,7 +12,7 @@ use serde::Serialize;
 
 use crate::{
     Bus,
-    seal::{Binding, Envelope, Packet, encode},
+    seal::{Binding, Envelope, Packet, encode, versioned},
     unavailable,
 };
 
@@ -43,21 +42,25 @@ impl Bus {
 
     /// Stores a plain message, for readers outside Chancery. The same `id` within two minutes is stored once.
     pub async fn record(&self, subject: String, id: &str, payload: Vec<u8>) -> Result<(), Problem> {
-        let mut headers = HeaderMap::new();
+        // The client's own refusal would pass for an outage.
+        if payload.len() > MAX_INLINE_BYTES {
+            return Err(Problem::new(Code::TooLarge, format!("{} bytes do not fit one message", payload.len())));
+        }
+        let mut headers = versioned();
         headers.insert(NATS_MESSAGE_ID, id);
         self.store(subject, Packet { headers, payload: payload.into() }).await.map(drop)
     }
 
     /// Stores a plain message unless its subject has one. Live subscribers get it either way.
     pub async fn record_once(&self, subject: String, content_type: &str, payload: Vec<u8>) -> Result<(), Problem> {
-        let mut headers = HeaderMap::new();
+        let mut headers = versioned();
         headers.insert("Content-Type", content_type);
         self.store_after(0, subject, Packet { headers, payload: payload.into() }).await.map(drop)
     }
 
     /// Sends a plain message to a stream's live subscribers, on a condition that keeps the stream from storing it.
     pub async fn show(&self, subject: String, content_type: &str, payload: Vec<u8>) -> Result<(), Problem> {
-        let mut headers = HeaderMap::new();
+        let mut headers = versioned();
         headers.insert("Content-Type", content_type);
         self.store_after(u64::MAX >> 2, subject, Packet { headers, payload: payload.into() }).await.map(drop)
     }

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Bus, MAX_INLINE_BYTES,
-    seal::{decode, encode},
+    seal::{Packet, decode, encode, versioned},
     unavailable,
 };
 
@@ -17,7 +17,7 @@ impl Bus {
             && payload.len() <= MAX_INLINE_BYTES
             && self.is_connected()
         {
-            let _ = self.client.publish(subject.into(), payload.into()).await;
+            let _ = self.client.publish_with_headers(subject.into(), versioned(), payload.into()).await;
         }
     }
 
@@ -27,7 +27,10 @@ impl Bus {
         subject: String,
     ) -> Result<impl Stream<Item = (String, T)> + Send + Unpin + use<T>, Problem> {
         let messages = self.client.subscribe(subject).await.map_err(unavailable)?;
-        Ok(messages
-            .filter_map(|message| ready(decode(&message.payload).ok().map(|body| (message.subject.to_string(), body)))))
+        Ok(messages.filter_map(|message| {
+            let body = Packet::of(&message).check_format().and_then(|()| decode(&message.payload));
+            let body = body.inspect_err(|problem| tracing::warn!(%problem, "dropped an announcement"));
+            ready(body.ok().map(|body| (message.subject.to_string(), body)))
+        }))
     }
 }

@@ -28,12 +28,15 @@ use axum::{
 };
 use bus::Bus;
 use kit::cache::Cache;
-use schemas::{Code, Digest, Problem, identity::Principal, service::Instance, text::preview};
+use schemas::{
+    Code, Digest, Problem,
+    identity::{KEY_LIFETIME, Principal},
+    service::Instance,
+    text::preview,
+};
 
 use crate::{failure::Failure, waiting::Notices};
 
-/// How long a key goes on working after `identity` has stopped accepting it.
-const KEY_LIFETIME: Duration = Duration::from_secs(1);
 const ROLL_LIFETIME: Duration = Duration::from_millis(100);
 
 struct Gateway {

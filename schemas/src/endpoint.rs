@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    ActorId, OrgId, Page, ServiceName, identity::*, llm::*, permissions::*, receipts::*, session::*, task::Task,
-    tools::*,
+    ActorId, OrgId, Page, ServiceName, identity::*, letters::*, llm::*, permissions::*, receipts::*, session::*,
+    task::Task, tools::*,
 };
 
 /// On whose behalf a message is sent.
@@ -42,6 +42,11 @@ pub trait Endpoint: Serialize + DeserializeOwned + Send + Sync + 'static {
     const ROUTE: Route;
 }
 
+/// Something to do for each request's type.
+pub trait Visitor {
+    fn visit<E: Endpoint>(&mut self);
+}
+
 macro_rules! endpoints {
     ($($server:ident { $($name:literal: $request:ty => $reply:ty, from $($caller:ident),+;)* })*) => {
         $($(impl Endpoint for $request {
@@ -51,6 +56,10 @@ macro_rules! endpoints {
         })*)*
 
         pub const ROUTES: &[Route] = &[$($(<$request>::ROUTE,)*)*];
+
+        pub fn visit_all(visitor: &mut impl Visitor) {
+            $($(visitor.visit::<$request>();)*)*
+        }
 
         /// Adds every request and reply to a JSON Schema generator's definitions.
         pub fn define_all(generator: &mut schemars::SchemaGenerator) {
@@ -62,6 +71,7 @@ macro_rules! endpoints {
 endpoints! {
     Identity {
         "authenticate": Authenticate => Principal, from Gateway;
+        "reset_owner": ResetOwner => (), from Identity;
     }
     Session {
         "submit_task": SubmitTask => Task, from Gateway;
@@ -71,6 +81,11 @@ endpoints! {
         "get_session": GetSession => SessionSummary, from Gateway;
         "get_transcript": GetTranscript => Transcript, from Gateway;
         "list_sessions": ListSessions => Page<SessionSummary>, from Gateway;
+        "list_dead_letters": ListDeadLetters => Page<DeadLetter>, from Gateway;
+        "get_dead_letter": GetDeadLetter => DeadLetter, from Gateway;
+        "replay_dead_letter": ReplayDeadLetter => DeadLetter, from Gateway;
+        "discard_dead_letter": DiscardDeadLetter => DeadLetter, from Gateway;
+        "report_unsent": ReportUnsent => LetterStatus, from Session, Permissions, Receipts, Identity;
     }
     Llm {
         "complete": Complete => Completion, from Session;

@@ -88,6 +88,8 @@ ids! {
     GrantId "grt";
     /// One run of one process.
     InstanceId "ins";
+    /// A message that was set aside.
+    LetterId "dlt";
     /// One reply of a model, or one attempt at it.
     MessageId "msg";
     /// An organisation.

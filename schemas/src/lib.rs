@@ -6,6 +6,7 @@ pub mod endpoint;
 pub mod event;
 pub mod id;
 pub mod identity;
+pub mod letters;
 pub mod llm;
 pub mod message;
 pub mod page;
@@ -22,7 +23,7 @@ pub mod tools;
 
 pub use digest::Digest;
 pub use endpoint::{Context, Endpoint};
-pub use id::{ActorId, ApprovalId, CallId, GrantId, InstanceId, MessageId, OrgId, SessionId, TaskId};
+pub use id::{ActorId, ApprovalId, CallId, GrantId, InstanceId, LetterId, MessageId, OrgId, SessionId, TaskId};
 pub use page::{Page, PageRequest};
 pub use problem::{Code, Problem};
 pub use service::ServiceName;

@@ -109,4 +109,16 @@ impl Problem {
     pub fn is_transient(&self) -> bool {
         self.code == Code::Unavailable
     }
+
+    /// Whether it counts against the message that met it. An outage, a full store and an old release do not.
+    pub fn blames_message(&self) -> bool {
+        !matches!(self.code, Code::Unavailable | Code::Overloaded | Code::NewerFormat)
+    }
+
+    /// The refusal of something that was written in a format after [`crate::FORMAT`], if it was.
+    pub fn if_newer(what: &str, format: &str) -> Option<Self> {
+        let newer = format.trim().parse::<u64>().ok().filter(|&format| format > crate::FORMAT.into())?;
+        let detail = format!("{what} has format {newer}, and this release reads up to {}: upgrade it", crate::FORMAT);
+        Some(Self::new(Code::NewerFormat, detail))
+    }
 }

@@ -46,6 +46,9 @@ pub struct Instance {
     /// A service's name, or `nats`.
     pub service: String,
     pub instance: InstanceId,
+    /// The machine or container that it runs on.
+    #[serde(default)]
+    pub host: String,
     pub pid: u32,
     pub version: String,
     pub started_at: Timestamp,

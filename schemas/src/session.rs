@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallId, PageRequest, SessionId, TaskId, Timestamp,
+    CallId, LetterId, PageRequest, SessionId, TaskId, Timestamp,
     event::SessionState,
     message::Message,
     task::{NewTask, Surface, TaskStatus},
@@ -92,6 +92,8 @@ pub enum WakeReason {
     Model { until: Timestamp },
     /// Only `session` may send this one.
     Cancel { task_id: TaskId, created_at: Timestamp },
+    /// A person has replayed this dead letter. Only `session` may send it.
+    Replay { letter: LetterId },
     /// Carry on with whatever can run.
     Resume,
 }

@@ -18,6 +18,8 @@ pub const CANCEL_CALLS: &str = "cancel.calls";
 pub const ROLL_CALL: &str = "presence.call";
 /// A [`crate::service::Instance`].
 pub const PRESENT: &str = "presence.answer";
+/// Where stock clients take their replies and deliveries.
+pub const CLIENT_INBOXES: &str = "_INBOX.>";
 
 /// Each organisation has its own, because a stream de-duplicates message ids across all of its subjects.
 pub fn tasks_stream(org: &OrgId) -> String {
@@ -39,6 +41,10 @@ pub fn intake(org: &OrgId) -> String {
 
 pub fn result(org: &OrgId, task: &TaskId) -> String {
     format!("results.{org}.{task}")
+}
+
+pub fn results(org: &OrgId) -> String {
+    format!("results.{org}.>")
 }
 
 pub fn notice(org: &OrgId, task: &TaskId) -> String {
@@ -86,12 +92,13 @@ pub fn replies(caller: ServiceName, server: impl std::fmt::Display) -> String {
     format!("reply.{caller}.{server}")
 }
 
-/// The prefix of the broker's own replies to a service.
-pub fn inbox(service: ServiceName) -> String {
-    format!("_INBOX_{service}")
+/// The prefix of the broker's own replies to a service or a tool of the host.
+pub fn inbox(user: impl std::fmt::Display) -> String {
+    format!("_INBOX_{user}")
 }
 
-/// The subjects that one NATS user may use.
+/// The subjects that one NATS user may use. The broker's accounts are generated from them too, and a subject that some
+/// service may subscribe to is taken to be unstored: to follow a stream, subscribe to what it republishes.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Rights {
     pub publish: Vec<String>,
@@ -157,7 +164,7 @@ impl Rights {
             format!("$JS.ACK.{results}.>"),
             format!("$JS.FC.{results}.>"),
         ]);
-        rights.subscribe(&["_INBOX.>", &format!("results.{org}.>")]);
+        rights.subscribe(&[CLIENT_INBOXES, &self::results(org)]);
         rights
     }
 
@@ -178,10 +185,8 @@ impl Rights {
         self.publish.extend([
             format!("$JS.API.STREAM.INFO.OBJ_{bucket}"),
             format!("$JS.API.STREAM.MSG.GET.OBJ_{bucket}"),
+            format!("$JS.API.DIRECT.GET.OBJ_{bucket}"),
             format!("$JS.API.DIRECT.GET.OBJ_{bucket}.>"),
-            format!("$JS.API.CONSUMER.*.OBJ_{bucket}"),
-            format!("$JS.API.CONSUMER.*.OBJ_{bucket}.>"),
-            format!("$JS.FC.OBJ_{bucket}.>"),
         ]);
     }
 

@@ -2,13 +2,14 @@
 
 use std::fs;
 
-use crate::{Installation, Model, ModelRequest, Reply, echo};
+use crate::{Installation, Model, ModelRequest, Reply, echo, stores::is_postgres_run};
 
 /// By default: a model that echoes its prompt, one empty root, and no rules.
 #[must_use]
 pub struct Builder {
     script: Box<dyn Fn(&ModelRequest) -> Reply + Send + Sync>,
     no_config: bool,
+    on_postgres: bool,
     toml: String,
     env: Vec<(String, String)>,
     files: Vec<(String, Vec<u8>)>,
@@ -16,7 +17,14 @@ pub struct Builder {
 
 impl Installation {
     pub fn builder() -> Builder {
-        Builder { script: Box::new(echo), no_config: false, toml: String::new(), env: Vec::new(), files: Vec::new() }
+        Builder {
+            script: Box::new(echo),
+            no_config: false,
+            on_postgres: is_postgres_run(),
+            toml: String::new(),
+            env: Vec::new(),
+            files: Vec::new(),
+        }
     }
 }
 
@@ -49,6 +57,18 @@ impl Builder {
         self
     }
 
+    /// Keeps the stores in SQLite files, even when the other tests run on PostgreSQL.
+    pub fn sqlite(mut self) -> Self {
+        self.on_postgres = false;
+        self
+    }
+
+    /// Keeps the stores in a PostgreSQL server of this installation's own.
+    pub fn postgres(mut self) -> Self {
+        self.on_postgres = true;
+        self
+    }
+
     /// Sets a variable for every `chancery` command. `{model}` stands for the scripted model's URL.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));
@@ -65,6 +85,9 @@ impl Builder {
     pub async fn prepare(self) -> Installation {
         let mut installation = Installation::new(Model::start(self.script).await, self.no_config);
         installation.configure(&self.toml);
+        if self.on_postgres {
+            installation.start_postgres().await;
+        }
         for (name, value) in self.env {
             installation.set_env(&name, &value);
         }

@@ -220,7 +220,7 @@ impl Compose {
         };
         let postgres = postgres::tool("").components().collect::<PathBuf>();
         let postgres_prefix = postgres.parent().expect("its programs are in a folder").to_string_lossy();
-        for shared in ["/usr", "/bin", "/lib", "/lib64", &postgres_prefix] {
+        for shared in ["/usr", "/bin", "/lib", "/lib64", "/etc/ssl", "/etc/pki", &postgres_prefix] {
             bind("--ro-bind-try", shared.into(), shared);
         }
         bind("--ro-bind", binary(), "/opt/chancery");

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{Installation, within};
 
 #[expect(deprecated, reason = "reqwest wants a TLS provider, though the tests speak plain HTTP")]
-pub(crate) fn client() -> reqwest::Client {
+pub fn client() -> reqwest::Client {
     // Fails only where another test has installed it.
     let _ = rustls::crypto::ring::default_provider().install_default();
     // No pooling: a connection to a gateway that was killed would fail the next request.

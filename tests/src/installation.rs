@@ -14,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::{Model, Process, binary, eventually, until, within};
+use crate::{Model, Postgres, Process, binary, eventually, until, within};
 
 /// All that the product inherits. A provider's key in the developer's shell must not reach a test.
 const INHERITED: &[&str] = &["PATH", "HOME", "XDG_CACHE_HOME", "CHANCERY_LOG", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
@@ -39,6 +39,7 @@ pub struct NatsEndpoint {
 pub struct Installation {
     pub model: Model,
     pub(crate) client: reqwest::Client,
+    pub(crate) database: Option<Postgres>,
     env: BTreeMap<String, String>,
     no_config: bool,
     up: Option<Child>,
@@ -53,6 +54,7 @@ impl Installation {
         let installation = Self {
             model,
             client: crate::http::client(),
+            database: None,
             env: BTreeMap::new(),
             no_config,
             up: None,
@@ -104,6 +106,13 @@ impl Installation {
         self.endpoint.as_ref().expect("the installation has not been started")
     }
 
+    /// Turns to a gateway that no `up` of this installation started.
+    pub(crate) fn attach(&mut self, endpoint: Endpoint) {
+        self.set_env("CHANCERY_URL", &endpoint.http);
+        self.set_env("CHANCERY_TOKEN", &endpoint.token);
+        self.endpoint = Some(endpoint);
+    }
+
     /// Rewrites the configuration for the next start: the defaults and `toml`, as in [`crate::Builder::toml`].
     /// What was added before, rules included, is dropped.
     pub fn configure(&self, toml: &str) {
@@ -137,11 +146,17 @@ impl Installation {
 
     /// Runs `chancery up`, and returns once every service answers.
     pub async fn start(&mut self) {
+        self.start_with(&[]).await;
+    }
+
+    /// The same, with further options.
+    pub async fn start_with(&mut self, options: &[&str]) {
         assert!(self.up.is_none(), "the installation is running already");
         let file = self.data().join("endpoint.json");
         // One that a crash left would be read before `up` removes it.
         let _ = fs::remove_file(&file);
         let mut command = self.command(&["up", "--listen", "127.0.0.1:0"]);
+        command.args(options);
         if !self.no_config {
             command.arg("--config").arg(self.config_file());
         }
@@ -217,7 +232,7 @@ impl Installation {
         until(&format!("the fail point {fail_point}"), || !self.fail_points().join(fail_point).exists()).await;
     }
 
-    fn fail_points(&self) -> PathBuf {
+    pub(crate) fn fail_points(&self) -> PathBuf {
         self.home().join("fail-points")
     }
 

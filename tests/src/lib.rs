@@ -16,24 +16,40 @@
 mod api;
 mod builder;
 mod cli;
+mod cluster;
+mod cluster_client;
+pub mod compose;
+mod daemon;
 mod events;
+mod faults;
 mod http;
 mod installation;
 pub mod model;
 mod nats;
 mod paths;
+mod postgres;
 mod process;
+mod programs;
+mod stores;
+mod tally;
 mod wait;
 
 pub use builder::Builder;
 pub use cli::{Export, Output, run};
+pub use cluster::{Cluster, NODES};
+pub use cluster_client::write_own_name;
+pub use daemon::{Daemon, Host};
 pub use events::{Event, Events};
-pub use http::Response;
+pub use faults::{Armed, side_by_side};
+pub use http::{Response, client as http_client};
 pub use installation::{Endpoint, Installation, NatsEndpoint};
 pub use model::{
     Gate, Model, ModelRequest, Reply, call, call_then_report, calls, chunk, echo, in_order, raw, say, status,
 };
 pub use nix::sys::signal::Signal;
 pub use paths::{binary, project, python};
+pub use postgres::Postgres;
 pub use process::Process;
+pub use programs::{nats_server, program};
+pub use tally::add_a_line;
 pub use wait::{PATIENCE, eventually, until, within};

@@ -1,7 +1,7 @@
 //! Connections to the installation's bus.
 
-use bus::{Bus, raw};
-use kit::credentials::Credentials;
+use bus::{Bus, Keyring, raw};
+use kit::credentials::{Credentials, Secret};
 use schemas::{InstanceId, ServiceName};
 
 use crate::{Installation, PATIENCE, eventually};
@@ -17,6 +17,38 @@ impl Installation {
     /// A stock NATS client, as an outsider has.
     pub async fn nats(&self) -> raw::Client {
         self.nats_options().connect(&self.endpoint().nats.url).await.expect("the client's credentials are accepted")
+    }
+
+    /// The secret from which every password on the bus derives.
+    pub fn keyring(&self) -> Keyring {
+        let file = std::fs::read(self.data().join("secrets/installation.json")).expect("up wrote it");
+        let mut secrets: serde_json::Value = serde_json::from_slice(&file).expect("it is JSON");
+        serde_json::from_value(secrets["keyring"].take()).expect("it holds a keyring")
+    }
+
+    /// Options that log in as any of the broker's users.
+    pub fn options_as(&self, user: &str) -> raw::ConnectOptions {
+        let password = Secret::from(self.keyring().password(user));
+        self.nats_options().user_and_password(user.into(), password.expose().into())
+    }
+
+    /// The host's own connection to the services' account.
+    pub async fn nats_admin(&self) -> raw::Client {
+        let (user, secrets) = ("admin-services", std::fs::read(self.data().join("secrets/installation.json")));
+        let secrets: serde_json::Value = serde_json::from_slice(&secrets.expect("up has run")).expect("JSON");
+        let keyring: Keyring = serde_json::from_value(secrets["keyring"].clone()).expect("a keyring");
+        let password = Secret::from(keyring.password(user)).expose().into();
+        let options = self.nats_options().user_and_password(user.into(), password);
+        options.connect(&self.endpoint().nats.url).await.expect("the host's credentials are accepted")
+    }
+
+    /// Stores a message as damage or another release would leave it, and returns its sequence.
+    pub async fn store_on_bus(&self, subject: String, format: u32, body: &'static str) -> u64 {
+        let mut headers = raw::HeaderMap::new();
+        headers.insert(bus::FORMAT_HEADER, format.to_string());
+        let streams = raw::jetstream::ContextBuilder::new().ack_timeout(PATIENCE).build(self.nats_admin().await);
+        let sent = streams.publish_with_headers(subject, headers, body.into()).await.expect("the message is sent");
+        sent.await.expect("the message is stored").sequence
     }
 
     /// What `up` gave to a service.

@@ -24,6 +24,12 @@ impl Process {
         Self::find(self.pid) == Some(self)
     }
 
+    /// Whether SIGSTOP has taken effect.
+    pub fn is_paused(self) -> bool {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        self.is_alive() && status.contains("State:\tT")
+    }
+
     pub fn signal(self, signal: Signal) {
         if self.is_alive() {
             // It may end by itself in between.

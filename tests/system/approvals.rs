@@ -1,6 +1,6 @@
 //! The gate: approvals, grants and rules, across restarts and crashes.
 
-use bus::{Keyring, raw};
+use bus::raw;
 use chancery_tests::{Installation, PATIENCE, Response, Signal, call_then_report, echo, eventually, until};
 use schemas::{
     ActorId, CallId, Context, MessageId, OrgId, ServiceName, SessionId, TaskId, Timestamp,
@@ -253,10 +253,6 @@ async fn a_large_request_is_listed_whole_and_announced_without_its_content() {
 
 /// The connection that sets up the streams, which is the only one that may read the announcements.
 async fn as_operator(chancery: &Installation) -> raw::Client {
-    let file = chancery.data().join("secrets/installation.json");
-    let secrets: Value = serde_json::from_slice(&std::fs::read(file).expect("up wrote it")).expect("JSON");
-    let keyring: Keyring = serde_json::from_value(secrets["keyring"].clone()).expect("a keyring");
-    let password = kit::credentials::Secret::from(keyring.password("admin-services"));
-    let options = raw::ConnectOptions::with_user_and_password("admin-services".into(), password.expose().into());
+    let options = chancery.options_as("admin-services");
     options.connect(&chancery.endpoint().nats.url).await.expect("the password is accepted")
 }

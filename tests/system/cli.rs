@@ -380,3 +380,20 @@ async fn an_unknown_effect_is_resolved_by_command_or_on_the_terminal() {
     terminal.exits(0).await;
     assert_eq!(chancery.read("a.txt"), "xyyy");
 }
+
+#[tokio::test]
+async fn a_reply_that_a_crash_interrupted_is_marked_and_starts_again() {
+    let (start, never) = (Gate::new(), Gate::new());
+    let interrupted = Reply::stream().hold(&start).text("Wrong").hold(&never);
+    let script = in_order([call("fs_list", json!({"path": "."})), interrupted, say("Right")]);
+    let chancery = Installation::builder().script(script).start().await;
+
+    let mut terminal = Terminal::open(&chancery, "run Speak");
+    terminal.expect("✓ fs_list").await;
+    start.release();
+    terminal.expect("Wrong").await;
+    chancery.kill("llm").await;
+    terminal.expect("That reply was interrupted. It starts again:").await;
+    terminal.expect("Right").await;
+    terminal.exits(0).await;
+}

@@ -11,8 +11,7 @@ use std::{
 use chancery_tests::{
     Gate, Installation, Reply, call, call_then_report, chunk, eventually, in_order, raw, say, status,
 };
-use kit::sql::Database;
-use schemas::{Code, Problem, event::Delta, task::TaskStatus};
+use schemas::{Code, Problem, ServiceName, event::Delta, task::TaskStatus};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
@@ -33,7 +32,7 @@ async fn failure(chancery: &Installation) -> Problem {
 
 /// The ledger's rows, oldest first: outcome, tokens, and whether they are an estimate.
 async fn ledger(chancery: &Installation) -> Vec<(String, u64, bool)> {
-    let store = Database::sqlite(&chancery.data().join("stores/llm.sqlite")).await.expect("llm has a store");
+    let store = chancery.store(ServiceName::Llm).await;
     let select = kit::sql!(
         "SELECT outcome, input_tokens + output_tokens AS tokens, estimated FROM model_calls
          WHERE org = 'default' ORDER BY message_id"

@@ -3,8 +3,9 @@
 use std::fs;
 
 use chancery_tests::{Export, Installation, call_then_report, eventually};
-use kit::{sql, sql::Database};
+use kit::sql;
 use schemas::{
+    ServiceName,
     receipts::{Effect, EffectStatus},
     task::{Task, TaskStatus},
 };
@@ -79,7 +80,7 @@ async fn reads_are_unsigned_and_get_their_checkpoint_after_a_crash() {
     chancery.kill("receipts").await;
 
     // An export would write the checkpoint itself, so look in the store.
-    let store = Database::sqlite(&chancery.data().join("stores/receipts.sqlite")).await.unwrap();
+    let store = chancery.store(ServiceName::Receipts).await;
     let covering = format!("%\"session/{}\":%\"seq\":3}}%", task.session_id);
     let probe =
         async || store.fetch_optional(sql!("SELECT 1 FROM receipts WHERE line LIKE $1", &covering)).await.ok()?;

@@ -4,7 +4,7 @@ use chancery_tests::{
     Gate, Installation, ModelRequest, Reply, call, call_then_report, echo, eventually, in_order, say, status,
 };
 use schemas::{
-    Code,
+    Code, ServiceName,
     message::Role,
     session::{SessionSummary, Transcript},
     task::{Task, TaskStatus},
@@ -194,10 +194,7 @@ async fn the_lists_are_rebuilt_from_the_logs() {
     assert_eq!(titles(&chancery).await, ["three", "one"]);
 
     chancery.stop().await;
-    for suffix in ["", "-wal", "-shm"] {
-        let removed = std::fs::remove_file(chancery.data().join(format!("stores/session.sqlite{suffix}")));
-        assert!(removed.is_ok() || !suffix.is_empty());
-    }
+    chancery.remove_store(ServiceName::Session).await;
     chancery.start().await;
     eventually("the tasks", async || (chancery.items::<Task>("/v1/tasks").await == tasks).then_some(())).await;
     assert_eq!(titles(&chancery).await, ["three", "one"]);

@@ -115,7 +115,7 @@ async fn a_pause_that_up_shares_is_not_held_against_its_children() {
 
 #[tokio::test]
 async fn any_name_will_do_for_the_data_directory() {
-    let chancery = Installation::builder().prepare().await;
+    let chancery = Installation::builder().sqlite().prepare().await;
     let data = "my \"data\" \\n $HOME #é";
     let mut up = chancery.command(&["up", "--listen", "127.0.0.1:0", "--data", data]);
     let _up = up.stdout(Stdio::null()).spawn().unwrap();
@@ -276,7 +276,7 @@ async fn a_bad_configuration_is_refused_before_anything_is_created() {
 
 #[tokio::test]
 async fn a_damaged_installation_is_refused_and_not_started_afresh() {
-    let mut chancery = Installation::builder().start().await;
+    let mut chancery = Installation::builder().sqlite().start().await;
     chancery.stop().await;
     let (up, data) = (["up", "--listen", "127.0.0.1:0"], chancery.data());
 

@@ -231,7 +231,7 @@ async fn the_model_reads_each_result_and_each_mistake() {
 #[tokio::test]
 async fn a_real_key_and_database_stay_out_of_reach() {
     let reads = ["data/endpoint.json", "chancery.toml", "soft", "hard"].map(|path| ("fs_read", json!({"path": path})));
-    let builder = Installation::builder().toml("[tools]\nroots = ['.']");
+    let builder = Installation::builder().sqlite().toml("[tools]\nroots = ['.']");
     let chancery = builder.script(call_then_report(reads)).start().await;
     std::os::unix::fs::symlink(chancery.data().join("secrets/receipts.json"), chancery.home().join("soft")).unwrap();
     fs::hard_link(chancery.data().join("stores/receipts.sqlite"), chancery.home().join("hard")).unwrap();

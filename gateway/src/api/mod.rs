@@ -1,6 +1,7 @@
 //! The route table. Each module's name is its operations' tag in OpenAPI, and each handler's name is an operation's id.
 
 mod approvals;
+mod dead_letters;
 mod effects;
 mod receipts;
 mod sessions;
@@ -13,7 +14,7 @@ use crate::openapi::Api;
 
 #[rustfmt::skip]
 pub(crate) fn routes() -> Api {
-    use {approvals::*, effects::*, receipts::*, sessions::*, system::*, tasks::*};
+    use {approvals::*, dead_letters::*, effects::*, receipts::*, sessions::*, system::*, tasks::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
@@ -31,6 +32,10 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/effects",              list_effects,     "List effects, newest first")
         .route(Method::GET,    "/v1/effects/{id}",         get_effect,       "Read an effect")
         .route(Method::POST,   "/v1/effects/{id}",         resolve_effect,   "Say what became of an unknown effect")
+        .route(Method::GET,    "/v1/dead-letters",         list_letters,     "List dead letters, newest first")
+        .route(Method::GET,    "/v1/dead-letters/{id}",    get_letter,       "Read a dead letter")
+        .route(Method::POST,   "/v1/dead-letters/{id}/replay",  replay_letter,  "Try a dead letter's work again")
+        .route(Method::POST,   "/v1/dead-letters/{id}/discard", discard_letter, "Give a dead letter's work up")
         .route(Method::GET,    "/v1/receipts/export",      export_receipts,  "Export receipts and checkpoints")
         .route(Method::GET,    "/v1/receipts/keys",        get_keys,         "Read the keys that verify receipts")
         .route(Method::GET,    "/v1/tools",                list_tools,       "List the tools")

@@ -1,19 +1,16 @@
 //! The installation itself: its tools, its processes and its probes.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{Json, extract::State};
-use bus::Bus;
-use futures::StreamExt;
+use kit::roll;
 use schemars::JsonSchema;
 use schemas::{
-    Page, Problem, ServiceName,
+    Page, Problem,
     service::Instance,
-    subject,
     tools::{GetCatalogue, ToolSpec},
 };
 use serde::Serialize;
-use tokio::time::{Instant, timeout_at};
 
 use crate::{Gateway, caller::Caller, failure::Reply, openapi};
 
@@ -41,7 +38,7 @@ pub(super) async fn check_health() -> Json<Health> {
 }
 
 pub(super) async fn check_readiness(State(gateway): State<Arc<Gateway>>) -> Reply<Health> {
-    let absent = absent(present(&gateway).await?.iter());
+    let absent = roll::absent(present(&gateway).await?.iter());
     if absent.is_empty() {
         Ok(check_health().await)
     } else {
@@ -65,27 +62,5 @@ pub(super) async fn get_index() -> Json<Index> {
 
 /// Probes need no key, so those that come together share one roll call.
 async fn present(gateway: &Gateway) -> Result<Arc<Vec<Instance>>, Problem> {
-    gateway.roll.get(&(), || call_roll(&gateway.bus)).await
-}
-
-async fn call_roll(bus: &Bus) -> Result<Vec<Instance>, Problem> {
-    if !bus.is_connected() {
-        return Err(Problem::unavailable("not answering: nats"));
-    }
-    let mut answers = bus.listen::<Instance>(subject::PRESENT.into()).await?;
-    bus.announce(subject::ROLL_CALL, &()).await;
-    let mut deadline = Instant::now() + ROLL_CALL_LIMIT;
-    // Another roll call's answers arrive here too, so a process can be heard twice.
-    let mut present = BTreeMap::new();
-    while let Ok(Some((_, process))) = timeout_at(deadline, answers.next()).await {
-        present.insert((process.service.clone(), process.instance.clone()), process);
-        if absent(present.values()).is_empty() {
-            deadline = deadline.min(Instant::now() + STRAGGLERS);
-        }
-    }
-    Ok(present.into_values().collect())
-}
-
-fn absent<'a>(present: impl Iterator<Item = &'a Instance> + Clone) -> Vec<&'static str> {
-    ServiceName::NAMES.iter().copied().filter(|name| present.clone().all(|process| process.service != *name)).collect()
+    gateway.roll.get(&(), || roll::call(&gateway.bus, ROLL_CALL_LIMIT, STRAGGLERS)).await
 }

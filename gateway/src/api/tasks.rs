@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::Json;
+use kit::fail_point::fail_point;
 use schemars::JsonSchema;
 use schemas::{
     Page, PageRequest, SessionId, TaskId,
@@ -44,7 +45,7 @@ impl TryFrom<String> for Wait {
     }
 }
 
-/// A repeat with the same key and body gets the first task. The same key with another body answers 409.
+/// For 7 days, a repeat with the same key and body gets the first task, and another body answers 409.
 #[derive(JsonSchema)]
 pub(super) struct IdempotencyKey(#[schemars(length(min = 1, max = 255))] String);
 
@@ -84,7 +85,11 @@ pub(super) async fn submit_task(
     };
     let waiter = Waiter::new(&caller, &id);
     let surface = surface.map_or(Surface::Http, |claimed| claimed.0);
-    let task = caller.ask(&SubmitTask { id, keyed: key.is_some(), task, surface }).await?;
+    fail_point("gateway.before_submit");
+    let task = caller.ask(&SubmitTask { id: id.clone(), keyed: key.is_some(), task, surface }).await?;
+    fail_point("gateway.after_submit");
+    // A key that has lapsed stands for a task with another id.
+    let waiter = if task.id == id { waiter } else { Waiter::new(&caller, &task.id) };
     Ok(Json(waiter.until_settled(task, wait.0).await))
 }
 

@@ -59,6 +59,19 @@ impl DataDir {
         self.0.join("run/processes.json")
     }
 
+    /// The options of `chancery cluster init`.
+    pub(crate) fn cluster(&self) -> PathBuf {
+        self.0.join("cluster.json")
+    }
+
+    pub(crate) fn is_cluster(&self) -> bool {
+        self.cluster().exists()
+    }
+
+    pub(crate) fn has_run_up(&self) -> bool {
+        self.config_snapshot().exists() || self.stores().exists()
+    }
+
     fn lock_file(&self) -> PathBuf {
         self.0.join("up.lock")
     }

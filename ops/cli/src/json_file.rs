@@ -12,8 +12,12 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
 
 /// Replaces the file in one step. It is on disk when this returns.
 pub(crate) fn write(path: &Path, value: &impl Serialize) -> anyhow::Result<()> {
-    let write = || anyhow::Ok(kit::files::write_private(path, serde_json::to_string_pretty(value)? + "\n")?);
-    write().with_context(|| format!("cannot write {}", path.display()))
+    let text = serde_json::to_string_pretty(value).with_context(|| format!("cannot write {}", path.display()))?;
+    write_text(path, &(text + "\n"))
+}
+
+pub(crate) fn write_text(path: &Path, text: &str) -> anyhow::Result<()> {
+    kit::files::write_private(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub(crate) fn remove(path: &Path) -> anyhow::Result<()> {

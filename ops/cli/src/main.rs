@@ -1,15 +1,18 @@
 //! The one binary: the supervisor, each service, and the command line of their users.
 
 mod client;
+mod cluster;
 mod data_dir;
 mod endpoint;
 mod json_file;
 mod nats;
+mod owner;
 mod ports;
 mod process;
 mod secrets;
 mod serve;
 mod status;
+mod tls;
 mod up;
 mod verify;
 
@@ -44,6 +47,12 @@ enum Command {
     Status(status::Args),
     /// Run one service
     Serve(serve::Args),
+    /// Set up a cluster
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    /// Replace a lost or leaked owner key
+    #[command(subcommand)]
+    Owner(owner::Command),
     /// Get nats-server unless a suitable one is installed, and print its path
     FetchNats,
 }
@@ -61,6 +70,15 @@ pub(crate) struct Target {
     /// An API key, in place of the local owner's
     #[arg(long, global = true, env = "CHANCERY_TOKEN", hide_env_values = true)]
     pub(crate) token: Option<String>,
+}
+
+impl Target {
+    /// Acting on the local installation would surprise someone who has named a remote one.
+    fn on_this_host(&self) -> anyhow::Result<DataDir> {
+        let refusal = "this works on the host's own files: name them with --data, and leave out --url and CHANCERY_URL";
+        anyhow::ensure!(self.url.is_none(), refusal);
+        DataDir::new(&self.data)
+    }
 }
 
 fn default_data_dir() -> PathBuf {
@@ -104,6 +122,8 @@ async fn run(command: Command, target: &Target) -> anyhow::Result<ExitCode> {
         Command::Client(command) => return client::run(command, target).await,
         Command::Status(args) => status::run(args, target).await?,
         Command::Serve(args) => serve::run(args, &DataDir::new(&target.data)?).await?,
+        Command::Cluster(command) => cluster::run(command, &target.on_this_host()?).await?,
+        Command::Owner(command) => owner::run(command, &target.on_this_host()?).await?,
         Command::FetchNats => println!("{}", nats::fetch_unless_found().await?.path.display()),
     }
     Ok(ExitCode::SUCCESS)

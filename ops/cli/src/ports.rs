@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, ErrorKind},
-    net::{Ipv4Addr, SocketAddr, TcpListener},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
     time::Duration,
 };
 
@@ -22,16 +22,26 @@ pub(crate) async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     Ok(claim(address, "--listen").await?.listen(BACKLOG)?.into_std()?)
 }
 
-/// A loopback port that is kept for nats-server across its restarts.
+/// A port that is kept for nats-server across its restarts.
 pub(crate) struct Reservation {
     pub(crate) address: SocketAddr,
     /// Linux lets a server share the port with this socket, which never listens, but gives it to no one as a free one.
     _socket: Option<TcpSocket>,
 }
 
-pub(crate) async fn reserve_for_nats(port: u16) -> anyhow::Result<Reservation> {
-    let socket = claim((Ipv4Addr::LOCALHOST, port).into(), "--nats-port").await?;
+pub(crate) async fn reserve_for_nats(address: SocketAddr) -> anyhow::Result<Reservation> {
+    let socket =
+        claim(address, if address.ip().is_loopback() { "--nats-port" } else { "--nats-port or --nats-listen" }).await?;
     Ok(Reservation { address: socket.local_addr()?, _socket: cfg!(target_os = "linux").then_some(socket) })
+}
+
+/// "Every interface" is an address to listen on, not one to connect to.
+pub(crate) fn reachable(listening: SocketAddr) -> SocketAddr {
+    match listening {
+        SocketAddr::V4(address) if address.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        SocketAddr::V6(address) if address.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        address => address,
+    }
 }
 
 async fn claim(address: SocketAddr, flag: &str) -> anyhow::Result<TcpSocket> {

@@ -1,9 +1,11 @@
 //! An installation's secrets, and the share of them that each service gets.
 
-use anyhow::ensure;
-use bus::{Address, Keyring};
+use std::fs::File;
+
+use anyhow::{Context as _, ensure};
+use bus::{Address, Bus, Keyring};
 use kit::credentials::{Credentials, Secret};
-use schemas::{Digest, OrgId, ServiceName};
+use schemas::{Digest, InstanceId, OrgId, ServiceName};
 use serde::{Deserialize, Serialize};
 
 use crate::{data_dir::DataDir, endpoint::NatsLogin, json_file};
@@ -18,9 +20,22 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(crate) fn generate() -> Self {
-        let random = || Secret::from(Keyring::generate().derive("random"));
-        let owner_key = format!("chy_{}", random().expose()).into();
-        Self { keyring: Keyring::generate(), signing_key: random(), owner_key }
+        Self { keyring: Keyring::generate(), signing_key: random(), owner_key: api_key() }
+    }
+
+    /// Makes the commands that change the secrets take turns, until the file is dropped.
+    pub(crate) fn lock(data: &DataDir) -> anyhow::Result<File> {
+        let folder = data.secrets().with_file_name("");
+        let lock = || {
+            kit::files::create_private_dir(&folder)?;
+            let file = File::open(&folder)?;
+            file.lock().map(|()| file)
+        };
+        lock().with_context(|| format!("cannot use {}", folder.display()))
+    }
+
+    pub(crate) fn load(data: &DataDir) -> anyhow::Result<Self> {
+        json_file::read(&data.secrets()).context("this needs the host's credentials")
     }
 
     pub(crate) fn load_or_create(data: &DataDir) -> anyhow::Result<Self> {
@@ -30,8 +45,8 @@ impl Secrets {
         }
         // New keys could not authenticate what is queued, nor continue the chains under the key that auditors trust.
         ensure!(
-            !data.stores().exists(),
-            "{} is missing, but the stores beside it are not: restore the file, or name an empty directory with --data",
+            !data.stores().exists() && !data.is_cluster(),
+            "{} is missing, but the installation around it is not: restore the file, or name an empty directory with --data",
             file.display()
         );
         let secrets = Self::generate();
@@ -48,8 +63,30 @@ impl Secrets {
         }
     }
 
-    pub(crate) fn client_login(&self, org: &OrgId, url: String) -> NatsLogin {
+    pub(crate) fn client_login(&self, org: &OrgId, bus: &Address) -> NatsLogin {
         let user = bus::broker_config::client_user(org);
-        NatsLogin { url, password: Secret::from(self.keyring.password(&user)).expose().into(), user }
+        let password = Secret::from(self.keyring.password(&user)).expose().into();
+        let url = bus.urls.first().cloned().unwrap_or_default();
+        let urls = if bus.urls.len() > 1 { bus.urls.clone() } else { Vec::new() };
+        NatsLogin { url, user, password, urls, ca_file: bus.ca_file.clone() }
     }
+
+    /// A connection with one service's rights, for the host's own commands.
+    pub(crate) async fn connect(&self, service: ServiceName, bus: Address) -> anyhow::Result<Bus> {
+        Ok(Bus::connect(self.keyring.credentials(service, bus), InstanceId::generate()).await?)
+    }
+
+    /// In memory only. Returns the new key's digest.
+    pub(crate) fn replace_owner_key(&mut self) -> Digest {
+        self.owner_key = api_key();
+        Digest::of(self.owner_key.expose())
+    }
+}
+
+fn random() -> Secret {
+    Keyring::generate().derive("random").into()
+}
+
+fn api_key() -> Secret {
+    format!("chy_{}", random().expose()).into()
 }

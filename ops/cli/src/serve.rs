@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// Where the gateway listens [default: 127.0.0.1:7700]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
+    /// A file to touch every second while the service is ready and has the bus, for a container's health check
+    #[arg(long, env = "CHANCERY_HEALTH_FILE", value_name = "FILE")]
+    health_file: Option<PathBuf>,
     /// Started by `up` as this instance: it left a snapshot of the configuration, and the listener is standard input.
     #[arg(long, hide = true)]
     supervised: Option<InstanceId>,
@@ -63,7 +66,9 @@ pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
     anyhow::ensure!(holder == name, "{} holds the credentials of {holder}, not of {name}", file.display());
     let listen = args.listen.unwrap_or(config.http.listen);
     let instance = args.supervised.unwrap_or_else(InstanceId::generate);
-    let options = boot::Options { config, credentials, data_dir: data.root().into(), instance, supervised };
+    let health_file = args.health_file;
+    let options =
+        boot::Options { config, credentials, data_dir: data.root().into(), instance, supervised, health_file };
     match name {
         ServiceName::Identity => boot::run(options, identity::start).await,
         ServiceName::Receipts => boot::run(options, receipts::start).await,

@@ -1,9 +1,20 @@
-//! `chancery status`: the live processes. Locally it reads what `up` wrote, so it needs neither NATS nor the gateway.
+//! `chancery status`: the live processes. Under `up` it reads what `up` wrote, so it needs neither NATS nor the
+//! gateway. On a cluster it asks the nodes, so it needs neither the gateway nor the database.
 
-use anstream::println;
-use schemas::service::Instance;
+use std::{collections::BTreeMap, time::Duration};
 
-use crate::{Target, client, data_dir::DataDir, json_file, process::Condition};
+use anstream::{eprintln, println};
+use anyhow::ensure;
+use bus::Address;
+use futures::future::join_all;
+use schemas::{ServiceName, Timestamp, service::Instance};
+use serde::Serialize;
+
+use crate::{Target, client, cluster::Plan, data_dir::DataDir, json_file, process::Condition, secrets::Secrets};
+
+/// How long a service has to answer a roll call, and further replicas once each service has.
+const ROLL_CALL_LIMIT: Duration = Duration::from_secs(2);
+const STRAGGLERS: Duration = Duration::from_millis(300);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -12,27 +23,79 @@ pub(crate) struct Args {
     json: bool,
 }
 
+/// An [`Instance`], or a node of a cluster, which tells its clients neither its process id nor its start.
+#[derive(Serialize)]
+struct Row {
+    service: String,
+    instance: String,
+    host: String,
+    pid: Option<u32>,
+    version: String,
+    started_at: Option<Timestamp>,
+}
+
+impl From<Instance> for Row {
+    fn from(Instance { service, instance, host, pid, version, started_at }: Instance) -> Self {
+        Self { service, instance: instance.to_string(), host, pid: Some(pid), version, started_at: Some(started_at) }
+    }
+}
+
 pub(crate) async fn run(args: Args, target: &Target) -> anyhow::Result<()> {
-    let instances = match target.url {
-        Some(_) => client::remote_status(target).await?,
-        None => local(&DataDir::new(&target.data)?)?,
+    let data = DataDir::new(&target.data)?;
+    let rows = match target.url {
+        Some(_) => client::remote_status(target).await?.into_iter().map(Row::from).collect(),
+        None if data.is_cluster() => cluster(&data).await?,
+        None => local(&data)?,
     };
     if args.json {
-        println!("{}", serde_json::to_string_pretty(&instances)?);
+        println!("{}", serde_json::to_string_pretty(&rows)?);
         return Ok(());
     }
-    println!("{:<12} {:>8}  {:<8} STARTED", "SERVICE", "PID", "VERSION");
-    for Instance { service, pid, version, started_at, .. } in instances {
+    let width = rows.iter().map(|row| row.host.len()).fold("HOST".len(), usize::max);
+    println!("{:<12} {:>8}  {:<8} {:<width$}  STARTED", "SERVICE", "PID", "VERSION", "HOST");
+    for Row { service, pid, version, host, started_at, .. } in rows {
         // A remote installation chooses this text.
-        let [service, version] = [service, version].map(|text| text.escape_debug().to_string());
-        println!("{service:<12} {pid:>8}  {version:<8} {started_at}");
+        let [service, version, host] = [service, version, host].map(|text| text.escape_debug().to_string());
+        println!("{service:<12} {:>8}  {version:<8} {host:<width$}  {}", or_dash(pid), or_dash(started_at));
     }
     Ok(())
 }
 
-fn local(data: &DataDir) -> anyhow::Result<Vec<Instance>> {
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+fn local(data: &DataDir) -> anyhow::Result<Vec<Row>> {
     data.require_running()?;
-    let mut instances: Vec<Instance> = json_file::read(&data.roster())?;
-    instances.retain(|instance| Condition::of(instance.pid) != Condition::Gone);
-    Ok(instances)
+    let instances: Vec<Instance> = json_file::read(&data.roster())?;
+    Ok(instances.into_iter().filter(|instance| Condition::of(instance.pid) != Condition::Gone).map(Row::from).collect())
+}
+
+/// Calls the roll on every node, since one that is cut off hears only its own clients.
+async fn cluster(data: &DataDir) -> anyhow::Result<Vec<Row>> {
+    let (plan, secrets) = (Plan::load(data)?, Secrets::load(data)?);
+    let Address { urls, ca_file } = plan.bus(data.root());
+    let ask = async |url| {
+        let bus = secrets.connect(ServiceName::Gateway, Address { urls: vec![url], ca_file: ca_file.clone() }).await?;
+        anyhow::Ok((bus.server_version(), kit::roll::call(&bus, ROLL_CALL_LIMIT, STRAGGLERS).await?))
+    };
+    let (mut rows, mut present) = (Vec::new(), BTreeMap::new());
+    for (node, answer) in plan.nodes.iter().zip(join_all(urls.into_iter().map(ask)).await) {
+        match answer {
+            Ok((version, heard)) => {
+                let (instance, host) = (node.name.clone(), node.host.to_string());
+                rows.push(Row { service: "nats".into(), instance, host, pid: None, version, started_at: None });
+                present.extend(heard.into_iter().map(|process| (process.instance.clone(), process)));
+            }
+            Err(error) => eprintln!("not answering: {} ({error})", node.name),
+        }
+    }
+    ensure!(!rows.is_empty(), "no node of the cluster answers");
+    let absent = kit::roll::absent(present.values());
+    if !absent.is_empty() {
+        eprintln!("not answering: {}", absent.join(", "));
+    }
+    rows.extend(present.into_values().map(Row::from));
+    rows.sort_by(|a, b| a.service.cmp(&b.service));
+    Ok(rows)
 }

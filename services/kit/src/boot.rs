@@ -28,6 +28,8 @@ pub struct Options {
     pub instance: InstanceId,
     /// Started by `chancery up`, which reads the heartbeat.
     pub supervised: bool,
+    /// Touched every second while the service is ready and has the bus.
+    pub health_file: Option<PathBuf>,
 }
 
 /// What a service starts from.
@@ -37,11 +39,17 @@ pub struct Service {
     pub config: Arc<Config>,
     pub credentials: Arc<Credentials>,
     data_dir: Arc<Path>,
+    supervised: bool,
 }
 
 impl Service {
     pub fn data_dir(&self) -> &Path {
         &self.data_dir
+    }
+
+    /// Whether this service may have replicas on other hosts. Under `chancery up` it has none.
+    pub fn is_clustered(&self) -> bool {
+        !self.supervised && self.credentials.database_url.is_some()
     }
 
     /// Opens this service's own store and brings it up to date. Append to `migrations`; never edit or reorder them.
@@ -75,18 +83,24 @@ pub async fn run(options: Options, start: impl AsyncFnOnce(Service) -> anyhow::R
 }
 
 async fn launch(options: Options, start: impl AsyncFnOnce(Service) -> anyhow::Result<()>) -> anyhow::Result<Bus> {
+    crate::fail_point::enable(options.credentials.bus.service);
     let bus = connect(&options).await?;
     let service = Service {
         bus: bus.clone(),
         config: Arc::new(options.config),
         credentials: Arc::new(options.credentials),
         data_dir: options.data_dir.into(),
+        supervised: options.supervised,
     };
     start(service).await?;
     answer_roll_calls(&bus).await?;
     bus.flush().await;
     if options.supervised {
         tokio::spawn(beat());
+    }
+    if let Some(file) = options.health_file {
+        std::fs::write(&file, ".").with_context(|| format!("cannot write {}", file.display()))?;
+        tokio::spawn(show_health(file, bus.clone()));
     }
     tracing::debug!(service = %bus.service(), "ready");
     Ok(bus)
@@ -109,6 +123,7 @@ async fn answer_roll_calls(bus: &Bus) -> anyhow::Result<()> {
     let me = Instance {
         service: bus.service().to_string(),
         instance: bus.instance().clone(),
+        host: crate::roll::host(),
         pid: std::process::id(),
         version: env!("CARGO_PKG_VERSION").into(),
         started_at: Timestamp::now(),
@@ -121,6 +136,17 @@ async fn answer_roll_calls(bus: &Bus) -> anyhow::Result<()> {
         }
     });
     Ok(())
+}
+
+async fn show_health(file: PathBuf, bus: Bus) {
+    while !bus.stopping().is_cancelled() {
+        if bus.is_connected()
+            && let Err(error) = std::fs::write(&file, ".")
+        {
+            tracing::warn!(%error, file = %file.display(), "cannot touch the health file");
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// Runs on the service's own runtime, so that a stuck runtime falls silent too.

@@ -1,4 +1,4 @@
-//! Files that hold secrets.
+//! Files that hold secrets, and room on the disk.
 
 use std::{
     fs::{DirBuilder, File},
@@ -21,4 +21,10 @@ pub fn write_private(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> 
     file.as_file().sync_all()?;
     file.persist(path)?;
     File::open(dir)?.sync_all()
+}
+
+/// The MiB that an ordinary user can still write to the file system of `path`.
+pub fn free_megabytes(path: &Path) -> io::Result<u64> {
+    let disk = nix::sys::statvfs::statvfs(path)?;
+    Ok(((u128::from(disk.blocks_available()) * u128::from(disk.fragment_size())) >> 20) as u64)
 }

@@ -1,13 +1,16 @@
 //! Messages that must follow a change to a row. They are written in that row's transaction and sent at least once.
 //! A durable timer is such a message with a later due time.
 
+mod stuck;
+
 use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
-use schemas::{Context, Problem, Timestamp, receipts::RecordNote, session::Wake, subject};
+use schemas::{Context, Problem, Timestamp, letters::LetterStatus, receipts::RecordNote, session::Wake, subject};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use self::stuck::{Fate, Stuck};
 use crate::{
     fail_point::fail_point,
     params, sql,
@@ -64,7 +67,7 @@ impl Outbox {
         let outbox = Self(changed.clone());
         tokio::spawn(async move {
             loop {
-                let pause = relay(&database, |id, message| send(&bus, id, message)).await.unwrap_or_else(|problem| {
+                let pause = relay(&database, |row| settle(&bus, row)).await.unwrap_or_else(|problem| {
                     tracing::warn!(%problem, "the outbox is held up");
                     POLL / 2
                 });
@@ -80,10 +83,16 @@ impl Outbox {
     }
 }
 
+struct Due {
+    name: String,
+    due_at: Timestamp,
+    message: String,
+}
+
 /// Sends what is due, and returns how long to wait before looking again.
-async fn relay<F>(database: &Database, mut send: impl FnMut(String, Outgoing) -> F) -> Result<Duration, Problem>
+async fn relay<F>(database: &Database, mut settle: impl FnMut(Due) -> F) -> Result<Duration, Problem>
 where
-    F: Future<Output = Result<(), Problem>>,
+    F: Future<Output = Result<Fate, Problem>>,
 {
     let now = Timestamp::now();
     let soon = sql!("SELECT * FROM outbox WHERE due_at <= $1 ORDER BY due_at, name LIMIT $2", now + POLL, BATCH);
@@ -94,16 +103,18 @@ where
             pause = due_at.since(now);
             break;
         }
-        let sending = row.json("message").map(|message| send(format!("{name}@{}", due_at.millis()), message));
-        match async { sending?.await }.await {
-            Ok(()) => sent.push(params![name, due_at]),
+        match settle(Due { name: name.clone(), due_at, message: row.text("message")? }).await {
+            Ok(Fate::Done) => sent.push(params![name, due_at]),
+            // One message that cannot be sent does not hold up those behind it.
+            Ok(Fate::Later { message, after }) => {
+                let postpone = "UPDATE outbox SET due_at = $1, message = $2 WHERE name = $3 AND due_at = $4";
+                database.execute(sql!(postpone, Timestamp::now() + after, message, name, due_at)).await?;
+            }
             // What went before is still struck off, or a long outage would outlast the bus's memory of duplicates.
-            Err(problem) if problem.is_transient() => {
+            Err(problem) => {
                 failure = Some(problem);
                 break;
             }
-            // One message that cannot be sent does not hold up those behind it.
-            Err(problem) => failure = Some(problem),
         }
     }
     if !sent.is_empty() {
@@ -114,6 +125,27 @@ where
             .await?;
     }
     failure.map_or(Ok(pause), Err)
+}
+
+/// Fails only in an outage, which holds up the rows behind this one too.
+async fn settle(bus: &Bus, Due { name, due_at, message }: Due) -> Result<Fate, Problem> {
+    let row = Stuck::of(&name, due_at, message);
+    if row.is_dead() {
+        let (context, report) = row.report(bus.service(), &name);
+        return row.decided(bus.call(&context, &report, Duration::ZERO).await.unwrap_or(LetterStatus::Pending));
+    }
+    let sent = match serde_json::from_str(&row.original) {
+        Ok(message) => send(bus, format!("{name}@{}", due_at.millis()), message).await,
+        Err(error) => Err(Problem::internal(format!("the row is unreadable: {error}"))),
+    };
+    match sent {
+        Ok(()) => Ok(Fate::Done),
+        Err(outage) if outage.is_transient() => Err(outage),
+        Err(problem) => {
+            tracing::warn!(name, %problem, "a row of the outbox could not be sent");
+            row.failed(&problem)
+        }
+    }
 }
 
 async fn send(bus: &Bus, id: String, message: Outgoing) -> Result<(), Problem> {
@@ -146,15 +178,15 @@ mod tests {
 
         let mut delivered = Vec::new();
         for is_down in [true, true, false, false] {
-            let send = |id: String, _| {
-                if is_down && id == "b@1" {
+            let send = |row: Due| {
+                if is_down && row.name == "b" {
                     return ready(Err(Problem::unavailable("down")));
                 }
-                delivered.push(id);
-                ready(Ok(()))
+                delivered.push(row.name);
+                ready(Ok(Fate::Done))
             };
             assert_eq!(relay(&database, send).await.is_err(), is_down);
         }
-        assert_eq!(delivered, ["a@1", "b@1", "c@1"]);
+        assert_eq!(delivered, ["a", "b", "c"]);
     }
 }

@@ -25,6 +25,7 @@ pub(crate) enum Job {
     Boot,
     Decide(RecordDecision),
     Admit(Admit),
+    AdmitAfterOutage(Admit),
     Renew(RenewLease),
     Outcome(RecordOutcome),
     Resolve(ResolveEffect),
@@ -57,7 +58,8 @@ impl Answer {
 impl Job {
     fn call(&self) -> Option<&CallId> {
         match self {
-            Self::Decide(RecordDecision { call, .. }) | Self::Admit(Admit { call, .. }) => Some(&call.id),
+            Self::Decide(request) => Some(&request.call.id),
+            Self::Admit(request) | Self::AdmitAfterOutage(request) => Some(&request.call.id),
             Self::Renew(RenewLease { call_id, .. }) | Self::Outcome(RecordOutcome { call_id, .. }) => Some(call_id),
             Self::Resolve(ResolveEffect { id, .. }) | Self::Sweep(id) => Some(id),
             Self::Boot | Self::Note(_) | Self::Checkpoint => None,
@@ -146,6 +148,7 @@ impl<'a> Desk<'a> {
                 answer(ledger.decide(request, actor, &rand::random(), now)?, Answer::Decision)
             }
             Job::Admit(request) => answer(ledger.admit(request, now), Answer::Admission),
+            Job::AdmitAfterOutage(request) => answer(ledger.admit_after_outage(request, now), Answer::Admission),
             Job::Outcome(request) => answer(ledger.record_outcome(request)?, |()| Answer::Done),
             Job::Resolve(request) => answer(ledger.resolve(request, actor)?, |()| Answer::Done),
             Job::Sweep(id) => answer(ledger.sweep(id, now), |()| Answer::Done),

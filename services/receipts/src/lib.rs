@@ -27,6 +27,7 @@ use crate::{
     clerk::{Answer, Clerk, Job},
     signer::Signer,
     store::Store,
+    sweeper::Sweeper,
 };
 
 /// Keeps a note's line far below what a verifier reads.
@@ -49,7 +50,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     receipts.submit(Context::system(OrgId::default()), Job::Boot).await.context("cannot write the boot receipt")?;
 
     bus.serve(&receipts, record_decision).await?;
-    bus.serve(&receipts, admit).await?;
+    bus.serve(&Sweeper::start(receipts.clone(), bus.clone()), admit).await?;
     bus.serve(&receipts, renew_lease).await?;
     bus.serve(&receipts, record_outcome).await?;
     bus.serve(&receipts, record_note).await?;
@@ -58,7 +59,6 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&receipts, resolve_effect).await?;
     bus.serve(&receipts, export_receipts).await?;
     bus.serve(&receipts, get_keys).await?;
-    tokio::spawn(sweeper::run(receipts, move || bus.is_connected()));
     Ok(())
 }
 
@@ -78,7 +78,7 @@ impl Receipts {
     async fn submit(&self, context: Context, job: Job) -> Result<Answer, Problem> {
         let (before, after) = match job {
             Job::Decide(_) => ("receipts.before_decision", "receipts.after_decision"),
-            Job::Admit(_) => ("receipts.before_admission", "receipts.after_admission"),
+            Job::Admit(_) | Job::AdmitAfterOutage(_) => ("receipts.before_admission", "receipts.after_admission"),
             Job::Outcome(_) => ("receipts.before_outcome", "receipts.after_outcome"),
             Job::Resolve(_) => ("receipts.before_resolution", "receipts.after_resolution"),
             Job::Checkpoint => ("receipts.before_checkpoint", "receipts.after_checkpoint"),
@@ -98,8 +98,9 @@ async fn record_decision(receipts: Arc<Receipts>, request: Request<RecordDecisio
     }
 }
 
-async fn admit(receipts: Arc<Receipts>, request: Request<Admit>) -> Result<Admission, Problem> {
-    match receipts.submit(request.context, Job::Admit(request.body)).await? {
+async fn admit(sweeper: Arc<Sweeper>, request: Request<Admit>) -> Result<Admission, Problem> {
+    let job = if sweeper.may_lapse_leases() { Job::Admit } else { Job::AdmitAfterOutage };
+    match sweeper.receipts.submit(request.context, job(request.body)).await? {
         Answer::Admission(admission) => Ok(admission),
         other => Err(other.misplaced()),
     }

@@ -13,7 +13,15 @@ use schemas::{
     task::{DEFAULT_AGENT, Encoding, NewTask, Surface, Task},
 };
 
-use crate::{Sessions, store::Snapshot};
+use crate::{
+    Sessions,
+    store::{OrgStore, Snapshot},
+};
+
+/// How long an `Idempotency-Key` stands for its task, and after that for as long as the task is unfinished.
+const KEY_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+const ROW_PATIENCE: Duration = Duration::from_secs(8);
 
 /// Tasks a minute for each organisation, as this replica counts them.
 pub(crate) struct RateLimit {
@@ -77,15 +85,32 @@ impl Sessions {
     }
 }
 
+/// The id that a key stands for now, and its task if there is one yet. Each time the key lapses, its next id is
+/// derived from the last, so every replica finds the same one and the old tasks keep theirs.
+async fn holder_of_key(store: OrgStore<'_>, mut id: TaskId) -> Result<(TaskId, Option<Task>), Problem> {
+    loop {
+        let task = store.task(&id).await?;
+        let since = match &task {
+            Some(task) => task.status.has_ended().then_some(task.created_at),
+            None => store.key_bound_at(&id).await?,
+        };
+        if since.is_none_or(|since| Timestamp::now().since(since) < KEY_LIFETIME) {
+            return Ok((id, task));
+        }
+        id = TaskId::derive(&["after", id.as_str()]);
+    }
+}
+
 pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<SubmitTask>) -> Result<Task, Problem> {
     let (context, SubmitTask { id, keyed, task, surface }) = (&request.context, request.body);
     let store = sessions.store.of(&context.org);
+    let (id, earlier) = if keyed { holder_of_key(store, id).await? } else { (id, None) };
     let submission = sessions.check_task(context.clone(), id.clone(), task, surface).await?;
-    let earlier = if keyed { store.task(&id).await? } else { None };
     if earlier.is_none() {
+        sessions.room.check()?;
         sessions.rate.take(&context.org).map_err(|wait| sessions.rate.refusal(wait))?;
     }
-    if keyed && !store.bind_key(&id, request_digest(&submission)).await? {
+    if keyed && !store.bind_key(&id, request_digest(&submission), submission.created_at).await? {
         return Err(key_conflict());
     }
     if let Some(earlier) = earlier {
@@ -95,7 +120,11 @@ pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<Submit
     fail_point("session.before_enqueue");
     sessions.bus.enqueue(subject::intake(&context.org), &format!("intake:{id}"), context, &submission).await?;
     fail_point("session.after_enqueue");
-    store.save(Arc::new(Snapshot::queued(&submission))).await?;
+    // The task will run now, so it must not look refused. Its driver writes the row too.
+    let row = Arc::new(Snapshot::queued(&submission));
+    if let Err(problem) = bus::retry(ROW_PATIENCE, || store.save(row.clone())).await {
+        tracing::warn!(task = %id, %problem, "an accepted task is not listed yet");
+    }
     Ok(Task::queued(id, submission.session_id, submission.created_at))
 }
 
@@ -106,7 +135,9 @@ pub(crate) async fn cancel_task(sessions: Arc<Sessions>, request: Request<Cancel
         let reason = WakeReason::Cancel { task_id: id.clone(), created_at: task.created_at };
         let (wake, name) =
             (Wake { session_id: task.session_id.clone(), reason }, format!("cancel:{}:{id}", context.org));
+        fail_point("session.before_cancel");
         sessions.bus.enqueue(subject::inputs(ServiceName::Session), &name, context, &wake).await?;
+        fail_point("session.after_cancel");
     }
     Ok(task)
 }

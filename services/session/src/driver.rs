@@ -1,5 +1,7 @@
 //! The shell around one session: commit the events, perform the actions, report, and only then acknowledge.
 
+mod blame;
+
 use std::{
     collections::{BTreeSet, HashMap},
     sync::Arc,
@@ -21,8 +23,8 @@ use tokio::{
 
 use crate::{
     Sessions, actions, door,
-    drivers::Mail,
-    persist,
+    drivers::{Mail, Parcel},
+    letters, persist,
     report::Report,
     turn::{Action, Custody, Input, Outcome, Session, task_of},
 };
@@ -33,10 +35,13 @@ const REPORT_LAG: Duration = Duration::from_millis(100);
 const RECHECK: Duration = Duration::from_secs(5);
 /// How long a new task waits for the catalogue, to save the entry that would start it later.
 const CATALOGUE_PATIENCE: Duration = Duration::from_millis(50);
+/// How long an entry is offered to a silent log before it is planned afresh.
+const STALL: Duration = Duration::from_secs(3);
 
 struct Hold {
     delivery: Delivery,
     writer: Writer,
+    has_strikes: bool,
 }
 
 pub(crate) struct Driver {
@@ -45,7 +50,11 @@ pub(crate) struct Driver {
     /// Where the log ends, as far as this driver knows.
     sequence: u64,
     checked_at: Instant,
+    /// The log was full or away at the last try.
+    has_stalled: bool,
     holds: Vec<Hold>,
+    /// The message that is being taken in. It answers for a failure meanwhile.
+    reading: Option<String>,
     started: HashMap<Action, AbortHandle>,
     actions: JoinSet<(Action, Outcome)>,
     /// Tasks that have changed since they were last reported, and since when.
@@ -63,7 +72,9 @@ impl Driver {
             session: Session::new(id, org),
             sequence: 0,
             checked_at: Instant::now(),
+            has_stalled: false,
             holds: Vec::new(),
+            reading: None,
             started: HashMap::new(),
             actions: JoinSet::new(),
             owed: BTreeSet::new(),
@@ -74,37 +85,51 @@ impl Driver {
     }
 
     pub(crate) async fn run(mut self, first: Mail, mut mailbox: UnboundedReceiver<Mail>) {
-        if let Err(problem) = self.serve(first, &mut mailbox).await {
-            tracing::error!(session = %self.session.id(), %problem, "a session's inputs will be delivered again");
+        if let Err(problem) = letters::unwound(self.serve(first, &mut mailbox)).await {
+            match self.reading.take().or_else(|| Some(self.lead()?.delivery.id.clone())) {
+                Some(input) => letters::strike(&self.sessions, &input, &problem).await,
+                None => tracing::error!(session = %self.session.id(), %problem, "a session's driver failed"),
+            }
         }
     }
 
     async fn serve(&mut self, first: Mail, mailbox: &mut UnboundedReceiver<Mail>) -> Result<(), Problem> {
+        let witness = self.sessions.witness.clone();
         self.read_mail(first).await?;
         loop {
-            self.reconcile().await?;
+            witness.watch(self.suspect(), self.reconcile()).await?;
             if self.holds.is_empty() && self.sessions.drivers.retire(self.session.org(), self.session.id(), mailbox) {
                 return Ok(());
             }
             let alarm = self.next_alarm();
             tokio::select! {
                 Some(mail) = mailbox.recv() => self.read_mail(mail).await?,
-                Some(done) = self.actions.join_next() => self.take_outcomes(done).await?,
+                Some(done) = self.actions.join_next() => witness.watch(self.suspect(), self.take_outcomes(done)).await?,
                 Some(done) = self.reports.join_next() => done.map_err(Problem::internal)??,
                 Some(done) = self.withdrawals.join_next() => done.map_err(Problem::internal)??,
-                () = sleep_until(alarm) => self.check_clock().await?,
+                () = sleep_until(alarm) => witness.watch(self.suspect(), self.check_clock()).await?,
             }
         }
     }
 
     async fn read_mail(&mut self, mail: Mail) -> Result<(), Problem> {
-        let Mail::Input(mail) = mail else { return self.refresh().await };
-        let (delivery, mut input) = *mail;
+        let Mail::Input(parcel) = mail else { return self.refresh().await };
+        self.reading = Some(parcel.delivery.id.clone());
+        let witness = self.sessions.witness.clone();
+        witness.watch(letters::suspect(&parcel.delivery), self.take_in(*parcel)).await?;
+        self.reading = None;
+        Ok(())
+    }
+
+    async fn take_in(&mut self, Parcel { delivery, mut input, strikes }: Parcel) -> Result<(), Problem> {
         let worker = self.sessions.bus.instance().clone();
         let writer = Writer { input: delivery.id.clone(), delivery: delivery.attempt, worker };
         self.holds.retain(|hold| hold.writer.input != writer.input);
-        self.holds.push(Hold { delivery, writer: writer.clone() });
+        self.holds.push(Hold { delivery, writer: writer.clone(), has_strikes: strikes.is_some() });
         self.owe(self.session.touched_by(&writer.input).cloned().collect());
+        if let Some(strikes) = strikes.filter(letters::Strikes::condemn) {
+            return self.give_up(&input, &writer, &strikes).await;
+        }
         let mut opens_session = false;
         if let Input::Task { submission, tools } = &mut input {
             // A repeat of a task that has ended is answered with its result again.
@@ -132,6 +157,7 @@ impl Driver {
                 Err(panic) => return Err(Problem::internal(panic)),
             }
         }
+        self.session.current().inspect(|task| letters::poison_point(&task.task_id));
         self.commit_as_driver(&inputs).await
     }
 
@@ -163,24 +189,37 @@ impl Driver {
     /// The inputs' events are in the log when this returns.
     async fn commit(&mut self, inputs: &[Input], writer: &Writer) -> Result<(), Problem> {
         loop {
+            // A claim keeps the wait from counting as the task's working time.
+            while let Some(driver) = self.driving().filter(|_| self.has_stalled) {
+                self.append(&self.session.claim(driver, Timestamp::now())).await?;
+            }
             let planned = self.session.plan(inputs, writer, Timestamp::now(), &self.sessions.limits);
             let Some(entry) = planned.map_err(Problem::internal)? else { return Ok(()) };
             if self.append(&entry).await? {
-                return Ok(());
+                return self.pardon(writer).await;
             }
         }
     }
 
-    /// False if the log had grown. It has then been read, and may turn out to hold this very entry.
+    /// False if the log has stalled, or if it had grown. It has then been read, and may turn out to hold this very entry.
     async fn append(&mut self, entry: &Entry) -> Result<bool, Problem> {
         let (bus, id) = (self.sessions.bus.clone(), self.session.id().clone());
         let rival = self.session.driver().map(|driver| driver.worker.clone()).filter(|worker| worker != bus.instance());
         fail_point("session.before_append");
-        let appended = persist(|| bus.append(&id, self.sequence, entry)).await?;
+        let appended = match bus::retry(STALL, || bus.append(&id, self.sequence, entry)).await {
+            Err(problem) if problem.is_transient() || problem.code == Code::Overloaded => {
+                self.has_stalled = true;
+                if problem.code == Code::Overloaded {
+                    self.sessions.room.wait_for_logs(&problem).await;
+                }
+                return Ok(false);
+            }
+            appended => appended?,
+        };
         fail_point("session.after_append");
         match appended {
             Appended::At(sequence) => {
-                (self.sequence, self.checked_at) = (sequence, Instant::now());
+                (self.sequence, self.checked_at, self.has_stalled) = (sequence, Instant::now(), false);
                 self.apply(entry)?;
             }
             Appended::Conflict => self.recover().await?,
@@ -246,6 +285,7 @@ impl Driver {
         {
             fail_point("session.before_ack");
             self.holds.swap_remove(at).delivery.ack().await;
+            fail_point("session.after_ack");
         }
         Ok(())
     }
@@ -262,6 +302,7 @@ impl Driver {
             if !self.started.contains_key(&action)
                 && let Some(work) = actions::begin(&self.sessions, &self.session, &action)
             {
+                let work = self.watch(work);
                 self.started.insert(action.clone(), self.actions.spawn(async move { (action, work.await) }));
             }
         }
@@ -278,8 +319,8 @@ impl Driver {
         }
         let report = Report::of(&self.session, &std::mem::take(&mut self.owed));
         if let Some(withdrawal) = report.withdrawal(&self.sessions) {
-            self.withdrawals.spawn(withdrawal);
+            self.withdrawals.spawn(self.watch(withdrawal));
         }
-        self.reports.spawn(report.send(self.sessions.clone()));
+        self.reports.spawn(self.watch(report.send(self.sessions.clone())));
     }
 }

@@ -10,10 +10,17 @@ use futures::StreamExt;
 use schemas::{OrgId, Problem, SessionId, subject};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-use crate::{Sessions, driver::Driver, turn::Input};
+use crate::{Sessions, driver::Driver, letters::Strikes, turn::Input};
+
+/// A queued message, as it was read.
+pub(crate) struct Parcel {
+    pub(crate) delivery: Delivery,
+    pub(crate) input: Input,
+    pub(crate) strikes: Option<Strikes>,
+}
 
 pub(crate) enum Mail {
-    Input(Box<(Delivery, Input)>),
+    Input(Box<Parcel>),
     /// Another worker has appended to the log.
     Nudge,
 }
@@ -35,8 +42,8 @@ impl Drivers {
     }
 }
 
-pub(crate) fn deliver(sessions: &Arc<Sessions>, org: OrgId, session: SessionId, delivery: Delivery, input: Input) {
-    let (key, mut mail) = ((org, session), Mail::Input(Box::new((delivery, input))));
+pub(crate) fn deliver(sessions: &Arc<Sessions>, org: OrgId, session: SessionId, parcel: Parcel) {
+    let (key, mut mail) = ((org, session), Mail::Input(Box::new(parcel)));
     let mut mailboxes = sessions.drivers.mailboxes();
     if let Some(mailbox) = mailboxes.get(&key) {
         // A closed mailbox is that of a driver which failed.

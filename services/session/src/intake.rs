@@ -12,15 +12,22 @@ use schemas::{
     task::{Encoding, Surface, Task, TaskStatus},
 };
 
-use crate::{Sessions, bus_task, door, drivers, persist, report, store::Snapshot, turn::Input};
+use crate::{
+    Sessions, bus_task, door,
+    drivers::{self, Parcel},
+    letters::{self, Strikes},
+    persist, report,
+    store::Snapshot,
+    turn::Input,
+};
 
 /// Messages are read side by side, and still handed over in the order of their queue.
 const READ_AHEAD: usize = 256;
 
-struct Addressed {
-    org: OrgId,
-    session: SessionId,
-    input: Input,
+pub(crate) struct Addressed {
+    pub(crate) org: OrgId,
+    pub(crate) session: SessionId,
+    pub(crate) input: Input,
 }
 
 impl From<Submission> for Addressed {
@@ -37,27 +44,68 @@ pub(crate) fn start(sessions: &Arc<Sessions>, org: OrgId) {
 
 async fn drain(sessions: Arc<Sessions>, stream: String) {
     let mut queue = sessions.bus.consume(stream);
-    let start_reading = |delivery: Delivery| {
+    let start_reading = |mut delivery: Delivery| {
         let sessions = sessions.clone();
-        tokio::spawn(async move { (persist(|| read(&sessions, &delivery)).await, delivery) })
+        tokio::spawn(async move { (screen(&sessions, &mut delivery).await, delivery) })
     };
     let mut messages = stream::poll_fn(|context| queue.poll_recv(context)).map(start_reading).buffered(READ_AHEAD);
     while let Some(message) = messages.next().await {
         match message {
-            Ok((Ok(Some(Addressed { org, session, input })), delivery)) => {
-                drivers::deliver(&sessions, org, session, delivery, input);
+            Ok((Ok(Some((Addressed { org, session, input }, strikes))), delivery)) => {
+                drivers::deliver(&sessions, org, session, Parcel { delivery, input, strikes });
             }
             Ok((Ok(None), delivery)) => delivery.ack().await,
             Ok((Err(forged), delivery)) if forged.code == Code::Forbidden => {
                 tracing::warn!(%forged, "dropped a queued message");
                 delivery.ack().await;
             }
-            Ok((Err(problem), delivery)) => {
-                tracing::error!(%problem, input = delivery.id, "a message will be read again")
-            }
+            Ok((Err(problem), delivery)) => letters::strike(&sessions, &delivery.id, &problem).await,
             Err(panic) => tracing::error!(%panic, "a message will be read again"),
         }
     }
+}
+
+/// Reads a message, unless its strikes say that it must be set aside here. `None` if no session needs to see it.
+async fn screen(sessions: &Sessions, delivery: &mut Delivery) -> Result<Option<(Addressed, Option<Strikes>)>, Problem> {
+    letters::desk::unwrap_replay(sessions, delivery).await?;
+    let (delivery, suspect) = (&*delivery, letters::suspect(delivery));
+    let strikes = match &suspect {
+        Some(input) => persist(|| sessions.store.strikes(input)).await?,
+        None => None,
+    };
+    let reading = match strikes.as_ref().filter(|strikes| strikes.bar_reading()) {
+        Some(strikes) => Err(Problem::internal(&strikes.cause)),
+        None => letters::unwound(sessions.witness.watch(suspect, persist(|| read(sessions, delivery)))).await,
+    };
+    match (reading, strikes) {
+        (Ok(Some(read)), Some(strikes)) if strikes.bar_driver() => {
+            letters::set_aside(sessions, delivery, &strikes, Some(&read)).await.map(|()| None)
+        }
+        (Err(problem), Some(strikes)) if strikes.condemn() && problem.blames_message() => {
+            letters::set_aside(sessions, delivery, &strikes, None).await.map(|()| None)
+        }
+        (reading, strikes) => Ok(reading?.map(|read| (read, strikes))),
+    }
+}
+
+/// As far as the subject says. A wake-up names its organisation only in its body.
+pub(crate) fn org_of(delivery: &Delivery) -> OrgId {
+    let mut tokens = delivery.subject.split('.');
+    tokens.next().filter(|&queue| queue != "inputs").and_then(|_| tokens.next()?.parse().ok()).unwrap_or_default()
+}
+
+/// The task that a message stands for, as far as can be told without its body.
+pub(crate) fn task_in_headers(org: &OrgId, delivery: &Delivery) -> Option<TaskId> {
+    let header = delivery.header("Nats-Msg-Id");
+    match delivery.subject.split_once('.')?.0 {
+        "intake" => header?.strip_prefix("intake:")?.parse().ok(),
+        "tasks" => header.and_then(|id| id.parse().ok()).or_else(|| Some(unnamed_task(org, delivery))),
+        _ => None,
+    }
+}
+
+fn unnamed_task(org: &OrgId, delivery: &Delivery) -> TaskId {
+    TaskId::derive(&[org.as_str(), &delivery.id])
 }
 
 /// `None` for a message that has been answered here and that no session needs to see.
@@ -69,8 +117,12 @@ async fn read(sessions: &Sessions, delivery: &Delivery) -> Result<Option<Address
         (_, sender) => {
             let sender = sender.parse().map_err(|_| forged())?;
             let (context, Wake { session_id, reason }) = sessions.bus.open(delivery, sender).await?;
-            if matches!(reason, WakeReason::Cancel { .. }) && sender != ServiceName::Session {
+            if matches!(reason, WakeReason::Cancel { .. } | WakeReason::Replay { .. }) && sender != ServiceName::Session
+            {
                 return Err(forged());
+            }
+            if let WakeReason::Replay { letter } = &reason {
+                return Ok(letters::desk::task_to_replay(sessions, &context.org, letter).await?.map(Into::into));
             }
             Ok(Some(Addressed { org: context.org, session: session_id, input: Input::Wake(reason) }))
         }
@@ -80,19 +132,20 @@ async fn read(sessions: &Sessions, delivery: &Delivery) -> Result<Option<Address
 async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) -> Result<Option<Addressed>, Problem> {
     let parsed = bus_task::parse(delivery.payload());
     let named = parsed.id.or_else(|| delivery.header("Nats-Msg-Id")?.parse().ok());
-    let id = named.clone().unwrap_or_else(|| TaskId::derive(&[org.as_str(), &delivery.id]));
+    let id = named.clone().unwrap_or_else(|| unnamed_task(&org, delivery));
     let traceparent = delivery.header("traceparent").map(Into::into);
     let requester = Context { org: org.clone(), actor: ActorId::service_account(), traceparent };
-    let checked = match parsed.task {
+    let newer = delivery.header(bus::FORMAT_HEADER).and_then(|format| Problem::if_newer("the task", format));
+    let checked = match newer.map_or(parsed.task, Err) {
         Ok(task) => sessions.check_task(requester, id.clone(), task, Surface::Bus).await,
         Err(malformed) => Err(malformed),
     };
     let request = match &checked {
         Ok(submission) => door::request_digest(submission),
-        Err(ours) if ours.status >= 500 => return Err(ours.clone()),
+        Err(ours) if ours.status >= 500 && ours.code != Code::NewerFormat => return Err(ours.clone()),
         Err(_) => Digest::of(delivery.payload()),
     };
-    if named.is_some() && !sessions.store.of(&org).bind_key(&id, request).await? {
+    if named.is_some() && !sessions.store.of(&org).bind_key(&id, request, Timestamp::now()).await? {
         // The id's own result must stay the stored one, so this refusal reaches only those who listen now.
         let payload = report::encode_result(&refused(&org, &id, door::key_conflict()), parsed.encoding)?;
         sessions.bus.show(subject::result(&org, &id), report::content_type(parsed.encoding), payload).await?;

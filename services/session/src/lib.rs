@@ -8,9 +8,11 @@ mod door;
 mod driver;
 mod drivers;
 mod intake;
+mod letters;
 mod queries;
 mod rebuild;
 mod report;
+mod room;
 mod store;
 mod transcript;
 pub mod turn;
@@ -21,7 +23,9 @@ use bus::Bus;
 use kit::cache::Cache;
 use schemas::{OrgId, Problem, tools::Instructions};
 
-use crate::{actions::Toolbox, door::RateLimit, drivers::Drivers, store::Store, turn::Limits};
+use crate::{
+    actions::Toolbox, door::RateLimit, drivers::Drivers, letters::Witness, room::Room, store::Store, turn::Limits,
+};
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(1);
 
@@ -30,13 +34,18 @@ struct Sessions {
     store: Store,
     limits: Limits,
     rate: RateLimit,
+    room: Room,
     drivers: Drivers,
+    witness: Witness,
     toolboxes: Cache<OrgId, Toolbox>,
     instructions: Cache<OrgId, Instructions>,
 }
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let (bus, limits) = (&service.bus, &service.config.limits);
+    let (witness, fatal) = Witness::open(&service.data_dir().join("run/in-hand"), bus.instance())
+        .inspect_err(|error| tracing::warn!(%error, "a message that crashes this process will not be set aside"))
+        .unwrap_or_default();
     let sessions = Arc::new(Sessions {
         bus: bus.clone(),
         store: Store::open(&service).await?,
@@ -46,7 +55,9 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
             work: Duration::from_secs(limits.work_seconds_per_task.get()),
         },
         rate: RateLimit::per_minute(limits.tasks_per_minute),
+        room: Room::of(&service),
         drivers: Drivers::default(),
+        witness,
         toolboxes: Cache::new(CACHE_LIFETIME),
         instructions: Cache::new(CACHE_LIFETIME),
     });
@@ -57,8 +68,16 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&sessions, queries::get_session).await?;
     bus.serve(&sessions, queries::get_transcript).await?;
     bus.serve(&sessions, queries::list_sessions).await?;
+    bus.serve(&sessions, letters::desk::list).await?;
+    bus.serve(&sessions, letters::desk::get).await?;
+    bus.serve(&sessions, letters::desk::replay).await?;
+    bus.serve(&sessions, letters::desk::discard).await?;
+    bus.serve(&sessions, letters::desk::report_unsent).await?;
     drivers::hear_nudges(&sessions).await?;
     tokio::spawn(async move {
+        for input in fatal {
+            letters::strike(&sessions, &input, &Problem::internal(letters::CRASH)).await;
+        }
         rebuild::if_needed(&sessions).await;
         intake::start(&sessions, OrgId::default());
     });

@@ -44,7 +44,7 @@ async fn project(sessions: &Sessions, id: SessionId) -> Result<(), Problem> {
         tasks.extend(entry.events.iter().filter_map(task_of).cloned());
         for event in &entry.events {
             if let Event::TaskAccepted(submission) = event {
-                store.bind_key(&submission.task_id, door::request_digest(submission)).await?;
+                store.bind_key(&submission.task_id, door::request_digest(submission), submission.created_at).await?;
             }
         }
     }

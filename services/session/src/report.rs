@@ -87,7 +87,10 @@ pub(crate) async fn publish_result(
 ) -> Result<(), Problem> {
     let payload = encode_result(task, encoding)?;
     fail_point("session.before_result");
-    persist(|| sessions.bus.record_once(subject::result(org, &task.id), content_type(encoding), payload.clone())).await
+    let subject = subject::result(org, &task.id);
+    persist(|| sessions.bus.record_once(subject.clone(), content_type(encoding), payload.clone())).await?;
+    fail_point("session.after_result");
+    Ok(())
 }
 
 pub(crate) fn content_type(encoding: Encoding) -> &'static str {

@@ -1,5 +1,7 @@
 //! The projection that lists are read from, the record of idempotency keys, and the timers.
 
+mod letters;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -34,6 +36,9 @@ CREATE INDEX tasks_by_status ON tasks (org, status, created_at, id);
 CREATE INDEX tasks_by_session ON tasks (org, session_id, created_at, id);
 CREATE TABLE task_keys (org TEXT NOT NULL, id TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (org, id));
 CREATE TABLE rebuilds (finished_at BIGINT NOT NULL);";
+
+/// Keys that are older than this column have 0, and their tasks say when they were bound.
+const KEY_TIMES: &str = "ALTER TABLE task_keys ADD COLUMN bound_at BIGINT NOT NULL DEFAULT 0";
 
 /// Keeps a statement well under both databases' limits on parameters.
 const ROWS_PER_STATEMENT: usize = 256;
@@ -73,16 +78,17 @@ impl Snapshot {
 
 pub(crate) struct Store {
     database: Database,
+    outbox: Outbox,
     snapshots: Batcher<Snapshots>,
     keys: Batcher<Keys>,
 }
 
 impl Store {
     pub(crate) async fn open(service: &kit::Service) -> anyhow::Result<Self> {
-        let database = service.database(&[TABLES, outbox::MIGRATION]).await?;
+        let database = service.database(&[TABLES, outbox::MIGRATION, letters::MIGRATION, KEY_TIMES]).await?;
         let outbox = Outbox::start(database.clone(), service.bus.clone());
-        let snapshots = Batcher::spawn(Snapshots { database: database.clone(), outbox });
-        Ok(Self { snapshots, keys: Batcher::spawn(Keys(database.clone())), database })
+        let snapshots = Batcher::spawn(Snapshots { database: database.clone(), outbox: outbox.clone() });
+        Ok(Self { outbox, snapshots, keys: Batcher::spawn(Keys(database.clone())), database })
     }
 
     pub(crate) fn of<'a>(&'a self, org: &'a OrgId) -> OrgStore<'a> {
@@ -110,8 +116,13 @@ impl OrgStore<'_> {
     }
 
     /// Binds a task's id to a request for good. False if the id stands for another.
-    pub(crate) async fn bind_key(self, id: &TaskId, request: Digest) -> Result<bool, Problem> {
-        self.store.keys.submit((self.org.clone(), id.clone(), request)).await
+    pub(crate) async fn bind_key(self, id: &TaskId, request: Digest, at: Timestamp) -> Result<bool, Problem> {
+        self.store.keys.submit((self.org.clone(), id.clone(), request, at)).await
+    }
+
+    pub(crate) async fn key_bound_at(self, id: &TaskId) -> Result<Option<Timestamp>, Problem> {
+        let select = sql!("SELECT bound_at FROM task_keys WHERE org = $1 AND id = $2", self.org, id);
+        self.store.database.fetch_optional(select).await?.map(|row| row.time("bound_at")).transpose()
     }
 
     pub(crate) async fn task(self, id: &TaskId) -> Result<Option<Task>, Problem> {
@@ -220,19 +231,19 @@ async fn set_timer(tx: &mut Transaction, org: &OrgId, session: &SessionId, until
 struct Keys(Database);
 
 impl Commit for Keys {
-    type Job = (OrgId, TaskId, Digest);
+    type Job = (OrgId, TaskId, Digest, Timestamp);
     type Output = bool;
 
     async fn commit(&self, jobs: &[Self::Job]) -> Result<Vec<bool>, Problem> {
         // A task with no key has an id of our own making, which no client may take over.
-        let bind = "INSERT INTO task_keys SELECT $1, $2, $3
+        let bind = "INSERT INTO task_keys SELECT $1, $2, $3, $4
                     WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE org = $1 AND id = $2) ON CONFLICT DO NOTHING";
         let same = "SELECT id FROM task_keys WHERE org = $1 AND id = $2 AND digest = $3";
         let mut tx = self.0.begin().await?;
-        tx.lock(jobs.iter().map(|(org, id, _)| format!("task key {org} {id}"))).await?;
+        tx.lock(jobs.iter().map(|(org, id, ..)| format!("task key {org} {id}"))).await?;
         let mut bound = Vec::with_capacity(jobs.len());
-        for (org, id, digest) in jobs {
-            let is_new = tx.execute(sql!(bind, org, id, digest)).await? > 0;
+        for (org, id, digest, at) in jobs {
+            let is_new = tx.execute(sql!(bind, org, id, digest, *at)).await? > 0;
             bound.push(is_new || tx.fetch_optional(sql!(same, org, id, digest)).await?.is_some());
         }
         tx.commit().await?;

@@ -8,10 +8,12 @@ mod instructions;
 mod ledger;
 mod membrane;
 mod output;
+mod store;
 #[cfg(test)]
 mod tests;
 mod tool;
 mod toolbox;
+mod volume;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +27,7 @@ use schemas::{
     },
 };
 
-use crate::{cancel::InHand, files::Files, ledger::Receipts, membrane::Membrane, toolbox::Toolbox};
+use crate::{cancel::InHand, files::Files, ledger::Receipts, membrane::Membrane, store::Store, toolbox::Toolbox};
 
 struct Tools {
     service: kit::Service,
@@ -38,6 +40,10 @@ struct Tools {
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let files = Files::open(&service.config, service.data_dir())?;
+    if service.is_clustered() {
+        let store = Store(service.database(store::MIGRATIONS).await?);
+        volume::join(&store, files.roots(), service.config.tools.replaces_volume.as_deref()).await?;
+    }
     if let Some(path) = service.config.agent.persona_file.clone() {
         let unusable = format!("cannot read `agent.persona_file`, {}", path.display());
         files.look(move |visit| visit.read_configured(&path).map(drop)).await.context(unusable)?;

@@ -20,7 +20,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{invocation, screen::line};
-use crate::{Target, endpoint::Endpoint};
+use crate::{Target, data_dir::DataDir, endpoint::Endpoint};
 
 /// How long to keep trying a gateway that has never answered: enough for `up` to replace it.
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
@@ -47,7 +47,7 @@ pub(super) struct Api {
 enum Place {
     /// Looked up for each request, because a restarted installation may listen on another port.
     Local { data: PathBuf, token: Option<String> },
-    /// It has no data directory, so the local key cannot be sent here.
+    /// Its key is the one given with its address, so another installation's cannot be sent here.
     Remote { url: String, token: String },
 }
 
@@ -69,9 +69,13 @@ impl Api {
             .read_timeout(READ_TIMEOUT);
         let (http, place) = match &target.url {
             Some(url) => {
-                let url = base_url(url)?;
+                let url = base_url(url, "--url")?;
                 let token = token.context("--url needs that installation's key: pass --token or set CHANCERY_TOKEN")?;
                 (http, Place::Remote { url, token })
+            }
+            None if DataDir::new(&target.data)?.is_cluster() => {
+                let endpoint = Endpoint::read(&target.data)?;
+                (http, Place::Remote { url: endpoint.http, token: token.unwrap_or(endpoint.token) })
             }
             None => {
                 Endpoint::read(&target.data)?;
@@ -210,17 +214,17 @@ impl Place {
     }
 }
 
-fn base_url(given: &str) -> Result<String> {
+pub(crate) fn base_url(given: &str, flag: &str) -> Result<String> {
     match Url::parse(given) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => {
             let bare = url.username().is_empty() && url.password().is_none();
             ensure!(
                 bare && url.query().is_none() && url.fragment().is_none(),
-                "--url takes no user, password, query or fragment; the key goes in --token"
+                "{flag} takes no user, password, query or fragment; the key goes in --token"
             );
             Ok(url.as_str().trim_end_matches('/').to_owned())
         }
-        _ => bail!("--url must be an http:// or https:// address, such as http://127.0.0.1:7700"),
+        _ => bail!("{flag} must be an http:// or https:// address, such as http://127.0.0.1:7700"),
     }
 }
 
@@ -262,10 +266,10 @@ mod tests {
     #[test]
     fn an_address_is_read_as_people_type_it() {
         for given in ["https://example.org/agents", "https://example.org/agents/", " HTTPS://Example.org/agents\r\n"] {
-            assert_eq!(base_url(given).unwrap(), "https://example.org/agents");
+            assert_eq!(base_url(given, "--url").unwrap(), "https://example.org/agents");
         }
         for given in ["", "localhost:7700", "127.0.0.1:7700", "ftp://x", "http://me:secret@x", "http://x/?secret"] {
-            let error = base_url(given).unwrap_err().to_string();
+            let error = base_url(given, "--url").unwrap_err().to_string();
             assert!(error.starts_with("--url") && !error.contains("secret"), "{given:?}: {error}");
         }
     }

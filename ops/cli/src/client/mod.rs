@@ -5,6 +5,7 @@ mod approvals;
 mod audit;
 mod catalogue;
 mod chat;
+mod dead_letters;
 mod describe;
 mod effects;
 mod events;
@@ -29,6 +30,7 @@ use schemas::service::Instance;
 use serde::Serialize;
 
 use self::api::Api;
+pub(crate) use self::api::base_url;
 use crate::Target;
 
 #[derive(clap::Subcommand)]
@@ -47,6 +49,8 @@ pub(crate) enum Command {
     Grants(grants::Args),
     /// Review the calls whose outcome is unknown, and resolve them
     Effects(effects::Args),
+    /// Read, replay and discard the messages that kept failing
+    DeadLetters(dead_letters::Args),
     /// List the tools that agents can call
     Tools(Format),
     /// Export and verify receipts
@@ -65,6 +69,7 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Approvals(args) => approvals::run(args, &api()?).await?,
         Command::Grants(args) => grants::run(args, &api()?).await?,
         Command::Effects(args) => effects::run(args, &api()?).await?,
+        Command::DeadLetters(args) => dead_letters::run(args, &api()?).await?,
         Command::Tools(format) => catalogue::list(format, &api()?).await?,
     }
     Ok(ExitCode::SUCCESS)

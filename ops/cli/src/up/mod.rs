@@ -2,26 +2,28 @@
 
 mod patience;
 mod program;
+mod revive;
 mod roster;
+mod stores;
 mod supervise;
 
 use std::{
     collections::BTreeMap,
     fs::File,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    net::{SocketAddr, TcpListener},
     path::PathBuf,
     time::Duration,
 };
 
 use anstream::println;
 use anyhow::Context as _;
-use bus::{Address, provision::Capacity};
+use bus::Address;
 use futures::future::{join_all, try_join_all};
 use kit::config::Config;
 use schemas::{OrgId, ServiceName};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
-    time::{Instant, sleep, timeout},
+    time::timeout,
 };
 
 use self::{
@@ -35,8 +37,9 @@ const NATS_PORT: u16 = 4222;
 /// Short of the 30 s that init systems commonly allow. Whatever is left is killed, and resumes at the next start.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(27);
 const PROVISION_TIME: Duration = Duration::from_secs(15);
-/// Meant for the command line, or for one service started by hand.
-const NEVER_INHERITED: [&str; 2] = ["CHANCERY_TOKEN", "CHANCERY_CREDENTIALS"];
+/// Meant for the command line, for one service started by hand, or for `up` alone.
+const NEVER_INHERITED: [&str; 5] =
+    ["CHANCERY_TOKEN", "CHANCERY_CREDENTIALS", "CHANCERY_HEALTH_FILE", stores::VARIABLE, "PGPASSWORD"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -46,12 +49,19 @@ pub(crate) struct Args {
     /// Where HTTP listens; port 0 picks a free one [default: 127.0.0.1:7700]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
-    /// NATS's port, on loopback [default: 4222, or a free one when HTTP's is 0]
+    /// NATS's port [default: 4222, or a free one when HTTP's is 0]
     #[arg(long, value_name = "PORT")]
     nats_port: Option<u16>,
+    #[command(flatten)]
+    exposure: nats::Exposure,
 }
 
 pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        !data.is_cluster(),
+        "{} holds a cluster: run its services with `chancery serve`, or name another directory with --data",
+        data.root().display()
+    );
     let mut config = Config::load(args.config.as_deref(), data.root())?;
     config.http.listen = args.listen.unwrap_or(config.http.listen);
     permissions::check_rules(&config)?;
@@ -64,12 +74,13 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     json_file::write(&data.roster(), &roster.instances())?;
     let nats_port = args.nats_port.unwrap_or(if config.http.listen.port() == 0 { 0 } else { NATS_PORT });
     let listener = ports::listen(config.http.listen).await?;
-    let nats_port = ports::reserve_for_nats(nats_port).await?;
+    let nats_port = ports::reserve_for_nats((args.exposure.listen_address(), nats_port).into()).await?;
+    let access = args.exposure.prepare(&data, nats_port.address)?;
     config.http.listen = listener.local_addr()?;
 
     let mut system = System { data, config, roster, nats: None, services: BTreeMap::new() };
     let serve = async {
-        let endpoint = system.start(listener, nats_port.address, lock.try_clone()?).await?;
+        let endpoint = system.start(listener, &access, lock.try_clone()?).await?;
         json_file::write(&system.data.roster(), &system.roster.instances())?;
         json_file::write(&system.data.endpoint(), &endpoint)?;
         print_banner(&endpoint, &system.config, &model);
@@ -97,18 +108,19 @@ struct System {
 
 impl System {
     /// Returns when every child is ready.
-    async fn start(&mut self, listener: TcpListener, nats_at: SocketAddr, lock: File) -> anyhow::Result<Endpoint> {
+    async fn start(&mut self, listener: TcpListener, access: &nats::Access, lock: File) -> anyhow::Result<Endpoint> {
         let server = nats::find_or_fetch().await?;
         let secrets = Secrets::load_or_create(&self.data)?;
-        let login = secrets.client_login(&OrgId::default(), format!("nats://{nats_at}"));
-        let bus = Address { urls: vec![login.url.clone()], ca_file: None };
+        let bus = &access.for_services;
+        let probe = nats::Probe::new(access, secrets.client_login(&OrgId::default(), bus))?;
         let config = self.data.nats().join("server.conf");
-        json_file::write(&config, &nats::config(&self.data.nats(), nats_at, &secrets.keyring))?;
-        self.write_what_services_read(&secrets, &bus)?;
+        json_file::write(&config, &nats::config(&self.data.nats(), access, &secrets.keyring))?;
+        self.write_what_services_read(&secrets, bus).await?;
 
-        let nats = self.supervise(Role::Nats { server, config, login: login.clone(), lock });
+        let nats = self.supervise(Role::Nats { server, config, probe, lock });
         self.nats.insert(nats).ready().await?;
-        self.provision(&secrets, &bus).await?;
+        nats::provision(bus, &secrets.keyring, &self.config, 1, PROVISION_TIME).await?;
+        tokio::spawn(revive::watch(bus.clone(), secrets.keyring.clone(), self.data.nats(), self.roster.clone()));
 
         let mut listener = Some(listener);
         for &name in ServiceName::ALL {
@@ -116,17 +128,20 @@ impl System {
             self.services.insert(name, self.supervise(Role::Service { name, data: self.data.clone(), listener }));
         }
         try_join_all(self.services.values_mut().map(Supervised::ready)).await?;
-        let http = format!("http://{}", reachable(self.config.http.listen));
-        Ok(Endpoint { http, token: secrets.owner_key.expose().into(), nats: login })
+        let http = format!("http://{}", ports::reachable(self.config.http.listen));
+        Ok(Endpoint::new(http, &secrets, &access.for_clients))
     }
 
-    fn write_what_services_read(&self, secrets: &Secrets, bus: &Address) -> anyhow::Result<()> {
+    async fn write_what_services_read(&self, secrets: &Secrets, bus: &Address) -> anyhow::Result<()> {
         let files = self.data.files();
         if self.config.tools.roots.contains(&files) {
             std::fs::create_dir_all(&files).with_context(|| format!("cannot create {}", files.display()))?;
         }
+        let mut database_urls = stores::prepare(&self.data, &secrets.keyring).await?;
         for &service in ServiceName::ALL {
-            json_file::write(&self.data.credentials(service), &secrets.credentials(service, bus))?;
+            let mut credentials = secrets.credentials(service, bus);
+            credentials.database_url = database_urls.remove(&service);
+            json_file::write(&self.data.credentials(service), &credentials)?;
         }
         json_file::write(&self.data.config_snapshot(), &Snapshot::of(&self.config))
     }
@@ -137,20 +152,6 @@ impl System {
             hidden.extend(llm::secret_variables(&self.config));
         }
         Supervised::start(Program { role, hidden }, &self.roster)
-    }
-
-    /// Tries again for a while, since nats-server may die at this moment as at any other.
-    async fn provision(&self, secrets: &Secrets, bus: &Address) -> anyhow::Result<()> {
-        let limits = &self.config.limits;
-        let (concurrent_tasks, queued_tasks) = (limits.concurrent_tasks.get(), limits.queued_tasks.get());
-        let capacity = Capacity { replicas: 1, concurrent_tasks, queued_tasks };
-        let deadline = Instant::now() + PROVISION_TIME;
-        loop {
-            match bus::provision::provision(bus, &secrets.keyring, capacity).await {
-                Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(250)).await,
-                done => return done.context("cannot create the streams"),
-            }
-        }
     }
 
     /// Each stage drains while everything that it calls is still there.
@@ -180,18 +181,12 @@ impl Signals {
     }
 }
 
-/// "Every interface" is an address to listen on, not one to connect to.
-fn reachable(listening: SocketAddr) -> SocketAddr {
-    match listening {
-        SocketAddr::V4(address) if address.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, address.port()).into(),
-        SocketAddr::V6(address) if address.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, address.port()).into(),
-        address => address,
-    }
-}
-
 fn print_banner(endpoint: &Endpoint, config: &Config, model: &str) {
     let roots: Vec<_> = config.tools.roots.iter().map(|root| root.display().to_string()).collect();
     println!("Chancery is up at {}", endpoint.http);
     println!("  files  {}", roots.join(", "));
     println!("  model  {model}");
+    if let Some(ca_file) = &endpoint.nats.ca_file {
+        println!("  bus    {}, for clients that trust {}", endpoint.nats.url, ca_file.display());
+    }
 }

@@ -9,7 +9,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::{data_dir::DataDir, endpoint::NatsLogin, nats, process};
+use crate::{data_dir::DataDir, nats, process};
 
 /// Yields at each sign of life. The first means that the child is ready.
 pub(super) type Pulse = BoxStream<'static, ()>;
@@ -24,7 +24,7 @@ pub(super) enum Role {
     Nats {
         server: nats::Server,
         config: PathBuf,
-        login: NatsLogin,
+        probe: nats::Probe,
         /// The server holds the data directory's lock too, so no second one can open its store before it has died.
         lock: File,
     },
@@ -67,7 +67,7 @@ impl Program {
         process::tether(&mut command);
         let mut child = command.spawn()?;
         let pulse = match &self.role {
-            Role::Nats { login, .. } => nats::pongs(login.clone()).boxed(),
+            Role::Nats { probe, .. } => probe.clone().pongs().boxed(),
             Role::Service { .. } => heartbeats(&mut child),
         };
         Ok((child, pulse))

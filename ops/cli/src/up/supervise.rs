@@ -123,7 +123,7 @@ impl Keeper {
                 return;
             }
             let (service, version) = (self.program.name().into(), self.program.version());
-            self.roster.add(Instance { service, instance, pid, version, started_at });
+            self.roster.add(Instance { service, instance, host: kit::roll::host(), pid, version, started_at });
             if let Some(report) = self.first_start.take() {
                 let _ = report.send(Ok(()));
             }

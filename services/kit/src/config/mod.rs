@@ -42,6 +42,8 @@ pub struct Agent {
 pub struct Tools {
     /// Absolute and not empty, once loaded.
     pub roots: Vec<PathBuf>,
+    /// In a cluster, the id of the volume whose place these roots take.
+    pub replaces_volume: Option<String>,
     pub timeout_seconds: NonZeroU64,
 }
 
@@ -67,6 +69,9 @@ pub struct Limits {
     pub tasks_per_minute: NonZeroU32,
     pub concurrent_tasks: NonZeroU32,
     pub queued_tasks: NonZeroU32,
+    pub queued_megabytes: NonZeroU32,
+    pub log_megabytes: Option<NonZeroU32>,
+    pub min_free_disk_megabytes: u32,
     pub model_calls_per_task: NonZeroU32,
     pub tokens_per_task: NonZeroU64,
     /// Time spent parked does not count.
@@ -94,7 +99,7 @@ macro_rules! positive {
 
 impl Default for Tools {
     fn default() -> Self {
-        Self { roots: Vec::new(), timeout_seconds: positive!(30) }
+        Self { roots: Vec::new(), replaces_volume: None, timeout_seconds: positive!(30) }
     }
 }
 
@@ -110,6 +115,9 @@ impl Default for Limits {
             tasks_per_minute: positive!(6000),
             concurrent_tasks: positive!(1000),
             queued_tasks: positive!(100_000),
+            queued_megabytes: positive!(1024),
+            log_megabytes: None,
+            min_free_disk_megabytes: 256,
             model_calls_per_task: positive!(25),
             tokens_per_task: positive!(200_000),
             work_seconds_per_task: positive!(600),

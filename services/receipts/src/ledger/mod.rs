@@ -151,6 +151,16 @@ impl Ledger {
         Step::receipted(Admission::Admitted { attempt }, entry, fact)
     }
 
+    /// As [`Self::admit`], but no lease counts as lapsed, since its holder has had no way to renew it.
+    pub fn admit_after_outage(&mut self, request: &Admit, now: Timestamp) -> Step<Admission> {
+        match self.calls.get(&request.call.id).map(|entry| &entry.phase) {
+            Some(Phase::Running { ticket, until, .. }) if *ticket != request.ticket && *until <= now => {
+                Step::quiet(Admission::Running)
+            }
+            _ => self.admit(request, now),
+        }
+    }
+
     /// A lease that has run out can be renewed for as long as nothing has been built on its lapse.
     pub fn renew(&mut self, request: &RenewLease, now: Timestamp) -> bool {
         match self.calls.get_mut(&request.call_id) {

@@ -290,3 +290,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_outage_does_not_cost_a_call_its_lease() {
+    let call = write("s", "a");
+    let (mut bench, late) = (Bench::running(&call), at(60));
+    assert_eq!(bench.ledger.admit_after_outage(&call.admit("second"), late), Step::quiet(Running));
+    assert_eq!(bench.ledger.admit_after_outage(&call.admit("first"), late).reply, Admitted { attempt: 1 });
+}

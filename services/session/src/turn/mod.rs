@@ -7,6 +7,7 @@
 pub mod compaction;
 mod custody;
 pub mod prompt;
+mod replay;
 mod running;
 mod state;
 mod step;
@@ -15,9 +16,10 @@ mod tests;
 mod transition;
 mod view;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use custody::Custody;
+pub use replay::successor_of;
 use schemas::{
     ApprovalId, CallId, Problem, TaskId, Timestamp,
     call::ToolOutput,
@@ -79,6 +81,11 @@ pub enum Input {
     },
     Wake(WakeReason),
     Done(Action, Outcome),
+    /// Fails a task whose message keeps failing, whether or not the log has accepted it.
+    GiveUp {
+        submission: Arc<Submission>,
+        reason: Problem,
+    },
     /// The time that [`Session::deadline`] named has come.
     Deadline,
 }

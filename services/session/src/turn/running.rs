@@ -10,7 +10,7 @@ use schemas::{
     task::Usage,
 };
 
-use super::Action;
+use super::{Action, replay::Made};
 
 #[derive(Debug, Clone)]
 pub(super) struct Turn {
@@ -22,6 +22,7 @@ pub(super) struct Turn {
     /// Rises whenever a model call ends, so that a late answer to an earlier one is not taken.
     pub(super) round: u32,
     pub(super) calls: Vec<OpenCall>,
+    pub(super) made: Vec<Made>,
     /// The calls that the latest entry closed.
     pub(super) just_closed: Vec<Arc<ToolCall>>,
     pub(super) deferred_until: Option<Timestamp>,
@@ -57,6 +58,7 @@ impl Turn {
             prompt_at,
             round: 0,
             calls: Vec::new(),
+            made: Vec::new(),
             just_closed: Vec::new(),
             deferred_until: None,
             deferrals: 0,
@@ -100,7 +102,11 @@ impl Turn {
     /// Returns all of the reply's results, if this was the last.
     pub(super) fn close_call(&mut self, call_id: &CallId, output: &ToolOutput) -> Option<Message> {
         let open = self.calls.iter_mut().find(|open| open.call.id == *call_id)?;
-        open.stage = Stage::Finished(Arc::new(output.clone()));
+        let output = Arc::new(output.clone());
+        if open.stage != Stage::Held {
+            self.made.push((open.call.clone(), output.clone()));
+        }
+        open.stage = Stage::Finished(output);
         self.just_closed.push(open.call.clone());
         if self.unfinished().next().is_some() {
             return None;

@@ -14,7 +14,11 @@ use schemas::{
     task::{Encoding, Task, TaskStatus, Usage},
 };
 
-use super::{Action, Limits, prompt, running::Turn};
+use super::{
+    Action, Limits, prompt,
+    replay::{self, Made},
+    running::Turn,
+};
 
 #[derive(Debug, Clone)]
 pub struct Session {
@@ -25,6 +29,8 @@ pub struct Session {
     pub(super) queue: VecDeque<Arc<Submission>>,
     pub(super) turn: Option<Turn>,
     pub(super) ended: HashMap<TaskId, Arc<Ended>>,
+    /// The calls that each replay must not make again, by the id that it has or will have.
+    pub(super) inheritance: HashMap<TaskId, Arc<[Made]>>,
     /// Whose unacknowledged input stands for the work in hand. `None` exactly when there is no such work.
     pub(super) driver: Option<Writer>,
     /// When the driver last wrote. Other writers' entries say nothing of whether it lives.
@@ -73,6 +79,7 @@ impl Session {
             queue: VecDeque::new(),
             turn: None,
             ended: HashMap::new(),
+            inheritance: HashMap::new(),
             driver: None,
             driven_at: never,
             claims: Vec::new(),
@@ -185,7 +192,9 @@ impl Session {
 
     fn end(&mut self, task: &Task) {
         let mut ended = Ended { task: task.clone(), encoding: Encoding::default(), abandoned: Vec::new() };
+        let mut made = self.inheritance.remove(&task.id).unwrap_or_default().to_vec();
         if let Some(turn) = self.turn.take_if(|turn| turn.submission.task_id == task.id) {
+            made.extend(turn.made);
             ended.encoding = turn.submission.encoding;
             if matches!(self.summary.state, SessionState::ToolWait | SessionState::ApprovalWait) {
                 ended.abandoned = turn.just_closed;
@@ -193,6 +202,9 @@ impl Session {
             self.close_history(task.status);
         } else if let Some(queued) = self.dequeue(&task.id) {
             ended.encoding = queued.encoding;
+        }
+        if replay::can_be_replayed(task) {
+            self.inheritance.insert(replay::successor_of(&task.id), made.into());
         }
         self.ended.insert(task.id.clone(), Arc::new(ended));
     }

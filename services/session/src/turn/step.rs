@@ -14,7 +14,7 @@ use schemas::{
 };
 
 use super::{
-    Action, Input, Limits, Outcome, Session, compaction,
+    Action, Input, Limits, Outcome, Session, compaction, prompt,
     running::{Stage, Turn},
     transition::{self, IllegalTransition, Trigger},
 };
@@ -43,6 +43,7 @@ impl Session {
                 Input::Task { submission, tools } if is_new => step.accept(submission, tools.as_deref())?,
                 Input::Wake(reason) if is_new => step.wake(reason)?,
                 Input::Done(action, outcome) if drives => step.conclude(action, outcome)?,
+                Input::GiveUp { submission, reason } => step.give_up(submission, reason)?,
                 Input::Deadline if drives => step.check_time()?,
                 _ => {}
             }
@@ -88,6 +89,12 @@ impl Step<'_> {
         tools.filter(|_| is_free).map_or(Ok(()), |tools| self.start(&submission.task_id, tools))
     }
 
+    fn give_up(&mut self, submission: &Submission, reason: &Problem) -> Stepped {
+        // The prompt may be what fails, and its letter has the whole of it.
+        self.accept(&Submission { prompt: prompt::title(&submission.prompt), ..submission.clone() }, None)?;
+        self.session.task(&submission.task_id).map_or(Ok(()), |task| self.stop(task, Some(reason.clone())))
+    }
+
     fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) -> Stepped {
         self.emit(Event::TaskStarted { task_id: task_id.clone(), tools: tools.to_vec() });
         self.transition(Trigger::TaskStarted)
@@ -112,7 +119,7 @@ impl Step<'_> {
                 let task = self.session.task(task_id).unwrap_or_else(unseen);
                 self.stop(task, None)
             }
-            WakeReason::Resume => Ok(()),
+            WakeReason::Resume | WakeReason::Replay { .. } => Ok(()),
         }
     }
 
@@ -179,6 +186,8 @@ impl Step<'_> {
         for (position, (call, id)) in reply.calls.iter().zip(&ids).enumerate() {
             if let Some(refusal) = refusal(call, position, &self.session.offered_tools()) {
                 self.close_call(id, ToolOutput::error(refusal));
+            } else if let Some(earlier) = self.session.result_before_replay(call) {
+                self.close_call(id, earlier);
             }
         }
         self.review_calls()

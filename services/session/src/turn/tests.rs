@@ -119,6 +119,34 @@ impl Run {
 }
 
 #[test]
+fn a_replay_makes_only_the_calls_that_never_ran_however_often_it_is_replayed() {
+    let give_up = |run: &mut Run| {
+        let (submission, reason) = (run.session.current().unwrap().clone(), Problem::new(Code::DeadLetter, "no"));
+        let successor = successor_of(&submission.task_id);
+        assert!(run.deliver(Input::GiveUp { submission, reason }));
+        run.deliver(task(successor.as_str()));
+    };
+    let runs_a_call = |run: &mut Run| {
+        run.finish(reply("", &["read"]));
+        matches!(run.session.actions()[..], [Action::Call { .. }])
+    };
+    let mut run = Run::new();
+    run.deliver(task("t"));
+    assert!(runs_a_call(&mut run));
+    run.finish(held());
+    give_up(&mut run);
+    assert!(runs_a_call(&mut run), "a call that was only held must still run");
+    // This one is out, so it may have taken effect.
+    give_up(&mut run);
+    give_up(&mut run);
+    assert!(!runs_a_call(&mut run));
+
+    run.finish(reply("done", &[]));
+    run.deliver(task("unrelated"));
+    assert!(runs_a_call(&mut run));
+}
+
+#[test]
 fn a_turn_with_a_held_call_writes_these_entries() {
     let mut run = Run::new();
     run.deliver(task("t"));

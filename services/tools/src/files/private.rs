@@ -1,5 +1,5 @@
-//! What no tool may touch, even inside a root: the data directory, the configuration file and key files.
-//! They are known by device and inode, so that no other name for them helps.
+//! What no tool may touch, even inside a root: the data directory, the configuration file, key files and the
+//! volume's marks. They are known by device and inode, so that no other name for them helps.
 
 use std::{
     cell::OnceCell,
@@ -13,6 +13,7 @@ use cap_std::fs::{Metadata, MetadataExt as _};
 use kit::config::Config;
 
 use super::{FILES_FOLDER, path::resolve};
+use crate::volume::MARK_FILE;
 
 /// It shows the environment and the memory of the other services, keys included.
 const PROCESSES: &str = "/proc";
@@ -29,6 +30,7 @@ impl Private {
         let files_folder = data_dir.join(FILES_FOLDER);
         let key_files = config.models.values().filter_map(|model| model.api_key_file.as_ref());
         let mut paths: Vec<_> = config.source.iter().chain(key_files).cloned().collect();
+        paths.extend(config.tools.roots.iter().map(|root| root.join(MARK_FILE)));
         // An operator may have moved a store to another disk, and left a link.
         let contents = fs::read_dir(&data_dir).into_iter().flatten().flatten().map(|entry| entry.path());
         paths.extend(contents.filter(|path| path.is_symlink() && *path != files_folder));

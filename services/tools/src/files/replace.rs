@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context as _, ensure};
 use cap_std::fs::{Dir, MetadataExt as _, OpenOptions, OpenOptionsExt as _};
+use kit::fail_point::fail_point;
 
 use super::{
     Place, Visit,
@@ -102,6 +103,7 @@ impl<'a> Visit<'a> {
                 file.set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
             }
             file.sync_all()?;
+            fail_point("tools.before_rename");
             self.check_stop()?;
             parent.rename(&draft, parent, name)
         };

@@ -42,7 +42,8 @@ impl<'a, L: Ledger> Lease<'a, L> {
     pub(super) async fn keep(&mut self) {
         loop {
             tokio::time::sleep_until(self.since + RENEW_AFTER).await;
-            if self.renew().await.is_err() {
+            // A renewal that dies with a replica of the ledger would be sent again only after the lease had lapsed.
+            if let Ok(Err(Lost)) = tokio::time::timeout(TRUSTED_FOR, self.renew()).await {
                 return;
             }
         }

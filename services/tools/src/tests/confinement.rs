@@ -76,6 +76,15 @@ async fn private_files_are_refused_by_every_name() {
 }
 
 #[tokio::test]
+async fn the_mark_of_the_volume_can_be_neither_planted_nor_seen() {
+    let (bench, mark) = (Bench::new(), crate::volume::MARK_FILE);
+    bench.refuses("fs_write", json!({"path": mark, "content": "planted"}), "private").await;
+    bench.put(mark, "secret");
+    bench.refuses_all_use(mark, "private").await;
+    assert!(!bench.ok("fs_list", json!({})).await.contains(mark));
+}
+
+#[tokio::test]
 async fn the_default_root_is_open_and_its_neighbours_are_not() {
     let bench = Bench::new();
     bench.put("../endpoint.json", "secret");

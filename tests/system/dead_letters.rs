@@ -1,0 +1,189 @@
+//! Messages that keep failing, and how long an idempotency key holds.
+
+use std::fs;
+
+use chancery_tests::{Gate, Installation, ModelRequest, Response, call, echo, eventually, say};
+use kit::sql;
+use reqwest::Method;
+use schemas::{
+    Code, ServiceName, Timestamp,
+    letters::{DeadLetter, LetterStatus},
+    receipts::Effect,
+    subject,
+    task::{Task, TaskStatus},
+};
+use serde_json::{Value, json};
+
+const PENDING: &str = "/v1/dead-letters?status=pending";
+
+/// From now on, `session` does this whenever one of the task's actions ends: `panic`, `abort` or nothing.
+fn poison(chancery: &Installation, task: &Task, how: &str) {
+    fs::write(chancery.home().join(format!("fail-points/poison.{}", task.id)), how).unwrap();
+}
+
+async fn only_pending_letter(chancery: &Installation) -> DeadLetter {
+    let probe = async || {
+        let response = chancery.get(PENDING).await;
+        (response.status != 503).then(|| response.parse::<schemas::Page<DeadLetter>>())?.items.try_into().ok()
+    };
+    let [letter] = eventually("one pending dead letter", probe).await;
+    letter
+}
+
+/// Waits for the task to fail, and returns the letter that its error names.
+async fn letter_of(chancery: &Installation, task: &Task) -> DeadLetter {
+    let error = chancery.finished(task).await.error.expect("the task should fail");
+    let letter = only_pending_letter(chancery).await;
+    assert_eq!((error.code, letter.task_id.as_ref()), (Code::DeadLetter, Some(&task.id)));
+    assert!(error.detail.contains(letter.id.as_str()) && error.detail.contains(&letter.cause), "{error}");
+    letter
+}
+
+async fn decide(chancery: &Installation, letter: &DeadLetter, verb: &str) -> Response {
+    chancery.post(&format!("/v1/dead-letters/{}/{verb}", letter.id), json!({})).await
+}
+
+#[tokio::test]
+async fn a_task_that_keeps_failing_is_set_aside_and_its_replay_repeats_no_effect() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let script = move |request: &ModelRequest| match (request.prompt().as_str(), request.tool_results().as_slice()) {
+        ("Write", []) => call("fs_write", json!({"path": "a.txt", "content": "written"})),
+        ("Write", [result]) => say(result).after(&held),
+        _ => echo(request),
+    };
+    let mut chancery = Installation::builder().script(script).allow("fs_write").start().await;
+    let task = chancery.submit("Write").await;
+    gate.reached().await;
+    let behind = chancery.submit_in(&task.session_id, "Next").await;
+    fs::write(chancery.root().join("a.txt"), "changed since").unwrap();
+    poison(&chancery, &task, "panic");
+    gate.release();
+
+    let letter = letter_of(&chancery, &task).await;
+    assert_eq!((letter.message.as_str(), letter.cause.as_str(), letter.failures), ("Write", "a panic: poisoned", 5));
+    assert_eq!(chancery.output(&behind).await, "Next");
+    chancery.events(&task.session_id).await.through(|event| event.data["task"]["status"] == "failed").await;
+    assert!(chancery.cli(&["dead-letters"]).await.ok().contains(letter.id.as_str()));
+    assert!(chancery.cli(&["dead-letters", "show", letter.id.as_str()]).await.ok().contains("poisoned"));
+
+    chancery.restart().await;
+    let replayed = chancery.cli(&["dead-letters", "replay", letter.id.as_str(), "--json"]).await.json();
+    let successor: Task =
+        chancery.get(&format!("/v1/tasks/{}", replayed["replay_task_id"].as_str().unwrap())).await.parse();
+    assert!(chancery.output(&successor).await.contains("a.txt"), "the model was not given the first result");
+    assert_eq!(chancery.read("a.txt"), "changed since");
+    assert_eq!(chancery.items::<Effect>("/v1/effects").await.len(), 1);
+
+    assert_eq!(decide(&chancery, &letter, "replay").await.ok(), replayed);
+    decide(&chancery, &letter, "discard").await.problem(409, "already_decided");
+    assert_eq!(chancery.items::<Task>("/v1/tasks").await.len(), 3);
+    assert_eq!(chancery.task(&task).await.status, TaskStatus::Failed);
+    assert_eq!(chancery.cli(&["dead-letters", "--json"]).await.json(), json!([]));
+    chancery.get("/v1/dead-letters/dlt_unknown").await.problem(404, "not_found");
+    let receipted = async || chancery.verified_export().await.receipts.contains("dead_letter_replayed").then_some(());
+    eventually("the replay's receipt", receipted).await;
+}
+
+#[tokio::test]
+async fn a_task_that_kills_its_process_is_set_aside_and_those_that_die_with_it_are_not() {
+    let (deadly, slow) = (Gate::new(), Gate::new());
+    let gates = (deadly.clone(), slow.clone());
+    let script = move |request: &ModelRequest| {
+        echo(request).after(if request.prompt() == "Deadly" { &gates.0 } else { &gates.1 })
+    };
+    let chancery = Installation::builder().script(script).start().await;
+    let mut bystanders = Vec::new();
+    for number in 0..8 {
+        bystanders.push(chancery.submit(&number.to_string()).await);
+    }
+    let task = chancery.submit("Deadly").await;
+    slow.reached_by(bystanders.len()).await;
+    poison(&chancery, &task, "abort");
+    deadly.release();
+
+    let letter = letter_of(&chancery, &task).await;
+    assert!(letter.cause.contains("died"), "{letter:?}");
+    slow.release();
+    for (number, bystander) in bystanders.iter().enumerate() {
+        assert_eq!(chancery.output(bystander).await, number.to_string());
+    }
+    let discarded = chancery.cli(&["dead-letters", "discard", letter.id.as_str(), "--json"]).await.json();
+    assert_eq!([&discarded["status"], &discarded["decided_by"]], ["discarded", "owner"]);
+    decide(&chancery, &letter, "replay").await.problem(409, "already_decided");
+    assert_eq!(chancery.items::<Value>("/v1/dead-letters").await, [discarded]);
+}
+
+#[tokio::test]
+async fn a_task_whose_log_is_unreadable_fails_and_runs_when_replayed_after_the_repair() {
+    let chancery = Installation::builder().start().await;
+    let session = chancery.ask("One").await.session_id;
+    let damage = chancery.store_on_bus(subject::session_log(&session), schemas::FORMAT, "damaged").await;
+    let task = chancery.submit_in(&session, "Two").await;
+
+    let letter = letter_of(&chancery, &task).await;
+    assert!(letter.cause.contains("unreadable") && letter.message == "Two", "{letter:?}");
+    assert_eq!(chancery.ask("Elsewhere").await.output.as_deref(), Some("Elsewhere"));
+
+    let logs = bus::raw::jetstream::new(chancery.nats_admin().await).get_stream(subject::SESSIONS_STREAM).await;
+    logs.unwrap().delete_message(damage).await.unwrap();
+    assert_eq!(decide(&chancery, &letter, "replay").await.parse::<DeadLetter>().replay_task_id, Some(task.id.clone()));
+    let answer = eventually("the replayed task", async || chancery.task(&task).await.output).await;
+    assert_eq!((answer.as_str(), chancery.model.requests().len()), ("Two", 3));
+}
+
+#[tokio::test]
+async fn an_outbox_row_that_cannot_be_sent_is_listed_and_holds_up_no_other() {
+    let chancery =
+        Installation::builder().script(|_| call("fs_write", json!({"path": "a", "content": ""}))).start().await;
+    let store = chancery.store(ServiceName::Permissions).await;
+    store.execute(sql!("INSERT INTO outbox VALUES ('default:damaged', 1, '{\"type\": \"wak')")).await.unwrap();
+    let letter = only_pending_letter(&chancery).await;
+    assert_eq!((letter.source.as_str(), letter.message.as_str()), ("outbox.permissions", "{\"type\": \"wak"));
+
+    chancery.submit("Write").await;
+    let [approval] = chancery.pending().await;
+    chancery.decide(&approval, "once").await;
+    chancery.model.requested(2).await;
+
+    decide(&chancery, &letter, "replay").await.ok();
+    let again = only_pending_letter(&chancery).await;
+    assert!(again.id != letter.id && again.message == letter.message, "{again:?}");
+    assert_eq!(decide(&chancery, &again, "discard").await.parse::<DeadLetter>().status, LetterStatus::Discarded);
+    let row = || store.fetch_optional(sql!("SELECT name FROM outbox WHERE name = 'default:damaged'"));
+    eventually("the row to go", async || row().await.unwrap().is_none().then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_key_holds_for_seven_days_across_restarts_and_is_then_free() {
+    const HOUR: i64 = 3_600_000;
+    let send = async |chancery: &Installation, prompt: &str| {
+        let request = chancery.request(Method::POST, "/v1/tasks?wait=120").header("Idempotency-Key", "weekly");
+        Response::of(request.json(&json!({"prompt": prompt}))).await
+    };
+    let age = async |chancery: &Installation, task: &Task, hours: i64| {
+        let aged =
+            Task { created_at: Timestamp::from_millis(Timestamp::now().millis() - hours * HOUR), ..task.clone() };
+        let update = sql!("UPDATE tasks SET task = $1 WHERE id = $2", sql::Json(&aged), &task.id);
+        assert_eq!(chancery.store(ServiceName::Session).await.execute(update).await, Ok(1));
+    };
+    let mut chancery = Installation::builder().start().await;
+    let mut earlier: Vec<Task> = Vec::new();
+    for prompt in ["One", "One", "Two"] {
+        let (task, racing) = tokio::join!(send(&chancery, prompt), send(&chancery, prompt));
+        let task: Task = task.parse();
+        assert_eq!((task.output.as_deref(), &racing.parse::<Task>().id), (Some(prompt), &task.id));
+        assert!(earlier.iter().all(|earlier| earlier.id != task.id && earlier.session_id != task.session_id));
+
+        age(&chancery, &task, 7 * 24 - 1).await;
+        if earlier.len() == 1 {
+            chancery.restart().await;
+        }
+        assert_eq!(send(&chancery, prompt).await.parse::<Task>().id, task.id);
+        send(&chancery, "Other").await.problem(409, "idempotency_conflict");
+        age(&chancery, &task, 7 * 24 + 1).await;
+        earlier.push(task);
+    }
+    assert_eq!(chancery.model.requests().len(), 3);
+    assert_eq!(chancery.output(&earlier[0]).await, "One");
+}

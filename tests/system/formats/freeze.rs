@@ -1,0 +1,93 @@
+//! Making a format's fixtures, from an installation that has done a little of everything.
+
+use std::{collections::BTreeMap, env, fs};
+
+use chancery_tests::{Installation, ModelRequest, Reply, call, echo, eventually, run, say, status};
+use futures::{FutureExt, StreamExt};
+use schemas::{FORMAT, permissions::Grant, session::SessionSummary};
+use serde_json::json;
+use tokio::process::Command;
+
+use super::{Root, fixture, send_keyed, wire};
+
+const OVERFLOW: &str = r#"{"error":{"code":"context_length_exceeded","message":"maximum context length"}}"#;
+
+pub(super) fn script(request: &ModelRequest) -> Reply {
+    let prompt = request.prompt();
+    match (prompt.split_once(' '), request.tool_results().as_slice()) {
+        _ if request.system().starts_with("Summarise") => say("Earlier, files were listed."),
+        (_, [result]) => say(result),
+        (Some(("List", _)), _) => call("fs_list", json!({})),
+        (Some(("Write", name)), _) => call("fs_write", json!({"path": name, "content": "é"})),
+        (Some(("Pause", _)), _) => status(429, "{}").header("retry-after", "86400"),
+        (Some(("Overflow", _)), _) if !request.texts("user")[0].contains("Earlier") => status(400, OVERFLOW),
+        (Some(("Fail", _)), _) => status(400, r#"{"error":{"message":"no such model"}}"#),
+        _ => echo(request),
+    }
+}
+
+async fn do_everything(chancery: &Installation) {
+    let listed: schemas::task::Task = send_keyed(chancery, "List them").await.parse();
+    for prompt in ["Grüß dich", "Overflow now", "Fail now"] {
+        chancery.ask_in(&listed.session_id, prompt).await;
+    }
+    for decision in ["always", "session", "deny"] {
+        let task = chancery.ask(&format!("Write {decision}")).await;
+        let [approval] = chancery.pending().await;
+        chancery.decide(&approval, decision).await;
+        chancery.output(&task).await;
+        if decision == "always" {
+            let grants: Vec<Grant> = chancery.items("/v1/grants").await;
+            chancery.delete(&format!("/v1/grants/{}", grants[0].id)).await.ok();
+        }
+    }
+    let (held, paused) = (chancery.ask("Write cancelled").await, chancery.submit("Pause now").await);
+    chancery.events(&paused.session_id).await.through(|event| event.name == "model_deferred").await;
+    for task in [held, paused] {
+        chancery.cancel(&task).await.ok();
+        chancery.finished(&task).await;
+    }
+    chancery.nats().await.request("tasks.default", r#"{"id": "from-bus", "prompt": "Hi"}"#.into()).await.unwrap();
+    eventually("the bus task", async || chancery.get("/v1/tasks/from-bus").await.json["output"].as_str().map(drop))
+        .await;
+    chancery.pending::<0>().await;
+    chancery.ask("Write parked").await;
+}
+
+/// With `CHANCERY_FREEZE` it makes the fixtures that are missing. It never replaces any.
+#[tokio::test]
+async fn the_current_format_has_fixtures() {
+    let folder = fixture(FORMAT);
+    if folder.exists() {
+        return;
+    }
+    assert!(env::var_os("CHANCERY_FREEZE").is_some(), "format {FORMAT} has no fixtures: see docs/formats.md");
+    let root = Root::take().await;
+    let mut chancery = root.installation().script(script).start().await;
+    let admin = chancery.nats_admin().await;
+    let mut traffic = admin.subscribe(">").await.unwrap();
+    admin.flush().await.unwrap();
+    do_everything(&chancery).await;
+
+    let mut paths =
+        Vec::from(["tasks", "sessions", "approvals", "grants", "effects", "receipts/keys"].map(String::from));
+    let sessions: Vec<SessionSummary> = chancery.items("/v1/sessions").await;
+    paths.extend(sessions.iter().map(|session| format!("sessions/{}", session.id)));
+    let mut answers = BTreeMap::new();
+    for path in paths.iter().map(|path| format!("/v1/{path}")) {
+        answers.insert(path.clone(), chancery.get(&path).await.ok());
+    }
+    let receipts = chancery.verified_export().await.receipts;
+    chancery.stop().await;
+    let heard = std::iter::from_fn(|| tokio::task::unconstrained(traffic.next()).now_or_never()?);
+    let samples = wire::samples(&Vec::from_iter(heard));
+
+    fs::create_dir_all(&folder).unwrap();
+    let lines = samples.iter().map(|sample| serde_json::to_string(sample).unwrap() + "\n");
+    fs::write(folder.join("wire.jsonl"), lines.collect::<String>()).unwrap();
+    fs::write(folder.join("answers.json"), format!("{}\n", json!(answers))).unwrap();
+    fs::write(folder.join("receipts.jsonl"), receipts).unwrap();
+    let mut tar = Command::new("tar");
+    tar.arg("-czf").arg(folder.join("data.tar.gz")).args(["stores", "nats/jetstream", "secrets/installation.json"]);
+    run(tar.current_dir(chancery.data()), b"").await.ok();
+}

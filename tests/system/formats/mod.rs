@@ -1,0 +1,178 @@
+//! What earlier releases stored and sent still opens, and what later ones will is refused by name.
+
+mod freeze;
+mod wire;
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
+
+use bus::raw::HeaderMap;
+use chancery_tests::{Builder, Installation, Response, eventually, project, run, until, within};
+use futures::StreamExt;
+use kit::{
+    sql,
+    sql::{Database, Statement},
+};
+use reqwest::Method;
+use schemas::{Code, FORMAT, ServiceName, subject, task::Task};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+/// An approval covers a call in one folder, so every fixture has this root.
+const ROOT: &str = "/tmp/chancery-formats";
+const REFUSAL: &str = "and this release reads up to";
+
+fn fixture(format: u32) -> PathBuf {
+    project().join(format!("tests/fixtures/v{format}"))
+}
+
+/// Has the root to itself, and empty, until it is dropped.
+struct Root(#[expect(dead_code, reason = "held for its lock")] File);
+
+impl Root {
+    async fn take() -> Self {
+        let path = format!("{ROOT}.lock");
+        let lock = File::open(&path).or_else(|_| File::create(&path)).unwrap();
+        until("the fixtures' root", || lock.try_lock().is_ok()).await;
+        let _ = fs::remove_dir_all(ROOT);
+        fs::create_dir(ROOT).unwrap();
+        Self(lock)
+    }
+
+    fn installation(&self) -> Builder {
+        let century = 100 * 365 * 24 * 3600_u64;
+        Installation::builder()
+            .sqlite()
+            .toml(&format!("tools.roots = [{ROOT:?}]\napprovals.expire_seconds = {century}"))
+    }
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(ROOT);
+    }
+}
+
+/// Today's value may have gained fields, and must have lost or changed none.
+fn keeps(today: &Value, frozen: &Value) -> bool {
+    match (today, frozen) {
+        (Value::Object(today), Value::Object(frozen)) => {
+            frozen.iter().all(|(key, frozen)| today.get(key).is_some_and(|today| keeps(today, frozen)))
+        }
+        (Value::Array(today), Value::Array(frozen)) => {
+            today.len() == frozen.len() && today.iter().zip(frozen).all(|(today, frozen)| keeps(today, frozen))
+        }
+        _ => today == frozen,
+    }
+}
+
+async fn send_keyed(chancery: &Installation, prompt: &str) -> Response {
+    let request = chancery.request(Method::POST, "/v1/tasks?wait=120").header("Idempotency-Key", "frozen");
+    Response::of(request.json(&json!({"prompt": prompt}))).await
+}
+
+/// The number of rows in each table of each store, save the outboxes, which are meant to empty.
+async fn count_rows(data: &Path) -> BTreeMap<String, u64> {
+    let mut counts = BTreeMap::new();
+    let files = fs::read_dir(data.join("stores")).unwrap().map(|entry| entry.unwrap().path());
+    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "sqlite")) {
+        let store = Database::sqlite(&file).await.unwrap();
+        let tables = sql!("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'outbox'");
+        for table in store.fetch_all(tables).await.unwrap().iter().map(|row| row.text("name").unwrap()) {
+            let count = Statement::new(format!("SELECT count(*) AS n FROM {table}").leak(), Vec::new());
+            let rows = store.fetch_all(count).await.unwrap()[0].integer("n").unwrap();
+            counts.insert(format!("{} {table}", file.display()), rows);
+        }
+    }
+    counts
+}
+
+#[tokio::test]
+async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
+    for format in 1..=FORMAT {
+        let (root, folder) = (Root::take().await, fixture(format));
+        let mut chancery = root.installation().script(freeze::script).prepare().await;
+        fs::create_dir(chancery.data()).unwrap();
+        let mut tar = Command::new("tar");
+        run(tar.arg("-xzof").arg(folder.join("data.tar.gz")).current_dir(chancery.data()), b"").await.ok();
+        let before = count_rows(&chancery.data()).await;
+        chancery.start().await;
+
+        let after = count_rows(&chancery.data()).await;
+        assert!(before.iter().all(|(table, rows)| after.get(table) >= Some(rows)), "{before:#?} became {after:#?}");
+        let answers = fs::read(folder.join("answers.json")).unwrap();
+        for (path, frozen) in serde_json::from_slice::<BTreeMap<String, Value>>(&answers).unwrap() {
+            let today = chancery.get(&path).await.ok();
+            assert!(keeps(&today, &frozen), "format {format}, {path}: {frozen:#} became {today:#}");
+        }
+
+        let [approval] = chancery.pending().await;
+        chancery.decide(&approval, "once").await;
+        chancery.output(&chancery.get(&format!("/v1/tasks/{}", approval.task_id)).await.parse()).await;
+        assert_eq!(fs::read_to_string(Path::new(ROOT).join("parked")).unwrap(), "é");
+        assert_eq!(fs::read_dir(ROOT).unwrap().count(), 1, "an old effect was repeated");
+        assert_eq!(chancery.model.last_request().texts("user").last().unwrap(), "Write parked");
+
+        let today = chancery.verified_export().await.receipts;
+        for line in fs::read_to_string(folder.join("receipts.jsonl")).unwrap().lines() {
+            assert!(today.contains(line), "format {format} lost the receipt {line}");
+        }
+
+        // Only the logs can fill an empty store.
+        let tasks: Vec<Task> = chancery.items("/v1/tasks").await;
+        chancery.stop().await;
+        chancery.remove_store(ServiceName::Session).await;
+        chancery.start().await;
+        eventually("the tasks", async || (chancery.items::<Task>("/v1/tasks").await == tasks).then_some(())).await;
+    }
+}
+
+#[tokio::test]
+async fn a_newer_store_is_refused_by_name() {
+    let mut chancery = Installation::builder().sqlite().start().await;
+    chancery.stop().await;
+    let later = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+                 VALUES (99, '', true, x'00', 0)";
+    chancery.store(ServiceName::Receipts).await.execute(sql!(later)).await.unwrap();
+    let config = chancery.config_file();
+    let refusal = chancery.cli(&["up", "--listen", "127.0.0.1:0", "--config", config.to_str().unwrap()]).await;
+    let named = refusal.stderr.contains(&format!("store of receipts: it has format 99, {REFUSAL}"));
+    assert!(refusal.code == Some(1) && named, "{refusal:#?}");
+}
+
+#[tokio::test]
+async fn a_newer_log_or_queued_message_is_refused_by_name_and_waits_for_an_upgrade() {
+    let chancery = Installation::builder().start().await;
+    let (session, newer) = (chancery.ask("One").await.session_id, format!("format {}, {REFUSAL}", FORMAT + 1));
+    let entry = chancery.store_on_bus(subject::session_log(&session), FORMAT + 1, "unknowable").await;
+    chancery.store_on_bus(subject::inputs(ServiceName::Permissions), FORMAT + 1, "unknowable").await;
+    assert!(chancery.get(&format!("/v1/sessions/{session}")).await.problem(500, "newer_format").contains(&newer));
+
+    let task = chancery.submit_in(&session, "Two").await;
+    for queue in [subject::INPUTS_STREAM, "TASKS_default"] {
+        let refusals = || chancery.log().lines().filter(|line| line.contains(&newer) && line.contains(queue)).count();
+        until("a second delivery", || refusals() >= 2).await;
+    }
+    let strikes = chancery.store(ServiceName::Session).await.fetch_all(sql!("SELECT * FROM strikes")).await;
+    assert_eq!(strikes.unwrap().len(), 0, "a newer format counts towards a dead letter");
+
+    let logs = bus::raw::jetstream::new(chancery.nats_admin().await).get_stream(subject::SESSIONS_STREAM).await;
+    logs.unwrap().delete_message(entry).await.unwrap();
+    assert_eq!(chancery.output(&task).await, "Two");
+}
+
+#[tokio::test]
+async fn a_clients_task_in_a_newer_format_fails_by_name_and_results_carry_theirs() {
+    let chancery = Installation::builder().start().await;
+    let (nats, mut headers) = (chancery.nats().await, HeaderMap::new());
+    let mut results = nats.subscribe("results.default.>").await.unwrap();
+    headers.insert(bus::FORMAT_HEADER, (FORMAT + 1).to_string());
+    nats.publish_with_headers("tasks.default", headers, "Hello".into()).await.unwrap();
+    let result = within("a result", results.next()).await.unwrap();
+    assert_eq!(result.headers.unwrap().get(bus::FORMAT_HEADER).unwrap().as_str(), FORMAT.to_string());
+    assert_eq!(serde_json::from_slice::<Task>(&result.payload).unwrap().error.unwrap().code, Code::NewerFormat);
+    assert!(chancery.model.requests().is_empty());
+}

@@ -1,0 +1,79 @@
+//! Where the matrix strikes.
+
+use std::ops::RangeInclusive;
+
+use schemas::ServiceName::{self, Gateway, Identity, Llm, Permissions, Receipts, Session, Tools};
+
+use super::story::Story::{self, Allowed, Approved, Cancelled, Confirmed, Deferred, FirstStart, Retried, Slow};
+
+/// A story, a service, its fail points, and which passes of each, counted from 1. A story may make more passes, by
+/// chance of timing, but never fewer.
+type Row = (Story, ServiceName, &'static [&'static str], RangeInclusive<u32>);
+
+const MIGRATION: &[&str] = &["sql.before_migration", "sql.after_migration"];
+const COMMIT: &[&str] = &["sql.before_commit", "sql.after_commit"];
+const APPEND: &[&str] = &["session.before_append", "session.after_append"];
+const RESULT: &[&str] = &["session.before_result", "session.after_result"];
+const ACK: &[&str] = &["session.before_ack", "session.after_ack"];
+const RULING: &[&str] = &["permissions.before_receipt", "permissions.after_receipt"];
+const DECISION: &[&str] = &["receipts.before_decision", "receipts.after_decision"];
+const RESOLUTION: &[&str] = &["receipts.before_resolution", "receipts.after_resolution"];
+/// A boot receipt, a renewal or a note.
+const OTHER: &[&str] = &["receipts.before_other", "receipts.after_other"];
+const OUTBOX: &[&str] = &["outbox.before_send", "outbox.after_send"];
+
+/// Where `tools` has been admitted and has yet to record an outcome.
+pub(super) const IN_DOUBT: &[&str] = &["tools.after_admit", "tools.before_rename", "tools.after_run"];
+
+pub(super) const ROWS: &[Row] = &[
+    (FirstStart, Identity, MIGRATION, 1..=1),
+    (FirstStart, Identity, COMMIT, 1..=1),
+    (FirstStart, Receipts, MIGRATION, 1..=1),
+    (FirstStart, Receipts, OTHER, 1..=1),
+    (FirstStart, Permissions, MIGRATION, 1..=1),
+    (FirstStart, Llm, MIGRATION, 1..=1),
+    (FirstStart, Session, MIGRATION, 1..=1),
+    (FirstStart, Session, COMMIT, 1..=1),
+    (Allowed, Gateway, &["gateway.before_submit", "gateway.after_submit"], 1..=1),
+    (Allowed, Session, &["session.before_enqueue", "session.after_enqueue", "session.after_allow"], 1..=1),
+    // The task, the reply with its call, the call's result, the answer.
+    (Allowed, Session, APPEND, 1..=4),
+    (Allowed, Session, COMMIT, 1..=3),
+    (Allowed, Session, RESULT, 1..=1),
+    (Allowed, Session, ACK, 1..=1),
+    (Allowed, Llm, COMMIT, 1..=2),
+    (Allowed, Permissions, RULING, 1..=1),
+    (Allowed, Tools, &["tools.before_admit", "tools.after_outcome"], 1..=1),
+    (Allowed, Tools, IN_DOUBT, 1..=1),
+    (Allowed, Receipts, DECISION, 1..=1),
+    (Allowed, Receipts, &["receipts.before_admission", "receipts.after_admission"], 1..=1),
+    (Allowed, Receipts, &["receipts.before_outcome", "receipts.after_outcome"], 1..=1),
+    (Allowed, Receipts, &["receipts.before_checkpoint", "receipts.after_checkpoint"], 1..=1),
+    (Allowed, Receipts, COMMIT, 1..=3),
+    (Slow, Receipts, OTHER, 1..=1),
+    // The call is held, and is woken.
+    (Approved, Session, APPEND, 3..=4),
+    (Approved, Session, ACK, 1..=2),
+    (Approved, Permissions, RULING, 1..=2),
+    (Approved, Permissions, &["permissions.after_request"], 1..=1),
+    (Approved, Permissions, COMMIT, 1..=4),
+    // The request, its decision, the grant's note and the wake-up.
+    (Approved, Permissions, &["outbox.before_send"], 1..=4),
+    (Approved, Permissions, &["outbox.after_send"], 1..=2),
+    (Approved, Receipts, DECISION, 1..=2),
+    (Approved, Receipts, OTHER, 1..=1),
+    (Cancelled, Session, &["session.before_cancel", "session.after_cancel"], 1..=1),
+    (Cancelled, Session, APPEND, 4..=4),
+    (Cancelled, Session, RESULT, 1..=1),
+    (Cancelled, Permissions, &["permissions.after_withdrawal"], 1..=1),
+    (Cancelled, Permissions, RULING, 2..=2),
+    (Cancelled, Receipts, DECISION, 2..=2),
+    // The task is parked, and goes on.
+    (Deferred, Session, APPEND, 2..=3),
+    (Deferred, Session, OUTBOX, 1..=1),
+    (Retried, Receipts, RESOLUTION, 1..=1),
+    (Retried, Receipts, OUTBOX, 1..=1),
+    // The call is in doubt, and is woken.
+    (Confirmed, Session, APPEND, 3..=4),
+    (Confirmed, Receipts, RESOLUTION, 1..=1),
+];
