@@ -1,0 +1,21 @@
+FROM rust:1.95-slim-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target \
+    cargo build --locked --release --package chancery && cp target/release/chancery /usr/local/bin/
+
+FROM debian:bookworm-slim
+# 999 is also the user of the postgres image, which must own the key that this one writes for it.
+# A new volume takes its owner from the folder that it is mounted on.
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates && rm -r /var/lib/apt/lists/* \
+    && groupadd --gid 999 chancery && useradd --uid 999 --gid 999 --no-create-home chancery \
+    && install -d -m 700 -o chancery -g chancery /etc/chancery /srv/files \
+    && for share in nats-1 nats-2 nats-3 postgres identity receipts tools permissions llm session gateway; do \
+         install -d -m 700 -o chancery -g chancery "/shares/$share" || exit; \
+       done
+COPY --from=build /usr/local/bin/chancery /usr/local/bin/
+COPY ops/deploy/compose-init /usr/local/bin/
+USER 999:999
+EXPOSE 7700
+ENTRYPOINT ["chancery"]
