@@ -170,7 +170,7 @@ services:
   session:
     <<: *service
     command: [serve, session]
-    volumes: [*config, "session-secrets:/etc/chancery:ro"]
+    volumes: [*config, "session-secrets:/etc/chancery:ro", "session-run:/etc/chancery/run"]
   gateway-1:
     <<: *gateway
     ports: ["127.0.0.1:7700:7700"]
@@ -187,6 +187,7 @@ services:
 
 volumes:
   files:
+  session-run:
   postgres:
   nats-1:
   nats-2:

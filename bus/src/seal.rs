@@ -1,10 +1,11 @@
 //! What a service's message looks like on the wire: MessagePack, a format version and a MAC. A subject alone does
 //! not prove its sender, because the broker delivers replies to any subject that a requester names.
 
-use async_nats::HeaderMap;
+use async_nats::{HeaderMap, jetstream::stream::LastRawMessageErrorKind};
+use base64::{Engine, prelude::BASE64_URL_SAFE};
 use bytes::Bytes;
 use hmac::{Hmac, Mac};
-use schemas::{Code, Context, FORMAT, Problem, ServiceName};
+use schemas::{Code, Context, FORMAT, Problem, ServiceName, subject};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::Sha256;
 
@@ -63,6 +64,11 @@ impl Packet {
         newer.map_or(Ok(()), Err)
     }
 
+    /// The bucket and name of its body, if that is stored apart.
+    pub(crate) fn body_at(&self) -> Option<(&str, &str)> {
+        self.headers.get(BODY_HEADER)?.as_str().split_once('/')
+    }
+
     /// False for anything that the broker was talked into delivering here, such as an acknowledgement.
     pub(crate) fn is_ours(&self) -> bool {
         self.headers.get(FORMAT_HEADER).is_some()
@@ -70,7 +76,8 @@ impl Packet {
 }
 
 impl Bus {
-    /// Puts the body in `bucket` first if it is too large for one message.
+    /// Puts the body in `bucket` first if it is too large for one message. No two packets share a stored body, so
+    /// that of a refused one can be erased.
     pub(crate) async fn pack(&self, body: Vec<u8>, bucket: &str) -> Result<Packet, Problem> {
         let mut headers = versioned();
         if body.len() <= MAX_INLINE_BYTES {
@@ -85,10 +92,7 @@ impl Bus {
 
     pub(crate) async fn unpack(&self, packet: &Packet) -> Result<Bytes, Problem> {
         packet.check_format()?;
-        let Some((bucket, name)) = packet.headers.get(BODY_HEADER).and_then(|value| value.as_str().split_once('/'))
-        else {
-            return Ok(packet.payload.clone());
-        };
+        let Some((bucket, name)) = packet.body_at() else { return Ok(packet.payload.clone()) };
         let fetch = Box::pin(self.fetch(bucket, name));
         tokio::time::timeout(std::time::Duration::from_secs(30), fetch).await.map_err(unavailable)?
     }
@@ -97,15 +101,43 @@ impl Bus {
     /// messages delivered to any subject.
     async fn fetch(&self, bucket: &str, name: &str) -> Result<Bytes, Problem> {
         let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
-        let object = store.info(name).await.map_err(unavailable)?;
+        let object = match store.info(name).await {
+            Ok(object) => object,
+            Err(error) => {
+                let listing = format!("$O.{bucket}.M.{}", BASE64_URL_SAFE.encode(name));
+                return Err(self.loss(bucket, &listing, 1).await.unwrap_or_else(|| unavailable(error)));
+            }
+        };
         let stream = self.jetstream.get_stream_no_info(format!("OBJ_{bucket}")).await.map_err(unavailable)?;
         let (chunks, mut body, mut next) = (format!("$O.{bucket}.C.{}", object.nuid), Vec::new(), 1);
         for _ in 0..object.chunks {
-            let chunk = stream.direct_get_next_for_subject(&chunks, Some(next)).await.map_err(unavailable)?;
+            let chunk = match stream.direct_get_next_for_subject(&chunks, Some(next)).await {
+                Ok(chunk) => chunk,
+                Err(error) => return Err(self.loss(bucket, &chunks, next).await.unwrap_or_else(|| unavailable(error))),
+            };
             body.extend_from_slice(&chunk.payload);
             next = chunk.sequence + 1;
         }
         Ok(body.into())
+    }
+
+    /// The error for a part of a body that is gone for good. A replica may only lag, so this asks the leader.
+    async fn loss(&self, bucket: &str, part: &str, from: u64) -> Option<Problem> {
+        // A body in transit expires, and its sender's next try stores another.
+        if bucket != subject::BODIES_BUCKET {
+            return None;
+        }
+        let stream = self.jetstream.get_stream_no_info(format!("OBJ_{bucket}")).await.ok()?;
+        let error = stream.get_first_raw_message_by_subject(part, from).await.err()?;
+        (error.kind() == LastRawMessageErrorKind::NoMessageFound)
+            .then(|| Problem::internal(format!("a message's body is missing from the bucket {bucket}")))
+    }
+
+    /// A message id that only the two peers can make. A client's ids share a stream's memory of duplicates with ours.
+    pub(crate) fn sign_id(&self, to: Binding<'_>, id: &str) -> Result<String, Problem> {
+        // No reply subject holds a space, so this is never the MAC of a body.
+        let mac = self.mac(Binding { reply: "message id", ..to }, id.as_bytes())?.finalize().into_bytes();
+        Ok(format!("{id}#{}", hex::encode(&mac[..16])))
     }
 
     pub(crate) async fn seal(&self, to: Binding<'_>, body: Vec<u8>, bucket: &str) -> Result<Packet, Problem> {

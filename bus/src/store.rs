@@ -25,8 +25,19 @@ const CONFLICT: [ErrorCode; 2] = [ErrorCode(10071), ErrorCode(10164)];
 /// The stream, the account or the server has no room.
 const FULL: [ErrorCode; 3] = [ErrorCode(10077), ErrorCode(10002), ErrorCode(10023)];
 
+/// False if there is any doubt: a write that failed on one node's disk may stand on the others.
+fn is_never_stored(response: &Response<PublishAck>) -> bool {
+    match response {
+        Response::Ok(ack) => ack.duplicate,
+        Response::Err { error } => {
+            let is_at_limit = FULL.contains(&error.error_code()) && error.to_string().contains("maximum ");
+            is_at_limit || CONFLICT.contains(&error.error_code())
+        }
+    }
+}
+
 impl Bus {
-    /// Queues a message for `session`. The same `id` within two minutes is stored once.
+    /// Queues a message for `session`. The same `id` within two minutes is stored once. Its `Nats-Msg-Id` is `ID#MAC`.
     pub async fn enqueue(
         &self,
         subject: String,
@@ -36,7 +47,7 @@ impl Bus {
     ) -> Result<(), Problem> {
         let to = Binding { peer: ServiceName::Session, subject: &subject, reply: "" };
         let mut packet = self.seal(to, encode(&Envelope { context, body })?, subject::BODIES_BUCKET).await?;
-        packet.headers.insert(NATS_MESSAGE_ID, id);
+        packet.headers.insert(NATS_MESSAGE_ID, self.sign_id(to, id)?);
         self.store(subject, packet).await.map(drop)
     }
 
@@ -77,8 +88,15 @@ impl Bus {
 
     /// The new message's sequence, or `None` if it lost a race.
     async fn store(&self, subject: String, packet: Packet) -> Result<Option<u64>, Problem> {
+        let body = packet.body_at().map(|(bucket, name)| (bucket.to_owned(), name.to_owned()));
         let reply = self.ask_broker(subject, packet).await?;
-        match serde_json::from_slice::<Response<PublishAck>>(&reply).map_err(unavailable)? {
+        let response = serde_json::from_slice::<Response<PublishAck>>(&reply).map_err(unavailable)?;
+        if let Some((bucket, name)) = body.filter(|_| is_never_stored(&response))
+            && let Err(problem) = Box::pin(self.erase(&bucket, &name)).await
+        {
+            tracing::warn!(bucket, name, %problem, "the body of a refused message stays on the disk");
+        }
+        match response {
             Response::Ok(ack) => Ok(Some(ack.sequence)),
             Response::Err { error } if CONFLICT.contains(&error.error_code()) => Ok(None),
             Response::Err { error } if FULL.contains(&error.error_code()) => {
@@ -87,6 +105,15 @@ impl Bus {
             }
             Response::Err { error } => Err(unavailable(error)),
         }
+    }
+
+    /// Replaces a body's chunks with one empty message. The library's way needs the right to purge the stream.
+    async fn erase(&self, bucket: &str, name: &str) -> Result<(), Problem> {
+        let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
+        let chunks = format!("$O.{bucket}.C.{}", store.info(name).await.map_err(unavailable)?.nuid);
+        let mut headers = versioned();
+        headers.insert("Nats-Rollup", "sub");
+        self.ask_broker(chunks, Packet { headers, payload: Bytes::new() }).await.map(drop)
     }
 
     async fn ask_broker(&self, subject: String, packet: Packet) -> Result<Bytes, Problem> {

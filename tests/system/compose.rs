@@ -51,6 +51,8 @@ async fn its_commands_bring_up_a_cluster_that_keeps_its_work_and_its_keys() {
         let share = files_in(&compose.volume(&format!("{service}-secrets")));
         assert_eq!(share, ["ca.pem".into(), format!("{service}.json")].into());
     }
+    let witnesses = files_in(&compose.volume("session-run").join("in-hand"));
+    assert_eq!(witnesses.len(), compose.replicas("session").len(), "a replica cannot note what it dies of");
     let keys = compose.run("cli", &["receipts", "keys"]).await.ok();
 
     compose.replicas("session")[0].signal(Signal::SIGSTOP);

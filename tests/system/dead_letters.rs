@@ -2,15 +2,18 @@
 
 use std::fs;
 
-use chancery_tests::{Gate, Installation, ModelRequest, Response, call, echo, eventually, say};
+use bus::raw::{HeaderMap, jetstream};
+use chancery_tests::{Gate, Installation, ModelRequest, PATIENCE, Response, call, echo, eventually, say};
 use kit::sql;
 use reqwest::Method;
 use schemas::{
-    Code, ServiceName, Timestamp,
+    Code, Context, OrgId, ServiceName, TaskId, Timestamp,
+    event::Event,
     letters::{DeadLetter, LetterStatus},
     receipts::Effect,
+    session::SubmitTask,
     subject,
-    task::{Task, TaskStatus},
+    task::{Surface, Task, TaskStatus},
 };
 use serde_json::{Value, json};
 
@@ -41,6 +44,18 @@ async fn letter_of(chancery: &Installation, task: &Task) -> DeadLetter {
 
 async fn decide(chancery: &Installation, letter: &DeadLetter, verb: &str) -> Response {
     chancery.post(&format!("/v1/dead-letters/{}/{verb}", letter.id), json!({})).await
+}
+
+async fn publish(client: bus::raw::Client, subject: String, headers: &[(&str, &str)], body: Value) {
+    let mut map = HeaderMap::new();
+    headers.iter().for_each(|&(name, value)| map.insert(name, value));
+    let streams = jetstream::ContextBuilder::new().timeout(PATIENCE).ack_timeout(PATIENCE).build(client);
+    streams.publish_with_headers(subject, map, body.to_string().into()).await.unwrap().await.unwrap();
+}
+
+async fn repair_log(chancery: &Installation, damage: u64) {
+    let logs = jetstream::new(chancery.nats_admin().await).get_stream(subject::SESSIONS_STREAM).await;
+    logs.unwrap().delete_message(damage).await.unwrap();
 }
 
 #[tokio::test]
@@ -125,11 +140,95 @@ async fn a_task_whose_log_is_unreadable_fails_and_runs_when_replayed_after_the_r
     assert!(letter.cause.contains("unreadable") && letter.message == "Two", "{letter:?}");
     assert_eq!(chancery.ask("Elsewhere").await.output.as_deref(), Some("Elsewhere"));
 
-    let logs = bus::raw::jetstream::new(chancery.nats_admin().await).get_stream(subject::SESSIONS_STREAM).await;
-    logs.unwrap().delete_message(damage).await.unwrap();
+    repair_log(&chancery, damage).await;
     assert_eq!(decide(&chancery, &letter, "replay").await.parse::<DeadLetter>().replay_task_id, Some(task.id.clone()));
     let answer = eventually("the replayed task", async || chancery.task(&task).await.output).await;
     assert_eq!((answer.as_str(), chancery.model.requests().len()), ("Two", 3));
+}
+
+#[tokio::test]
+#[ignore = "make test-full"]
+async fn a_discard_or_a_cancel_ends_the_task_in_its_log_and_frees_those_behind_it() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let script = move |request: &ModelRequest| match request.prompt().as_str() {
+        "Write" => call("fs_write", json!({"path": "a.txt", "content": "written"})).after(&held),
+        _ => echo(request),
+    };
+    let chancery = Installation::builder().script(script).allow("fs_write").start().await;
+    let tasks = [chancery.submit("Write").await, chancery.submit("Write").await];
+    gate.reached_by(tasks.len()).await;
+    let (reader, mut queued) = (chancery.bus_as(ServiceName::Gateway).await, Vec::new());
+    for task in &tasks {
+        let behind = chancery.submit_in(&task.session_id, "Next").await;
+        let logged = async || {
+            let entries = reader.read_log(&task.session_id, 0).await.ok()?.entries;
+            let mut events = entries.into_iter().flat_map(|entry| entry.events);
+            events.find(|event| matches!(event, Event::TaskAccepted(accepted) if accepted.task_id == behind.id))
+        };
+        eventually("the next task to be in the log", logged).await;
+        let damage = chancery.store_on_bus(subject::session_log(&task.session_id), schemas::FORMAT, "damaged").await;
+        queued.push((behind, damage));
+    }
+    gate.release();
+    for (task, (_, damage)) in tasks.iter().zip(&queued) {
+        assert_eq!(chancery.finished(task).await.error.map(|error| error.code), Some(Code::DeadLetter));
+        repair_log(&chancery, *damage).await;
+    }
+
+    let letters = chancery.items::<DeadLetter>(PENDING).await;
+    let letter = letters.iter().find(|letter| letter.task_id.as_ref() == Some(&tasks[0].id)).unwrap();
+    decide(&chancery, letter, "discard").await.ok();
+    chancery.cancel(&tasks[1]).await.ok();
+    for (task, (behind, _)) in tasks.iter().zip(&queued) {
+        assert_eq!(chancery.output(behind).await, "Next");
+        assert_eq!(chancery.task(task).await.status, TaskStatus::Cancelled);
+    }
+    assert!(chancery.items::<Effect>("/v1/effects").await.is_empty());
+}
+
+#[tokio::test]
+#[ignore = "make test-full"]
+async fn a_bus_task_that_was_set_aside_unread_runs_when_replayed() {
+    let chancery = Installation::builder().start().await;
+    let session = chancery.ask("One").await.session_id;
+    let store = chancery.store(ServiceName::Session).await;
+    store.execute(sql!("UPDATE sessions SET title = 'damaged'")).await.unwrap();
+    let task = json!({"prompt": "Two", "session_id": session});
+    publish(chancery.nats().await, subject::tasks(&OrgId::default()), &[("Nats-Msg-Id", "named")], task).await;
+    let letter = only_pending_letter(&chancery).await;
+    let failed = async || chancery.items::<Task>("/v1/tasks?status=failed").await.pop();
+    let task = eventually("the failed task", failed).await;
+    assert_eq!(task.id.as_str(), "named");
+
+    store.execute(sql!("UPDATE sessions SET title = $1", sql::Json(&"One"))).await.unwrap();
+    decide(&chancery, &letter, "replay").await.ok();
+    assert_eq!(eventually("the replayed task", async || chancery.task(&task).await.output).await, "Two");
+    assert_eq!(chancery.items::<Task>(&format!("/v1/tasks?session_id={session}")).await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_message_whose_body_is_gone_is_set_aside_and_holds_up_no_other() {
+    let chancery = Installation::builder().start().await;
+    let headers = [("Chancery-Body", "BODIES/gone"), ("Chancery-Mac", "00"), ("Nats-Msg-Id", "intake:large#00")];
+    publish(chancery.nats_admin().await, subject::intake(&OrgId::default()), &headers, Value::Null).await;
+    assert_eq!(chancery.ask("Behind").await.output.as_deref(), Some("Behind"));
+    let letter = only_pending_letter(&chancery).await;
+    assert!(letter.cause.contains("body is missing"), "{letter:?}");
+    assert_eq!(letter.task_id.unwrap().as_str(), "large");
+}
+
+#[tokio::test]
+async fn a_clients_message_id_cannot_make_another_task_pass_for_a_repeat() {
+    let chancery = Installation::builder().start().await;
+    let (org, id) = (OrgId::default(), TaskId::generate());
+    let taken = format!("intake:{id}");
+    publish(chancery.nats().await, subject::tasks(&org), &[("Nats-Msg-Id", &taken)], json!({"prompt": "First"})).await;
+    let task = serde_json::from_value(json!({"prompt": "Second"})).unwrap();
+    let submit = SubmitTask { id, keyed: true, task, surface: Surface::Bus };
+    let gateway = chancery.bus_as(ServiceName::Gateway).await;
+    let task = gateway.call(&Context::system(org), &submit, PATIENCE).await.unwrap();
+    assert_eq!(chancery.output(&task).await, "Second");
 }
 
 #[tokio::test]

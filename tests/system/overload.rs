@@ -10,7 +10,7 @@ use std::{
 use bus::{health::Monitor, raw::jetstream};
 use chancery_tests::{Gate, Installation, PATIENCE, Response, Signal, call, eventually, run, say};
 use futures::future::join_all;
-use schemas::{ServiceName, task::Task};
+use schemas::{ServiceName, event::Event, task::Task};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -91,6 +91,26 @@ async fn a_queue_that_is_full_by_size_refuses_clients_and_http_alike() {
 }
 
 #[tokio::test]
+async fn a_refused_prompt_leaves_no_body_behind_and_an_accepted_one_keeps_its_own() {
+    let gate = Gate::new();
+    let chancery = gated(&gate, "limits.queued_tasks = 1").await;
+    let large = "a".repeat(1 << 20);
+    chancery.submit("Small").await;
+    for _ in 0..2 {
+        assert_refused(&offer(&chancery, &large).await, 503, "overloaded", "maximum messages");
+    }
+    let jetstream = jetstream::ContextBuilder::new().timeout(PATIENCE).build(chancery.nats_admin().await);
+    let stored = jetstream.get_stream("OBJ_BODIES").await.unwrap().cached_info().state.bytes;
+    assert!((1..4096).contains(&stored), "{stored} bytes");
+
+    gate.release();
+    let accepted = async || Some(offer(&chancery, &large).await).filter(|response| response.status != 503);
+    let task = chancery.finished(&eventually("room for a task", accepted).await.parse()).await;
+    let log = chancery.bus_as(ServiceName::Gateway).await.read_log(&task.session_id, 0).await.unwrap().entries;
+    assert!(matches!(&log[0].events[0], Event::TaskAccepted(accepted) if accepted.prompt == large));
+}
+
+#[tokio::test]
 async fn a_lowered_limit_drops_no_queued_task() {
     let gate = Gate::new();
     let mut chancery = gated(&gate, "limits.concurrent_tasks = 1").await;
@@ -160,7 +180,7 @@ async fn in_mount_namespace(test: &str) -> bool {
 /// Three tasks are waiting for the model on a 64 MiB disk. Each will then write a file, and give a long answer.
 async fn on_a_small_disk(gate: &Gate) -> (Installation, Vec<Task>) {
     let held = gate.clone();
-    let builder = Installation::builder().sqlite().allow("fs_write").toml("limits.min_free_disk_megabytes = 24");
+    let builder = Installation::builder().sqlite().toml("limits.min_free_disk_megabytes = 24").allow("fs_write");
     let script = builder.script(move |request| match request.tool_results().len() {
         0 => call("fs_write", json!({"path": request.prompt(), "content": "a".repeat(9000)})).after(&held),
         _ => say(&request.prompt().repeat(3000)),

@@ -14,7 +14,7 @@ use schemas::{
 };
 
 use crate::{
-    Sessions,
+    Sessions, letters,
     store::{OrgStore, Snapshot},
 };
 
@@ -131,7 +131,7 @@ pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<Submit
 pub(crate) async fn cancel_task(sessions: Arc<Sessions>, request: Request<CancelTask>) -> Result<Task, Problem> {
     let (context, id) = (&request.context, &request.body.id);
     let task = sessions.store.of(&context.org).task(id).await?.ok_or_else(|| Problem::not_found("task", id))?;
-    if !task.status.has_ended() {
+    if !task.status.has_ended() || letters::is_set_aside(&task) {
         let reason = WakeReason::Cancel { task_id: id.clone(), created_at: task.created_at };
         let (wake, name) =
             (Wake { session_id: task.session_id.clone(), reason }, format!("cancel:{}:{id}", context.org));

@@ -13,6 +13,7 @@ use kit::fail_point::fail_point;
 use schemas::{
     Code, OrgId, Problem, SessionId, TaskId, Timestamp,
     event::{Entry, Writer},
+    session::WakeReason,
     subject,
 };
 use tokio::{
@@ -142,7 +143,9 @@ impl Driver {
         if self.sequence > 0 || !opens_session {
             self.refresh().await?;
         }
-        self.commit(&[input], &writer).await
+        let may_relieve = matches!(input, Input::Wake(WakeReason::Cancel { .. } | WakeReason::Resume));
+        self.commit(&[input], &writer).await?;
+        if may_relieve { self.relieve_dead_driver(&writer).await } else { Ok(()) }
     }
 
     async fn take_outcomes(&mut self, first: Result<(Action, Outcome), JoinError>) -> Result<(), Problem> {

@@ -98,10 +98,15 @@ pub(crate) fn org_of(delivery: &Delivery) -> OrgId {
 pub(crate) fn task_in_headers(org: &OrgId, delivery: &Delivery) -> Option<TaskId> {
     let header = delivery.header("Nats-Msg-Id");
     match delivery.subject.split_once('.')?.0 {
-        "intake" => header?.strip_prefix("intake:")?.parse().ok(),
+        "intake" => header?.strip_prefix("intake:")?.split('#').next()?.parse().ok(),
         "tasks" => header.and_then(|id| id.parse().ok()).or_else(|| Some(unnamed_task(org, delivery))),
         _ => None,
     }
+}
+
+/// What the id of a client's task is bound to if it is set aside unread, so that only the same bytes can take it up.
+pub(crate) fn unread_digest(delivery: &Delivery) -> Digest {
+    Digest::of_json(&("unread", Digest::of(delivery.payload())))
 }
 
 fn unnamed_task(org: &OrgId, delivery: &Delivery) -> TaskId {
@@ -145,7 +150,8 @@ async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) 
         Err(ours) if ours.status >= 500 && ours.code != Code::NewerFormat => return Err(ours.clone()),
         Err(_) => Digest::of(delivery.payload()),
     };
-    if named.is_some() && !sessions.store.of(&org).bind_key(&id, request, Timestamp::now()).await? {
+    let bind = |request| sessions.store.of(&org).bind_key(&id, request, Timestamp::now());
+    if named.is_some() && !bind(request).await? && !bind(unread_digest(delivery)).await? {
         // The id's own result must stay the stored one, so this refusal reaches only those who listen now.
         let payload = report::encode_result(&refused(&org, &id, door::key_conflict()), parsed.encoding)?;
         sessions.bus.show(subject::result(&org, &id), report::content_type(parsed.encoding), payload).await?;

@@ -208,7 +208,8 @@ impl Commit for Snapshots {
         }
         for rows in Vec::from_iter(tasks.into_values()).chunks(ROWS_PER_STATEMENT) {
             let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, status = excluded.status,
-                         created_at = excluded.created_at, task = excluded.task WHERE excluded.version > tasks.version";
+                         session_id = excluded.session_id, created_at = excluded.created_at, task = excluded.task
+                         WHERE excluded.version > tasks.version";
             tx.execute(sql!("INSERT INTO tasks VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
         }
         for &(org, session, until) in timers.keys() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use schemas::{
-    Problem,
+    Problem, Timestamp,
     event::{Submission, Writer},
     letters::DeadLetter,
     session::WakeReason,
@@ -62,6 +62,23 @@ impl Driver {
         tracing::error!(letter = %letter.id, task = %submission.task_id, cause = letter.cause, "set a task aside");
         self.commit(&[Input::GiveUp { submission, reason: letters::reason(&letter) }], writer).await?;
         self.pardon(writer).await
+    }
+
+    /// Takes the session from a message that was set aside while it drove, since that will not be delivered again.
+    /// A task that is shown as failed is not resumed here: it waits for the decision on its letter.
+    pub(super) async fn relieve_dead_driver(&mut self, writer: &Writer) -> Result<(), Problem> {
+        let (sessions, org) = (self.sessions.clone(), self.session.org().clone());
+        while let Some(driver) = self.session.driver().filter(|driver| driver.input != writer.input)
+            && let Some(next) = self.session.current()
+            && persist(|| sessions.store.strikes(&driver.input)).await?.is_some_and(|strikes| strikes.bar_driver())
+            && !persist(|| sessions.store.of(&org).task(&next.task_id))
+                .await?
+                .as_ref()
+                .is_some_and(letters::is_set_aside)
+        {
+            self.append(&self.session.claim(writer, Timestamp::now())).await?;
+        }
+        Ok(())
     }
 
     fn victim(&self, input: &Input, writer: &Writer) -> Option<Arc<Submission>> {

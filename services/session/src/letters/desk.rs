@@ -15,7 +15,7 @@ use schemas::{
     subject,
 };
 
-use super::{Remedy, pending};
+use super::{Remedy, is_set_aside, pending};
 use crate::{Sessions, persist, store::Snapshot, turn::successor_of};
 
 pub(crate) async fn list(
@@ -47,7 +47,24 @@ pub(crate) async fn discard(
     request: Request<DiscardDeadLetter>,
 ) -> Result<DeadLetter, Problem> {
     let letter = find(&sessions, &request.context.org, &request.body.id).await?;
-    decide(&sessions, &request.context, DeadLetter { status: LetterStatus::Discarded, ..letter }, None).await
+    let wake = release_session(&sessions, &request.context.org, &letter).await?;
+    decide(&sessions, &request.context, DeadLetter { status: LetterStatus::Discarded, ..letter }, wake).await
+}
+
+/// For a letter that left its log untouched: the wake-up that ends its task there, and drives those behind it.
+async fn release_session(sessions: &Sessions, org: &OrgId, letter: &DeadLetter) -> Result<Option<Wake>, Problem> {
+    let store = sessions.store.of(org);
+    let Some(Remedy::Redeliver(_)) = store.remedy(&letter.id).await? else { return Ok(None) };
+    let Some(id) = &letter.task_id else {
+        // With a log that stays unreadable, each such wake-up would come back as one more letter.
+        let is_resume = matches!(serde_json::from_str(&letter.message), Ok(WakeReason::Resume));
+        let session = letter.session_id.clone().filter(|_| !is_resume);
+        return Ok(session.map(|session_id| Wake { session_id, reason: WakeReason::Resume }));
+    };
+    // The letter is stored just before its task's row.
+    let task = store.task(id).await?.ok_or_else(|| Problem::unavailable("the letter's task is still being stopped"))?;
+    let reason = WakeReason::Cancel { task_id: task.id, created_at: task.created_at };
+    Ok(Some(Wake { session_id: task.session_id, reason }))
 }
 
 pub(crate) async fn replay(sessions: Arc<Sessions>, request: Request<ReplayDeadLetter>) -> Result<DeadLetter, Problem> {
@@ -60,7 +77,7 @@ pub(crate) async fn replay(sessions: Arc<Sessions>, request: Request<ReplayDeadL
         let task = store.task(&first.task_id).await?;
         match task.filter(|task| task.status.has_ended()) {
             None => return Err(Problem::unavailable("the letter's task is still being stopped")),
-            Some(task) if task.error.as_ref().is_some_and(|error| error.code == Code::DeadLetter) => {}
+            Some(task) if is_set_aside(&task) => {}
             Some(task) => {
                 let detail = format!("task {} ended by itself as {}; discard the letter", task.id, task.status);
                 return Err(Problem::new(Code::AlreadyDecided, detail));

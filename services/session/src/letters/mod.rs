@@ -16,6 +16,7 @@ use schemas::{
     event::Submission,
     letters::{DeadLetter, EXCERPT_BYTES, LetterStatus, MAX_FAILURES},
     session::ListTasks,
+    subject,
     task::{Encoding, Task, TaskStatus},
     text,
 };
@@ -97,6 +98,11 @@ pub(crate) fn reason(letter: &DeadLetter) -> Problem {
     Problem::new(Code::DeadLetter, detail)
 }
 
+/// Such a task is shown as failed, but its log may not have ended it.
+pub(crate) fn is_set_aside(task: &Task) -> bool {
+    task.error.as_ref().is_some_and(|error| error.code == Code::DeadLetter)
+}
+
 /// A panic is one more way for a message to fail.
 pub(crate) async fn unwound<T>(work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
     let describe = |panic: Box<dyn Any + Send>| {
@@ -142,6 +148,10 @@ pub(crate) async fn set_aside(
     persist(|| store.file_letter(&letter, &remedy)).await?;
     tracing::error!(letter = %letter.id, cause = letter.cause, "set a message aside");
     let Some(task) = task else { return Ok(()) };
+    if read.is_none() && delivery.subject == subject::tasks(&org) {
+        // An id that has a row and no key can never be bound, so a replay would be refused.
+        persist(|| store.bind_key(&task.id, intake::unread_digest(delivery), Timestamp::now())).await?;
+    }
     let (error, ended_at) = (Some(reason(&letter)), Some(Timestamp::now()));
     let task = Task { status: TaskStatus::Failed, error, ended_at, waiting_on: Vec::new(), ..task };
     // The result goes first: once the row has ended, a repeat of this finds no task to fail.
