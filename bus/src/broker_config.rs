@@ -53,7 +53,8 @@ pub fn accounts(keyring: &Keyring) -> Value {
     accounts_for(keyring, &[OrgId::default()])
 }
 
-/// A further organisation only adds to the configuration, so a running server takes it in with a reload.
+/// A further organisation only adds to the configuration, so a running server takes it in. That needs two reloads:
+/// nats-server connects the request imports only of accounts that it had before the reload.
 pub fn accounts_for(keyring: &Keyring, orgs: &[OrgId]) -> Value {
     let mut plan = Plan { keyring, accounts: BTreeMap::new() };
     plan.add_store(SERVICES, SERVICES_ADMIN);

@@ -7,7 +7,7 @@ use bus::{
     provision::{Capacity, provision_org},
     raw::{self, HeaderMap, jetstream},
 };
-use chancery_tests::{Installation, PATIENCE, Signal, call_then_report, eventually, within};
+use chancery_tests::{Installation, PATIENCE, Signal, call_then_report, eventually, until, within};
 use futures::StreamExt;
 use schemas::{OrgId, ServiceName, endpoint::ROUTES, subject, task::Task};
 use serde_json::{Value, json};
@@ -61,12 +61,16 @@ impl Login {
         serde_json::from_slice(&self.ask(&format!("$JS.API.{api}"), body).await.payload).expect("JSON")
     }
 
-    /// Has the broker answer a request on each of `targets`, and last to the asker, which shows that it does answer.
-    async fn aim(&self, request: &str, body: Value, targets: &[String]) -> raw::Message {
+    async fn send_for(&self, request: &str, body: &Value, targets: &[String]) {
         for target in targets {
             let sent = self.nats.publish_with_reply(request.to_owned(), target.clone(), body.to_string().into());
             sent.await.expect("it is sent");
         }
+    }
+
+    /// Has the broker answer a request on each of `targets`, and last to the asker, which shows that it does answer.
+    async fn aim(&self, request: &str, body: Value, targets: &[String]) -> raw::Message {
+        self.send_for(request, &body, targets).await;
         self.ask(request, body).await
     }
 
@@ -251,18 +255,24 @@ async fn a_client_reaches_no_stream_by_naming_a_reply_or_deliver_subject() {
     };
     client.aim("$JS.API.INFO", json!({}), &targets).await;
     client.aim("$JS.API.STREAM.MSG.GET.RESULTS_default", json!({"seq": 1}), &targets).await;
+    // The broker delivers a stored message only to a subject on which someone listens.
+    let mut listener = client.listen("results.default.forged").await;
+    let result = subject::result(&OrgId::default(), &scene.task.id);
     // A pull gives first a result, and then a status with an empty body, which is all that a deletion needs.
     let puller = consume(json!({"ack_policy": "explicit", "inactive_threshold": PATIENCE.as_nanos()})).await;
     let pull = format!("$JS.API.CONSUMER.MSG.NEXT.RESULTS_default.{}", puller["name"].as_str().unwrap());
-    client.aim(&pull, json!({"batch": 1, "no_wait": true}), &targets).await;
+    let one = json!({"batch": 1, "no_wait": true});
+    // A result keeps its own subject, so `ask` would not know it for an answer.
+    client.send_for(&pull, &one, &targets).await;
+    while next(&mut listener).await.subject.as_str() != result {}
+    let empty = client.aim(&pull, one, &targets).await;
+    assert!(empty.status == Some(raw::StatusCode::NOT_FOUND) && empty.payload.is_empty(), "{empty:?}");
 
-    // A listener on the very subject is what sets a push consumer going.
-    let _listener = client.listen("results.default.forged").await;
     let mut own = client.listen("_INBOX.own").await;
     for target in targets.iter().map(String::as_str).chain(["tasks.default", DECISIONS, "_INBOX.own"]) {
         consume(json!({"deliver_subject": target, "ack_policy": "none"})).await;
     }
-    assert_eq!(next(&mut own).await.subject.as_str(), subject::result(&OrgId::default(), &scene.task.id));
+    assert_eq!(next(&mut own).await.subject.as_str(), result);
     assert_eq!(scene.streams().await, before);
     scene.assert_goes_on().await;
 }
@@ -291,7 +301,12 @@ async fn an_organisation_added_to_a_running_broker_is_apart_from_the_first() {
     let mut config: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     config["accounts"] = accounts_for(&keyring, &[OrgId::default(), other.clone()]);
     fs::write(&file, format!("{config:#}")).unwrap();
-    chancery.signal("nats", Signal::SIGHUP).await;
+    // The first reload creates an account, and only the next one connects its imports.
+    for reloads in 1..=2 {
+        chancery.signal("nats", Signal::SIGHUP).await;
+        let log = || fs::read_to_string(file.with_file_name("server.log")).unwrap();
+        until("the reload", || log().matches("Reloaded server configuration").count() == reloads).await;
+    }
     let mut stranger = Login::of(chancery, &client_user(&other)).await;
     let capacity =
         Capacity { replicas: 1, concurrent_tasks: 9, queued_tasks: 9, queued_megabytes: 1, log_megabytes: None };
