@@ -2,9 +2,15 @@
 
 use std::{collections::BTreeMap, env, fs};
 
+use bus::raw::Subscriber;
 use chancery_tests::{Installation, ModelRequest, Reply, call, echo, eventually, run, say, status};
 use futures::{FutureExt, StreamExt};
-use schemas::{FORMAT, permissions::Grant, session::SessionSummary};
+use schemas::{
+    FORMAT, ServiceName,
+    permissions::Grant,
+    session::SessionSummary,
+    subject::{self, Rights},
+};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -54,6 +60,22 @@ async fn do_everything(chancery: &Installation) {
     chancery.ask("Write parked").await;
 }
 
+/// All that reaches the streams or any service. No one account hears it all.
+async fn overhear(chancery: &Installation) -> Vec<Subscriber> {
+    let services = ServiceName::ALL.iter().map(|&service| (service.into(), Rights::of_service(service).subscribe));
+    let mut traffic = Vec::new();
+    for (user, subjects) in services.chain([("admin-services", vec![">".to_owned()])]) {
+        let options = chancery.options_as(user).custom_inbox_prefix(subject::inbox(user));
+        let nats = options.connect(&chancery.endpoint().nats.url).await.unwrap();
+        for subject in subjects {
+            traffic.push(nats.subscribe(subject).await.unwrap());
+        }
+        // An answer shows that the broker has the subscriptions.
+        nats.request("$JS.API.STREAM.INFO.OBJ_TRANSIT", "".into()).await.unwrap();
+    }
+    traffic
+}
+
 /// With `CHANCERY_FREEZE` it makes the fixtures that are missing. It never replaces any.
 #[tokio::test]
 async fn the_current_format_has_fixtures() {
@@ -64,9 +86,7 @@ async fn the_current_format_has_fixtures() {
     assert!(env::var_os("CHANCERY_FREEZE").is_some(), "format {FORMAT} has no fixtures: see docs/formats.md");
     let root = Root::take().await;
     let mut chancery = root.installation().script(script).start().await;
-    let admin = chancery.nats_admin().await;
-    let mut traffic = admin.subscribe(">").await.unwrap();
-    admin.flush().await.unwrap();
+    let mut traffic = overhear(&chancery).await;
     do_everything(&chancery).await;
 
     let mut paths =
@@ -79,8 +99,11 @@ async fn the_current_format_has_fixtures() {
     }
     let receipts = chancery.verified_export().await.receipts;
     chancery.stop().await;
-    let heard = std::iter::from_fn(|| tokio::task::unconstrained(traffic.next()).now_or_never()?);
-    let samples = wire::samples(&Vec::from_iter(heard));
+    let mut heard = Vec::new();
+    for subscription in &mut traffic {
+        heard.extend(std::iter::from_fn(|| tokio::task::unconstrained(subscription.next()).now_or_never()?));
+    }
+    let samples = wire::samples(&heard);
 
     fs::create_dir_all(&folder).unwrap();
     let lines = samples.iter().map(|sample| serde_json::to_string(sample).unwrap() + "\n");

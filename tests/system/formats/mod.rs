@@ -117,8 +117,13 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
         assert_eq!(chancery.model.last_request().texts("user").last().unwrap(), "Write parked");
 
         let today = chancery.verified_export().await.receipts;
-        for line in fs::read_to_string(folder.join("receipts.jsonl")).unwrap().lines() {
-            assert!(today.contains(line), "format {format} lost the receipt {line}");
+        let frozen = fs::read_to_string(folder.join("receipts.jsonl")).unwrap();
+        // Each export ends in a seal of its own, which is not stored.
+        let (receipts, seal) = frozen.trim_end().rsplit_once('\n').unwrap();
+        assert_eq!(serde_json::from_str::<Value>(seal).unwrap()["payload"]["kind"], "seal");
+        let mut exported = today.lines();
+        for line in receipts.lines() {
+            assert_eq!(exported.next(), Some(line), "format {format} lost a receipt");
         }
 
         // Only the logs can fill an empty store.

@@ -7,7 +7,7 @@ use std::{
 
 use bus::raw::Message;
 use schemas::{
-    Context, Endpoint, FORMAT, Problem,
+    Context, Endpoint, FORMAT, Problem, ServiceName,
     endpoint::{Visitor, visit_all},
     event::{Delta, Entry, Submission},
     session::Wake,
@@ -18,6 +18,12 @@ use serde_json::Value;
 
 use super::{fixture, keeps};
 
+/// Every format has had these. A service that is added later is missing from the fixtures before it.
+const SERVERS: [ServiceName; 6] = {
+    use ServiceName::{Identity, Llm, Permissions, Receipts, Session, Tools};
+    [Identity, Llm, Permissions, Receipts, Session, Tools]
+};
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Sample {
     kind: String,
@@ -26,7 +32,9 @@ pub(super) struct Sample {
 
 pub(super) fn samples(traffic: &[Message]) -> Vec<Sample> {
     let (mut asked, mut samples) = (HashMap::new(), BTreeMap::new());
-    for message in traffic {
+    // A reply is heard in another account than its request, and is named after it.
+    let (requests, others): (Vec<_>, Vec<_>) = traffic.iter().partition(|message| message.subject.starts_with("rpc."));
+    for message in requests.into_iter().chain(others) {
         let kind = match message.subject.split('.').collect::<Vec<_>>()[..] {
             ["rpc", server, _, name] => {
                 asked.insert(message.reply.as_deref().unwrap(), format!("reply {server}.{name}"));
@@ -94,7 +102,10 @@ fn every_frozen_message_is_read_whole() {
     for format in 1..=FORMAT {
         let lines = fs::read_to_string(fixture(format).join("wire.jsonl")).expect("each format has its fixtures");
         let samples: Vec<Sample> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        assert!(others.iter().all(|(kind, _)| samples.iter().any(|sample| sample.kind == *kind)));
+        let calls = SERVERS.iter().flat_map(|server| [format!("request {server}."), format!("reply {server}.")]);
+        for kind in calls.chain(others.map(|(kind, _)| kind.into())) {
+            assert!(samples.iter().any(|sample| sample.kind.starts_with(&kind)), "format {format} has no `{kind}`");
+        }
         for Sample { kind, message } in samples {
             let read = readers.0.get(&kind).unwrap_or_else(|| panic!("nothing reads a {kind} of format {format}"));
             let today = read(&message).unwrap_or_else(|error| panic!("a {kind} of format {format}: {error}"));
