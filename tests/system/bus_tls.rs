@@ -12,7 +12,7 @@ use tokio::{
     process::Command,
 };
 
-use crate::owner::{answer_to, reset};
+use crate::owner::{answer_to, on_host, reset};
 
 fn ca_file(chancery: &Installation) -> PathBuf {
     let endpoint: Value = serde_json::from_slice(&fs::read(chancery.data().join("endpoint.json")).unwrap()).unwrap();
@@ -37,7 +37,7 @@ async fn assert_serves_a_task(chancery: &Installation, ca_file: PathBuf) {
 pub(crate) async fn certificates_for(chancery: &Installation, host: &str) -> [String; 3] {
     let (folder, nodes) = (chancery.home().join("issuer"), format!("{host}:1:2,b,c"));
     let args = ["--data", folder.to_str().unwrap(), "--node", &nodes, "--postgres", "postgres://db/app"];
-    chancery.cli(&[&["cluster", "init"], &args[..]].concat()).await.ok();
+    on_host(chancery, &[&["cluster", "init"], &args[..]].concat()).await.ok();
     ["ca.pem", "nats-1.pem", "nats-1.key"].map(|name| folder.join("tls").join(name).display().to_string())
 }
 

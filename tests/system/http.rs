@@ -469,6 +469,14 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     api.fetch("GET /v1/effects/{id}", effect).await;
     assert_eq!(api.send("POST /v1/effects/{id}", effect, json!({"resolution": "retry"})).await["status"], 409);
 
+    let damaged = kit::sql!("INSERT INTO outbox VALUES ('default:damaged', 1, '{')");
+    chancery.store(schemas::ServiceName::Permissions).await.execute(damaged).await.unwrap();
+    eventually("a dead letter", async || chancery.items::<Value>("/v1/dead-letters").await.pop()).await;
+    let letter = &api.fetch("GET /v1/dead-letters", none).await["items"][0]["id"];
+    api.fetch("GET /v1/dead-letters/{id}", letter).await;
+    api.fetch("POST /v1/dead-letters/{id}/discard", letter).await;
+    assert_eq!(api.send("POST /v1/dead-letters/{id}/replay", letter, Value::Null).await["status"], 409);
+
     for path in ["tasks", "sessions", "tools", "status", "receipts/keys", "receipts/export"] {
         api.fetch(&format!("GET /v1/{path}"), none).await;
     }
