@@ -65,6 +65,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     let mut config = Config::load(args.config.as_deref(), data.root())?;
     config.http.listen = args.listen.unwrap_or(config.http.listen);
     permissions::check_rules(&config)?;
+    tools::check_web(&config)?;
     let model = llm::describe_model(&config)?;
 
     let lock = data.lock().await?;
@@ -112,7 +113,7 @@ impl System {
         let server = nats::find_or_fetch().await?;
         let secrets = Secrets::load_or_create(&self.data)?;
         let bus = &access.for_services;
-        let probe = nats::Probe::new(access, secrets.client_login(&OrgId::default(), bus))?;
+        let probe = Box::new(nats::Probe::new(access, secrets.client_login(&OrgId::default(), bus))?);
         let config = self.data.nats().join("server.conf");
         json_file::write(&config, &nats::config(&self.data.nats(), access, &secrets.keyring))?;
         self.write_what_services_read(&secrets, bus).await?;
@@ -148,9 +149,13 @@ impl System {
 
     fn supervise(&self, role: Role) -> Supervised {
         let mut hidden = NEVER_INHERITED.map(String::from).to_vec();
-        if !matches!(role, Role::Service { name: ServiceName::Llm, .. }) {
-            hidden.extend(llm::secret_variables(&self.config));
-        }
+        let (models, tools) = (llm::secret_variables(&self.config), tools::web_variables(&self.config));
+        let own = match role {
+            Role::Service { name: ServiceName::Llm, .. } => &models[..],
+            Role::Service { name: ServiceName::Tools, .. } => &tools[..],
+            _ => &[],
+        };
+        hidden.extend(models.iter().chain(&tools).filter(|variable| !own.contains(variable)).cloned());
         Supervised::start(Program { role, hidden }, &self.roster)
     }
 

@@ -24,7 +24,7 @@ pub(super) enum Role {
     Nats {
         server: nats::Server,
         config: PathBuf,
-        probe: nats::Probe,
+        probe: Box<nats::Probe>,
         /// The server holds the data directory's lock too, so no second one can open its store before it has died.
         lock: File,
     },
