@@ -70,6 +70,7 @@ pub async fn provision(address: &Address, keyring: &Keyring, capacity: Capacity)
         Config { max_age: WEEK, ..stream(subject::APPROVALS_STREAM, &["approvals.*"]) },
         bucket(subject::TRANSIT_BUCKET, Duration::from_secs(300)),
         bucket(subject::BODIES_BUCKET, Duration::ZERO),
+        bucket(subject::ARTIFACTS_BUCKET, Duration::ZERO),
     ] {
         create_stream(&services, config).await?;
     }

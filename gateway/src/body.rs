@@ -1,19 +1,21 @@
-//! Request bodies. They are read as JSON whatever their `Content-Type`, since `curl -d` calls them a form.
+//! Request bodies. They are read as JSON, or as a file, whatever their `Content-Type`, since `curl -d` calls them a form.
 
 use std::time::Duration;
 
 use axum::{
-    body::{Body, BodyDataStream, HttpBody},
+    body::{Body, BodyDataStream, Bytes, HttpBody},
     extract::{FromRequest, Request},
+    http::header,
 };
 use futures::StreamExt;
 use schemars::JsonSchema;
-use schemas::{Code, Problem, task::MAX_PROMPT_BYTES, text::preview};
+use schemas::{Code, Problem, artifact::MAX_ARTIFACT_BYTES, task::MAX_PROMPT_BYTES, text::preview};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::time::timeout;
 
 use crate::{
+    download::BYTES,
     failure::Failure,
     openapi::{Describe, Operation},
 };
@@ -29,7 +31,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
-        Ok(Self(parse(&read(request.into_body()).await?)?))
+        Ok(Self(parse(&read(request.into_body(), MAX_BODY_BYTES, "a prompt may be at most 4 MiB").await?)?))
     }
 }
 
@@ -41,11 +43,34 @@ impl<T: JsonSchema> Describe for JsonBody<T> {
     }
 }
 
-async fn read(body: Body) -> Result<Vec<u8>, Problem> {
+pub(crate) struct FileBody(pub(crate) Bytes);
+
+impl<S: Sync> FromRequest<S> for FileBody {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+        let media_type = request.headers().get(header::CONTENT_TYPE);
+        // It would be stored with its envelope.
+        if media_type.is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(b"multipart/form-data")) {
+            tokio::spawn(discard(request.into_body().into_data_stream()));
+            return Err(Problem::invalid("send the file as the whole body, as `curl --data-binary @FILE` does").into());
+        }
+        Ok(Self(read(request.into_body(), MAX_ARTIFACT_BYTES, "no artifact may be larger").await?.into()))
+    }
+}
+
+impl Describe for FileBody {
+    fn describe(operation: &mut Operation<'_>) {
+        let file = json!({ "schema": { "type": "string", "format": "binary" } });
+        operation.set("requestBody", json!({ "required": true, "content": { BYTES: file } }));
+    }
+}
+
+async fn read(body: Body, max_bytes: usize, rule: &str) -> Result<Vec<u8>, Problem> {
     let declared = body.size_hint().lower();
     let mut chunks = body.into_data_stream();
     let mut bytes = Vec::new();
-    while declared <= MAX_BODY_BYTES as u64 && bytes.len() <= MAX_BODY_BYTES {
+    while declared <= max_bytes as u64 && bytes.len() <= max_bytes {
         match timeout(MAX_SILENCE, chunks.next()).await {
             Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
             Ok(None) => return Ok(bytes),
@@ -54,7 +79,7 @@ async fn read(body: Body) -> Result<Vec<u8>, Problem> {
         }
     }
     tokio::spawn(discard(chunks));
-    let detail = format!("the body is over {} MiB; a prompt may be at most 4 MiB", MAX_BODY_BYTES >> 20);
+    let detail = format!("the body is over {} MiB; {rule}", max_bytes >> 20);
     Err(Problem::new(Code::TooLarge, detail))
 }
 

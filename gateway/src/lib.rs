@@ -4,6 +4,7 @@
 mod api;
 mod body;
 mod caller;
+mod download;
 mod events;
 mod failure;
 mod openapi;

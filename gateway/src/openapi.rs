@@ -89,8 +89,9 @@ impl Operation<'_> {
     }
 
     pub(crate) fn response(&mut self, status: &str, description: &str, media_type: &str, schema: Value) {
-        self.object["responses"][status] =
-            json!({ "description": description, "content": { media_type: { "schema": schema } } });
+        let response = &mut self.object["responses"][status];
+        response["description"] = description.into();
+        response["content"][media_type] = json!({ "schema": schema });
     }
 
     pub(crate) fn parameter(&mut self, place: &str, name: &str, mut schema: Value) {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, MessageId, SessionId, TaskId, task::Surface};
+use crate::{CallId, MessageId, SessionId, TaskId, artifact::Artifact, task::Surface};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
@@ -61,20 +61,26 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// The text came from outside, such as from a file, and not from Chancery.
     pub tainted: bool,
+    /// The files that the call made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
+    /// The layers of the sandbox that held while it ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub confinement: Vec<String>,
 }
 
 impl ToolOutput {
     /// Chancery's own report of a success.
     pub fn report(text: impl Into<String>) -> Self {
-        Self { text: text.into(), is_error: false, tainted: false }
+        Self { text: text.into(), is_error: false, tainted: false, artifacts: Vec::new(), confinement: Vec::new() }
     }
 
     /// Content from outside.
     pub fn untrusted(text: impl Into<String>) -> Self {
-        Self { text: text.into(), is_error: false, tainted: true }
+        Self { tainted: true, ..Self::report(text) }
     }
 
     pub fn error(text: impl Into<String>) -> Self {
-        Self { text: text.into(), is_error: true, tainted: false }
+        Self { is_error: true, ..Self::report(text) }
     }
 }

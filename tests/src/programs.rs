@@ -1,4 +1,4 @@
-//! Other makers' programs. One that is not installed comes from conda-forge, into a cache.
+//! Other makers' programs. One that is not installed comes from conda-forge or npm, into a cache.
 
 use std::{
     env, fs,
@@ -29,20 +29,32 @@ pub fn nats_server() -> &'static Path {
     &SERVER
 }
 
+/// The program `name` of an npm package, which is given as `NAME@VERSION`.
+pub(crate) fn npm_program(name: &str, package: &str) -> PathBuf {
+    let mut npm = Command::new("npm");
+    npm.args(["install", "--silent", "--no-audit", "--no-fund", "--ignore-scripts", package]);
+    cached(package, npm).join("node_modules/.bin").join(name)
+}
+
 fn install(name: &str, package: &str) -> PathBuf {
+    let mut micromamba = Command::new("micromamba");
+    micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge", package]);
+    cached(package, micromamba).join("bin").join(name)
+}
+
+/// The package's folder. The first caller fills it, by running `installer` with that `--prefix`.
+fn cached(package: &str, mut installer: Command) -> PathBuf {
     let cache = cache().join("chancery");
     fs::create_dir_all(&cache).expect("the cache is writable");
     let turn = fs::File::create(cache.join(format!("{package}.lock"))).expect("the cache is writable");
     turn.lock().expect("the cache has locks");
     let (prefix, done) = (cache.join(package), cache.join(package).join("installed"));
     if !done.exists() {
-        let mut micromamba = Command::new("micromamba");
-        micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge", package, "--prefix"]).arg(&prefix);
-        let is_installed = micromamba.status().is_ok_and(|status| status.success());
-        assert!(is_installed, "{name} is missing, and micromamba could not get it: install {package}");
+        let is_installed = installer.arg("--prefix").arg(&prefix).status().is_ok_and(|status| status.success());
+        assert!(is_installed, "{package} is missing, and {:?} could not get it", installer.get_program());
         fs::write(done, "").expect("the cache is writable");
     }
-    prefix.join("bin").join(name)
+    prefix
 }
 
 /// Root's own is closed to the user that PostgreSQL then runs as.

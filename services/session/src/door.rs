@@ -7,6 +7,7 @@ use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 use kit::fail_point::fail_point;
 use schemas::{
     Code, Context, Digest, OrgId, Problem, ServiceName, SessionId, TaskId, Timestamp,
+    artifact::AttachArtifacts,
     event::Submission,
     session::{CancelTask, SubmitTask, Wake, WakeReason},
     subject,
@@ -22,6 +23,7 @@ use crate::{
 const KEY_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 const ROW_PATIENCE: Duration = Duration::from_secs(8);
+const TOOLS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Tasks a minute for each organisation, as this replica counts them.
 pub(crate) struct RateLimit {
@@ -52,7 +54,9 @@ pub(crate) fn own_session(org: &OrgId, task: &TaskId) -> SessionId {
 
 /// What an idempotency key is bound to.
 pub(crate) fn request_digest(submission: &Submission) -> Digest {
-    Digest::of_json(&(Digest::of(&submission.prompt), &submission.session_id, &submission.agent))
+    let digest = Digest::of_json(&(Digest::of(&submission.prompt), &submission.session_id, &submission.agent));
+    // Stored keys were bound to the digest alone.
+    if submission.attachments.is_empty() { digest } else { Digest::of_json(&(digest, &submission.attachments)) }
 }
 
 pub(crate) fn key_conflict() -> Problem {
@@ -72,16 +76,37 @@ impl Sessions {
             Some(id) => self.store.of(&requester.org).session(id).await?.id,
             None => own_session(&requester.org, &task_id),
         };
+        let mut attachments = Vec::new();
+        if !task.attachments.is_empty() {
+            let (session_id, task_id) = (session_id.clone(), task_id.clone());
+            let check = AttachArtifacts { session_id, task_id, ids: task.attachments, check_only: true };
+            attachments = self.bus.call(&requester, &check, TOOLS_PATIENCE).await?;
+        }
         Ok(Submission {
             task_id,
             session_id,
             prompt: task.prompt,
+            attachments,
             agent: task.agent.unwrap_or_else(|| DEFAULT_AGENT.into()),
             requester,
             surface,
             encoding: Encoding::default(),
             created_at: Timestamp::now(),
         })
+    }
+
+    /// Gives a task its files, once nothing can refuse it and before it can run.
+    pub(crate) async fn attach(&self, submission: &Submission) -> Result<(), Problem> {
+        if submission.attachments.is_empty() {
+            return Ok(());
+        }
+        let request = AttachArtifacts {
+            session_id: submission.session_id.clone(),
+            task_id: submission.task_id.clone(),
+            ids: submission.attachments.iter().map(|artifact| artifact.id.clone()).collect(),
+            check_only: false,
+        };
+        self.bus.call(&submission.requester, &request, TOOLS_PATIENCE).await.map(drop)
     }
 }
 
@@ -116,6 +141,7 @@ pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<Submit
     if let Some(earlier) = earlier {
         return Ok(earlier);
     }
+    sessions.attach(&submission).await?;
     // The queue comes before the row, so that no row shows a task which nothing will run.
     fail_point("session.before_enqueue");
     sessions.bus.enqueue(subject::intake(&context.org), &format!("intake:{id}"), context, &submission).await?;

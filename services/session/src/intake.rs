@@ -159,6 +159,7 @@ async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) 
     }
     match checked {
         Ok(submission) => {
+            sessions.attach(&submission).await?;
             // The queue has accepted the task, so past the rate it waits and is not refused.
             while let Err(wait) = sessions.rate.take(&org) {
                 tokio::time::sleep(wait).await;

@@ -8,6 +8,8 @@ use schemas::{
     session::{SessionSummary, Transcript},
 };
 
+use crate::turn::prompt::opening;
+
 pub(crate) fn of(session: SessionSummary, log: Vec<Entry>) -> Transcript {
     let mut transcript = Transcript { session, messages: Vec::new(), last_event_id: 0 };
     let (mut prompts, mut positions) = (HashMap::new(), HashMap::new());
@@ -15,8 +17,8 @@ pub(crate) fn of(session: SessionSummary, log: Vec<Entry>) -> Transcript {
         transcript.last_event_id += 1;
         let messages = &mut transcript.messages;
         match event {
-            Event::TaskAccepted(submission) => drop(prompts.insert(submission.task_id, submission.prompt)),
-            Event::TaskStarted { task_id, .. } => messages.extend(prompts.remove(&task_id).map(Message::user)),
+            Event::TaskAccepted(submission) => drop(prompts.insert(submission.task_id.clone(), opening(&submission))),
+            Event::TaskStarted { task_id, .. } => messages.extend(prompts.remove(&task_id)),
             Event::ModelReplied { message, .. } if !message.parts.is_empty() => {
                 positions =
                     message.parts.iter().zip(0..).filter_map(|(part, at)| Some((call_of(part)?.clone(), at))).collect();

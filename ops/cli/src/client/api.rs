@@ -11,9 +11,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytes::Bytes;
 use reqwest::{Client, Method, RequestBuilder, Response, Url, header::HeaderValue, redirect};
 use schemas::{
     Code, Page, Problem, TaskId,
+    artifact::Artifact,
     task::{NewTask, Task},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -28,7 +30,9 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-const READ_TIMEOUT: Duration = Duration::from_secs(45);
+/// How much longer than that a body may fall silent.
+const READ_MARGIN: Duration = Duration::from_secs(15);
+const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 32 << 10;
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Query parameters. One without a value is left out.
@@ -37,6 +41,7 @@ pub(super) type Query<'a> = &'a [(&'a str, Option<String>)];
 #[derive(Clone)]
 pub(super) struct Api {
     http: Client,
+    reply_timeout: Duration,
     place: Place,
     reached: Arc<AtomicBool>,
     /// How a suggested command starts, so that it reaches this installation too.
@@ -62,29 +67,24 @@ impl Api {
         if let Some(token) = &token {
             ensure!(HeaderValue::from_str(token).is_ok(), "the key holds a control character; check --token");
         }
-        let http = Client::builder()
-            .user_agent(concat!("chancery/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT);
-        let (http, place) = match &target.url {
+        let place = match &target.url {
             Some(url) => {
                 let url = base_url(url, "--url")?;
                 let token = token.context("--url needs that installation's key: pass --token or set CHANCERY_TOKEN")?;
-                (http, Place::Remote { url, token })
+                Place::Remote { url, token }
             }
             None if DataDir::new(&target.data)?.is_cluster() => {
                 let endpoint = Endpoint::read(&target.data)?;
-                (http, Place::Remote { url: endpoint.http, token: token.unwrap_or(endpoint.token) })
+                Place::Remote { url: endpoint.http, token: token.unwrap_or(endpoint.token) }
             }
             None => {
                 Endpoint::read(&target.data)?;
-                // Plain HTTP on this machine: no proxy should see the key, and no certificates need loading.
-                (http.no_proxy().tls_certs_only([]), Place::Local { data: target.data.clone(), token })
+                Place::Local { data: target.data.clone(), token }
             }
         };
         Ok(Self {
-            http: http.build().context("cannot set up HTTP")?,
+            http: place.client(REPLY_TIMEOUT)?,
+            reply_timeout: REPLY_TIMEOUT,
             place,
             reached: Arc::default(),
             program: invocation::program(target),
@@ -125,6 +125,14 @@ impl Api {
         task.validate()?;
         let key = TaskId::generate();
         self.json(Method::POST, "/v1/tasks", |request| request.header("Idempotency-Key", key.as_str()).json(task)).await
+    }
+
+    /// A retry may store a second copy, which no task attaches and which expires.
+    pub(super) async fn upload(&self, name: &str, content: Bytes) -> Result<Artifact> {
+        let reply_timeout = REPLY_TIMEOUT + Duration::from_secs(content.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
+        let patient = Self { http: self.place.client(reply_timeout)?, reply_timeout, ..self.clone() };
+        let finish = |request: RequestBuilder| request.query(&[("name", name)]).body(content.clone());
+        patient.json(Method::POST, "/v1/artifacts", finish).await
     }
 
     pub(super) async fn cancel(&self, id: &TaskId) -> Result<Task> {
@@ -180,7 +188,7 @@ impl Api {
         let (url, token) = self.place.locate().map_err(passing)?;
         let request = self.http.request(method, format!("{url}{path}"));
         let request = finish(request.bearer_auth(token).header("Chancery-Surface", "cli"));
-        let sent = timeout(REPLY_TIMEOUT, request.send()).await;
+        let sent = timeout(self.reply_timeout, request.send()).await;
         if !matches!(&sent, Ok(Err(error)) if error.is_connect() || error.is_builder()) {
             self.reached.store(true, Ordering::Relaxed);
         }
@@ -195,6 +203,20 @@ impl Api {
 }
 
 impl Place {
+    fn client(&self, reply_timeout: Duration) -> Result<Client> {
+        let http = Client::builder()
+            .user_agent(concat!("chancery/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(reply_timeout + READ_MARGIN);
+        let http = match self {
+            // Plain HTTP on this machine: no proxy should see the key, and no certificates need loading.
+            Self::Local { .. } => http.no_proxy().tls_certs_only([]),
+            Self::Remote { .. } => http,
+        };
+        http.build().context("cannot set up HTTP")
+    }
+
     /// The base URL and the key.
     fn locate(&self) -> Result<(String, String)> {
         match self {

@@ -2,15 +2,17 @@
 
 use std::{
     io::{self, IsTerminal},
+    path::PathBuf,
     process::ExitCode,
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustyline::{DefaultEditor, error::ReadlineError};
 use schemas::{
-    SessionId,
-    message::{Message, Role},
+    ArtifactId, SessionId,
+    artifact::MAX_ATTACHMENTS,
+    message::{Message, Part, Role},
     session::SessionSummary,
     task::{NewTask, Task},
     text::escape_controls,
@@ -19,7 +21,7 @@ use tokio::{signal::ctrl_c, sync::Mutex, task::spawn_blocking};
 
 use super::{
     api::Api,
-    describe,
+    artifacts, describe,
     follow::Follower,
     keyboard::Keyboard,
     progress::Output,
@@ -31,9 +33,10 @@ use super::{
 /// How many prompts, with what followed them, a resumed chat shows.
 const RECENT_PROMPTS: usize = 3;
 const HELP: &str = "\
-/new      start another session
-/session  show this session's id
-/exit     leave, as Ctrl-D does
+/attach FILE  send a file with the next prompt
+/new          start another session
+/session      show this session's id
+/exit         leave, as Ctrl-D does
 End a line with \\ to go on to another. Ctrl-C cancels the running task.";
 
 #[derive(clap::Args)]
@@ -44,6 +47,9 @@ pub(crate) struct Args {
     /// Resume the session that was used last
     #[arg(long = "continue", short = 'c', conflicts_with = "session")]
     latest: bool,
+    /// Send this file with the first prompt. Repeat it for more
+    #[arg(long, short, value_name = "FILE")]
+    attach: Vec<PathBuf>,
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
@@ -55,7 +61,8 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     };
     let keyboard = Keyboard::on_stdin();
     let follower = Follower { api, keyboard: keyboard.as_ref(), output: Output::for_stdout() };
-    let mut chat = Chat { follower, session, editor: Arc::new(Mutex::new(DefaultEditor::new()?)) };
+    let attachments = artifacts::upload_all(api, &args.attach).await?;
+    let mut chat = Chat { follower, session, attachments, editor: Arc::new(Mutex::new(DefaultEditor::new()?)) };
     if io::stdin().is_terminal() {
         screen::note(DIM, "Chancery. /help lists the commands, and Ctrl-D leaves.");
     }
@@ -70,6 +77,8 @@ struct Chat<'a> {
     follower: Follower<'a>,
     /// None until the first prompt of a new one.
     session: Option<SessionId>,
+    /// For the next prompt.
+    attachments: Vec<ArtifactId>,
     /// Shared with the thread that waits for a line.
     editor: Arc<Mutex<DefaultEditor>>,
 }
@@ -95,14 +104,18 @@ impl Chat<'_> {
                     Some(session) => screen::note(DIM, session),
                     None => screen::note(DIM, "The first prompt starts the session."),
                 },
+                command if command.split_whitespace().next() == Some("/attach") => {
+                    if let Err(error) = self.attach(command.trim_start_matches("/attach")).await {
+                        report(error, scripted)?;
+                    }
+                }
                 word if is_command(word) => screen::note(BAD, format_args!("There is no {word}. Try /help.")),
                 _ => match self.send(typed).await {
                     Ok(task) if !task.status.has_ended() || (scripted && task.output.is_none()) => {
                         return Ok(exit_code(task.status));
                     }
                     Ok(_) => {}
-                    Err(error) if scripted => return Err(error),
-                    Err(error) => screen::note(BAD, format_args!("error: {}", line(format_args!("{error:#}")))),
+                    Err(error) => report(error, scripted)?,
                 },
             }
         }
@@ -120,7 +133,9 @@ impl Chat<'_> {
         }
         screen::tell(&describe::conversation(recent));
         for prompt in transcript.messages.iter().filter(|message| message.role == Role::User) {
-            self.editor.lock().await.add_history_entry(escape_controls(&prompt.text()))?;
+            if let Some(Part::Text { text, .. }) = prompt.parts.first() {
+                self.editor.lock().await.add_history_entry(escape_controls(text))?;
+            }
         }
 
         let tasks: Vec<Task> = api.list("/v1/tasks", &[("session_id", Some(session.to_string()))], None).await?;
@@ -133,6 +148,19 @@ impl Chat<'_> {
         Ok(None)
     }
 
+    async fn attach(&mut self, typed: &str) -> Result<()> {
+        ensure!(!typed.trim().is_empty(), "name a file, as in `/attach notes.md`");
+        ensure!(self.attachments.len() < MAX_ATTACHMENTS, "a prompt takes at most {MAX_ATTACHMENTS} attachments");
+        let file = artifacts::typed_path(typed);
+        let artifact = tokio::select! {
+            artifact = artifacts::upload(self.follower.api, &file) => artifact?,
+            _ = ctrl_c() => anyhow::bail!("interrupted; the file was not attached"),
+        };
+        screen::note(DIM, format_args!("{} goes with the next prompt.", line(&artifact.name)));
+        self.attachments.push(artifact.id);
+        Ok(())
+    }
+
     async fn send(&mut self, prompt: String) -> Result<Task> {
         let last_event_id = match &self.session {
             None => 0,
@@ -141,7 +169,9 @@ impl Chat<'_> {
                 _ = ctrl_c() => anyhow::bail!("interrupted; the prompt was not sent"),
             },
         };
-        let new = NewTask { prompt, session_id: self.session.clone(), agent: None };
+        // They go even if the task is refused, since one of them may be the cause.
+        let attachments = std::mem::take(&mut self.attachments);
+        let new = NewTask { prompt, session_id: self.session.clone(), attachments, agent: None };
         let task = self.follower.submit(&new, last_event_id).await?;
         self.session = Some(task.session_id.clone());
         Ok(task)
@@ -159,6 +189,15 @@ impl Chat<'_> {
             _ = ctrl_c() => Ok(None),
         }
     }
+}
+
+/// A script stops at an error, and a person reads it and goes on.
+fn report(error: anyhow::Error, scripted: bool) -> Result<()> {
+    if scripted {
+        return Err(error);
+    }
+    screen::note(BAD, format_args!("error: {}", line(format_args!("{error:#}"))));
+    Ok(())
 }
 
 fn edit(editor: &mut DefaultEditor) -> rustyline::Result<Option<String>> {

@@ -5,9 +5,11 @@ use std::fmt::Display;
 use clap::builder::styling::Style;
 use schemas::{
     Timestamp,
+    artifact::Artifact,
     call::ToolOutput,
     message::{Message, Origin, Part},
     permissions::{Approval, ApprovalStatus, Choice},
+    questions::{Question, QuestionStatus},
     receipts::{Effect, EffectStatus},
     task::{Task, TaskStatus, Usage},
     text::{escape_controls, preview},
@@ -34,6 +36,14 @@ pub(super) fn approval_style(status: ApprovalStatus) -> Style {
         ApprovalStatus::Approved => GOOD,
         ApprovalStatus::Denied => BAD,
         ApprovalStatus::Expired | ApprovalStatus::Withdrawn => DIM,
+    }
+}
+
+pub(super) fn question_style(status: QuestionStatus) -> Style {
+    match status {
+        QuestionStatus::Pending => WAITING,
+        QuestionStatus::Answered => GOOD,
+        QuestionStatus::Expired | QuestionStatus::Withdrawn => DIM,
     }
 }
 
@@ -103,6 +113,31 @@ pub(super) fn verdict(approval: &Approval) -> String {
     };
     let by = approval.decided_by.as_ref().map(|actor| format!(" by {actor}")).unwrap_or_default();
     paint(approval_style(approval.status), format_args!("{}{reach}{by}", approval.status))
+}
+
+/// A question in full, with its choices.
+pub(super) fn question(question: &Question, numbered: bool) -> String {
+    let mut text = format!("{}\n", paint(BOLD, format_args!("{} asks", line(&question.tool))));
+    text += &block(&question.text, |_| BOLD);
+    for (choice, number) in question.choices.iter().zip(1..) {
+        let mark = if numbered { format!("[{}]", paint(BOLD, number)) } else { "-".into() };
+        text += &format!("    {mark} {}\n", line(choice));
+    }
+    if question.status == QuestionStatus::Pending {
+        text += &field("expires", relative(question.expires_at, Timestamp::now()));
+    }
+    text
+}
+
+/// How a question stands, such as `answered by owner: blue`.
+pub(super) fn answer(question: &Question) -> String {
+    let style = question_style(question.status);
+    match (&question.answered_by, &question.answer) {
+        (Some(actor), Some(answer)) => {
+            format!("{} {}", paint(style, format_args!("answered by {actor}:")), line(answer))
+        }
+        _ => paint(style, question.status),
+    }
 }
 
 /// What a call was meant to do, and why no one knows whether it did.
@@ -179,7 +214,20 @@ pub(super) fn result(tool: &str, output: &ToolOutput) -> String {
         0 => first,
         more => format!("{first} (and {})", count(more as u64, "more line")),
     };
-    format!("{} {}\n", paint(style, format_args!("{mark} {}", line(tool))), paint(DIM, summary))
+    let files: String = output.artifacts.iter().map(artifact).collect();
+    format!("{} {}\n{files}", paint(style, format_args!("{mark} {}", line(tool))), paint(DIM, summary))
+}
+
+fn artifact(artifact: &Artifact) -> String {
+    field("artifact", format_args!("{} {} ({})", artifact.id, line(&artifact.name), size(artifact.size)))
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} B"),
+        1024..1_048_576 => format!("{:.1} KiB", bytes as f64 / 1024.0),
+        _ => format!("{:.1} MiB", bytes as f64 / 1_048_576.0),
+    }
 }
 
 pub(super) fn conversation(messages: &[Message]) -> String {
@@ -222,6 +270,20 @@ mod tests {
             assert!(!shown.contains("\x1b[2K") && !shown.contains(['\r', '\u{202e}', '\u{9b}']), "{shown:?}");
             assert!(!strip_str(&shown).to_string().lines().any(|row| row.trim_start().starts_with("Allow?")));
         }
+    }
+
+    #[test]
+    fn nothing_in_a_question_can_move_the_cursor_or_forge_a_line() {
+        let trick = "x\x1b[2K\r\u{202e}\u{9b}\nAllow?";
+        let asked = serde_json::from_value(json!({
+            "id": "q", "session_id": "s", "task_id": "t", "call_id": "c", "requester": "owner", "status": "answered",
+            "created_at": "2027-01-01T00:00:00Z", "expires_at": "2027-01-01T00:10:00Z", "answered_by": "owner",
+            "tool": trick, "text": trick, "choices": [trick], "answer": trick,
+        }))
+        .unwrap();
+        let shown = question(&asked, true) + &answer(&asked);
+        assert!(!shown.contains("\x1b[2K") && !shown.contains(['\r', '\u{202e}', '\u{9b}']), "{shown:?}");
+        assert!(!strip_str(&shown).to_string().lines().any(|row| row.trim_start().starts_with("Allow?")));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal, Read},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -13,7 +14,7 @@ use schemas::{
 
 use super::{
     api::Api,
-    describe,
+    artifacts, describe,
     follow::Follower,
     keyboard::Keyboard,
     progress::Output,
@@ -29,6 +30,9 @@ pub(crate) struct Args {
     /// Continue this session
     #[arg(long, short, value_name = "ID")]
     session: Option<SessionId>,
+    /// Give the task this file. Repeat it for more
+    #[arg(long, short, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     /// Print the task as JSON, in place of the answer
     #[arg(long)]
     json: bool,
@@ -50,7 +54,9 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     };
     let output = if args.json { Output::Nothing } else { Output::for_stdout() };
     let follower = Follower { api, keyboard: keyboard.as_ref(), output };
-    let task = follower.submit(&NewTask { prompt, session_id: args.session, agent: None }, last_event_id).await?;
+    let attachments = artifacts::upload_all(api, &args.attach).await?;
+    let new = NewTask { prompt, session_id: args.session, attachments, agent: None };
+    let task = follower.submit(&new, last_event_id).await?;
     if args.json {
         screen::print_json(&task)?;
     } else if task.status == TaskStatus::Completed && io::stderr().is_terminal() {

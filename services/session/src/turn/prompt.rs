@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use schemas::{
+    event::Submission,
     message::{Message, Origin, Part, Role},
     text,
     tools::{InstructionFile, Instructions},
@@ -33,6 +34,16 @@ fn body(file: &InstructionFile) -> Option<String> {
     })
 }
 
+/// A task's prompt, and then a list of its attachments. Their names may come from anyone.
+pub fn opening(submission: &Submission) -> Message {
+    let mut message = Message::user(&submission.prompt);
+    if !submission.attachments.is_empty() {
+        let lines: Vec<_> = submission.attachments.iter().map(|artifact| format!("Attached {artifact}")).collect();
+        message.parts.push(Part::Text { text: lines.join("\n"), origin: Origin::User, tainted: true });
+    }
+    message
+}
+
 /// The history as a provider takes it: no blank text, no two user messages in a row, and untrusted text wrapped.
 pub fn messages(history: &[Arc<Message>]) -> Vec<Message> {
     let mut messages: Vec<Message> = Vec::with_capacity(history.len());
@@ -51,6 +62,7 @@ fn guard(mut part: Part) -> Part {
         Part::ToolResult { output, .. } if output.text.trim().is_empty() => output.text = "(no output)".into(),
         Part::ToolResult { tool, output, .. } if output.tainted => output.text = wrap(tool, &output.text),
         Part::Text { text, origin: Origin::Summary, tainted: true } => *text = wrap("summary", text),
+        Part::Text { text, origin: Origin::User, tainted: true } => *text = wrap("attachments", text),
         _ => {}
     }
     part

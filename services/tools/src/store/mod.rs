@@ -1,10 +1,15 @@
 //! All of this service's SQL.
 
+mod artifacts;
+
+pub(crate) use artifacts::Holder;
 use kit::{sql, sql::Database};
 use schemas::{OrgId, Problem};
 
-pub(crate) const MIGRATIONS: &[&str] = &["CREATE TABLE volumes (org TEXT PRIMARY KEY, id TEXT NOT NULL)"];
+pub(crate) const MIGRATIONS: &[&str] =
+    &["CREATE TABLE volumes (org TEXT PRIMARY KEY, id TEXT NOT NULL)", artifacts::TABLES];
 
+#[derive(Clone)]
 pub(crate) struct Store(pub(crate) Database);
 
 impl Store {

@@ -1,0 +1,72 @@
+//! What other services ask about artifacts.
+
+use std::sync::Arc;
+
+use bus::{Bus, Request};
+use schemas::{
+    Page, Problem, Timestamp,
+    artifact::{
+        Artifact, AttachArtifacts, DeleteArtifact, GetArtifact, ListArtifacts, Piece, ReadArtifact, TaskArtifact,
+        UploadArtifact,
+    },
+};
+
+use super::{Artifacts, describe};
+use crate::store::Holder;
+
+impl Artifacts {
+    pub(crate) async fn serve(&self, bus: &Bus) -> Result<(), Problem> {
+        let artifacts = Arc::new(self.clone());
+        bus.serve(&artifacts, upload).await?;
+        bus.serve(&artifacts, attach).await?;
+        bus.serve(&artifacts, list).await?;
+        bus.serve(&artifacts, get).await?;
+        bus.serve(&artifacts, read).await?;
+        bus.serve(&artifacts, delete).await?;
+        tokio::spawn(self.clone().sweep_now_and_then());
+        Ok(())
+    }
+}
+
+async fn upload(artifacts: Arc<Artifacts>, request: Request<UploadArtifact>) -> Result<Artifact, Problem> {
+    let UploadArtifact { ticket, name, content } = &request.body;
+    let artifact = describe(ticket, name, content).await?;
+    artifacts.put(&request.context.org, &artifact, content).await?;
+    Ok(artifact)
+}
+
+async fn attach(artifacts: Arc<Artifacts>, request: Request<AttachArtifacts>) -> Result<Vec<Artifact>, Problem> {
+    let (org, AttachArtifacts { session_id, task_id, ids, check_only }) = (&request.context.org, &request.body);
+    let (rows, mut attached) = (artifacts.0.rows.of(org), Vec::<Artifact>::new());
+    for id in ids {
+        if attached.iter().all(|earlier| earlier.id != *id) {
+            // A task that is delivered again must pass again, even if its file has been erased since.
+            attached.push(match rows.once_held(task_id, id).await? {
+                Some(artifact) => artifact,
+                None => rows.artifact(id).await?,
+            });
+        }
+    }
+    if *check_only {
+        artifacts.check_room(org, task_id, &attached).await?;
+    } else {
+        rows.give(&Holder { session: session_id, task: task_id, call: None }, &attached, Timestamp::now()).await?;
+    }
+    Ok(attached)
+}
+
+async fn list(artifacts: Arc<Artifacts>, request: Request<ListArtifacts>) -> Result<Page<TaskArtifact>, Problem> {
+    artifacts.0.rows.of(&request.context.org).list(&request.body).await
+}
+
+async fn get(artifacts: Arc<Artifacts>, request: Request<GetArtifact>) -> Result<Artifact, Problem> {
+    artifacts.0.rows.of(&request.context.org).artifact(&request.body.id).await
+}
+
+async fn read(artifacts: Arc<Artifacts>, request: Request<ReadArtifact>) -> Result<Piece, Problem> {
+    artifacts.0.content.piece(&request.context.org, &request.body.id, request.body.cursor).await
+}
+
+async fn delete(artifacts: Arc<Artifacts>, request: Request<DeleteArtifact>) -> Result<(), Problem> {
+    artifacts.erase(&request.context.org, &request.body.id).await
+}

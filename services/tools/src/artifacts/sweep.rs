@@ -1,0 +1,49 @@
+//! Erasing artifacts: on request, when no task took them, and when they are older than `artifacts.keep_days`.
+
+use std::time::Duration;
+
+use schemas::{ArtifactId, OrgId, Problem, Timestamp};
+
+use super::Artifacts;
+
+pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+
+impl Artifacts {
+    /// The row is hidden first and dropped last, so that a sweep finishes what a crash interrupts.
+    pub(super) async fn erase(&self, org: &OrgId, id: &ArtifactId) -> Result<(), Problem> {
+        if self.0.rows.of(org).condemn(id).await? {
+            self.finish_erasing(org, id).await?;
+        }
+        Ok(())
+    }
+
+    async fn finish_erasing(&self, org: &OrgId, id: &ArtifactId) -> Result<(), Problem> {
+        self.0.content.erase(org, id).await?;
+        self.0.rows.of(org).forget(id).await
+    }
+
+    pub(super) async fn sweep_now_and_then(self) {
+        loop {
+            if let Err(problem) = self.sweep(Timestamp::now()).await {
+                tracing::warn!(%problem, "could not erase expired artifacts; the next sweep will");
+            }
+            tokio::time::sleep(SWEEP_EVERY).await;
+        }
+    }
+
+    /// Every replica may do this at once.
+    pub(crate) async fn sweep(&self, now: Timestamp) -> Result<(), Problem> {
+        let ago = |span: Duration| Timestamp::from_millis(now.millis() - span.as_millis() as i64);
+        self.0.rows.condemn_expired(ago(DAY), self.0.keep.map(ago).unwrap_or_default()).await?;
+        loop {
+            let condemned = self.0.rows.some_condemned().await?;
+            if condemned.is_empty() {
+                return Ok(());
+            }
+            for (org, id) in &condemned {
+                self.finish_erasing(org, id).await?;
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Which artifacts there are, and which tasks hold them.
+
+use kit::{
+    params, sql,
+    sql::{Database, Json, Row, Statement},
+};
+use schemas::{
+    ArtifactId, CallId, OrgId, Page, Problem, SessionId, TaskId, Timestamp,
+    artifact::{Artifact, ListArtifacts, TaskArtifact},
+    page::PAGE_SIZE,
+};
+
+use super::Store;
+
+/// A holding outlives its artifact, so that a task which is delivered again finds what it was given.
+pub(super) const TABLES: &str = "
+    CREATE TABLE artifacts (
+        org TEXT NOT NULL, id TEXT NOT NULL, artifact TEXT NOT NULL,
+        state TEXT NOT NULL, used_at BIGINT NOT NULL, PRIMARY KEY (org, id));
+    CREATE INDEX artifacts_by_state ON artifacts (state, used_at);
+    CREATE TABLE holdings (
+        org TEXT NOT NULL, id TEXT NOT NULL, task_id TEXT NOT NULL, session_id TEXT NOT NULL, call_id TEXT,
+        artifact_id TEXT NOT NULL, name TEXT NOT NULL, artifact TEXT NOT NULL, created_at BIGINT NOT NULL,
+        PRIMARY KEY (org, task_id, artifact_id));
+    CREATE INDEX holdings_by_session ON holdings (org, session_id, created_at, id);
+    CREATE INDEX holdings_by_time ON holdings (org, created_at, id)";
+
+const HELD: &str = "SELECT h.* FROM holdings h JOIN artifacts a ON a.org = h.org AND a.id = h.artifact_id
+                    WHERE h.org = $1 AND a.state = 'held'";
+
+pub(crate) struct Holder<'a> {
+    pub(crate) session: &'a SessionId,
+    pub(crate) task: &'a TaskId,
+    /// Without one, a person attached the artifact.
+    pub(crate) call: Option<&'a CallId>,
+}
+
+/// One organisation's artifacts. Each is `loose` until a task holds it, then `held`, and `condemned` while it is erased.
+#[derive(Clone, Copy)]
+pub(crate) struct OrgArtifacts<'a> {
+    database: &'a Database,
+    org: &'a OrgId,
+}
+
+impl Store {
+    pub(crate) fn of<'a>(&'a self, org: &'a OrgId) -> OrgArtifacts<'a> {
+        OrgArtifacts { database: &self.0, org }
+    }
+
+    pub(crate) async fn condemn_expired(&self, loose_before: Timestamp, held_before: Timestamp) -> Result<(), Problem> {
+        let expired = |statement: Statement| {
+            let clause = "WHERE state = 'loose' AND used_at < ? OR state = 'held' AND used_at < ?";
+            statement.and(clause, params![loose_before, held_before])
+        };
+        if self.0.fetch_optional(expired(sql!("SELECT id FROM artifacts")).and("LIMIT 1", params![])).await?.is_some() {
+            self.0.execute(expired(sql!("UPDATE artifacts SET state = 'condemned'"))).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn some_condemned(&self) -> Result<Vec<(OrgId, ArtifactId)>, Problem> {
+        let rows = self.0.fetch_all(sql!("SELECT org, id FROM artifacts WHERE state = 'condemned' LIMIT 100")).await?;
+        rows.iter().map(|row| Ok((row.parse("org")?, row.parse("id")?))).collect()
+    }
+}
+
+impl OrgArtifacts<'_> {
+    pub(crate) async fn announce(self, artifact: &Artifact, now: Timestamp) -> Result<(), Problem> {
+        let insert = "INSERT INTO artifacts VALUES ($1, $2, $3, 'loose', $4) ON CONFLICT DO NOTHING";
+        self.database.execute(sql!(insert, self.org, &artifact.id, Json(artifact), now)).await.map(drop)
+    }
+
+    pub(crate) async fn give(self, holder: &Holder<'_>, artifacts: &[Artifact], now: Timestamp) -> Result<(), Problem> {
+        if artifacts.is_empty() {
+            return Ok(());
+        }
+        let holding = |artifact: &Artifact| {
+            let (Holder { session, task, call }, Artifact { id, name, .. }) = (holder, artifact);
+            let key = ArtifactId::derive(&[task.as_str(), id.as_str()]);
+            params![self.org, &key, *task, *session, *call, id, Json(name), Json(artifact), now]
+        };
+        let insert = sql!("INSERT INTO holdings VALUES").rows(artifacts.iter().map(holding));
+        let keep =
+            "UPDATE artifacts SET state = 'held', used_at = $1 WHERE org = $2 AND state <> 'condemned' AND id IN";
+        let ids = artifacts.iter().map(|artifact| (&artifact.id).into()).collect();
+        let mut tx = self.database.begin().await?;
+        tx.execute(sql!(keep, now, self.org).rows([ids])).await?;
+        tx.execute(insert.and("ON CONFLICT DO NOTHING", params![])).await?;
+        tx.commit().await
+    }
+
+    pub(crate) async fn artifact(self, id: &ArtifactId) -> Result<Artifact, Problem> {
+        let select = "SELECT artifact FROM artifacts WHERE org = $1 AND id = $2 AND state <> 'condemned'";
+        self.first(sql!(select, self.org, id)).await?.ok_or_else(|| Problem::not_found("artifact", id))
+    }
+
+    pub(crate) async fn once_held(self, task: &TaskId, id: &ArtifactId) -> Result<Option<Artifact>, Problem> {
+        let select = "SELECT artifact FROM holdings WHERE org = $1 AND task_id = $2 AND artifact_id = $3";
+        self.first(sql!(select, self.org, task, id)).await
+    }
+
+    pub(crate) async fn find_in_session(self, session: &SessionId, wanted: &str) -> Result<Option<Artifact>, Problem> {
+        let id = wanted.parse::<ArtifactId>().ok();
+        let (held, newest) = (sql!(HELD, self.org).and("AND h.session_id = ?", params![session]), "LIMIT 1");
+        let matching = "AND (h.artifact_id = ? OR h.name = ?) ORDER BY h.created_at DESC, h.id DESC";
+        self.first(held.and(matching, params![id.as_ref(), Json(&wanted)]).and(newest, params![])).await
+    }
+
+    /// Oldest first.
+    pub(crate) async fn held_by(self, task: &TaskId) -> Result<Vec<Artifact>, Problem> {
+        let select = sql!(HELD, self.org).and("AND h.task_id = ? ORDER BY h.created_at, h.id", params![task]);
+        self.database.fetch_all(select).await?.iter().map(|row| row.json("artifact")).collect()
+    }
+
+    pub(crate) async fn list(self, filter: &ListArtifacts) -> Result<Page<TaskArtifact>, Problem> {
+        let (before, id) = filter.page.before()?;
+        let mut select = sql!(HELD, self.org).and("AND (h.created_at, h.id) < (?, ?)", params![before, id]);
+        if let Some(task) = &filter.task_id {
+            select = select.and("AND h.task_id = ?", params![task]);
+        }
+        if let Some(session) = &filter.session_id {
+            select = select.and("AND h.session_id = ?", params![session]);
+        }
+        let select = select.and("ORDER BY h.created_at DESC, h.id DESC LIMIT ?", params![PAGE_SIZE + 1]);
+        let read = |row: &Row| {
+            let held = TaskArtifact {
+                artifact: row.json("artifact")?,
+                task_id: row.parse("task_id")?,
+                call_id: row.optional("call_id", Row::parse)?,
+                created_at: row.time("created_at")?,
+            };
+            Ok((row.text("id")?, held))
+        };
+        let rows = self.database.fetch_all(select).await?.iter().map(read).collect::<Result<_, Problem>>()?;
+        let Page { items, next } = Page::newest_first(rows, |(id, held)| (held.created_at, id.as_str()));
+        Ok(Page { items: items.into_iter().map(|(_, held)| held).collect(), next })
+    }
+
+    /// Whether there is anything to erase.
+    pub(crate) async fn condemn(self, id: &ArtifactId) -> Result<bool, Problem> {
+        let update = sql!("UPDATE artifacts SET state = 'condemned' WHERE org = $1 AND id = $2", self.org, id);
+        Ok(self.database.execute(update).await? > 0)
+    }
+
+    pub(crate) async fn forget(self, id: &ArtifactId) -> Result<(), Problem> {
+        self.database.execute(sql!("DELETE FROM artifacts WHERE org = $1 AND id = $2", self.org, id)).await.map(drop)
+    }
+
+    async fn first(self, select: Statement) -> Result<Option<Artifact>, Problem> {
+        self.database.fetch_optional(select).await?.map(|row| row.json("artifact")).transpose()
+    }
+}
