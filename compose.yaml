@@ -148,6 +148,16 @@ services:
     <<: *service
     command: [serve, tools]
     volumes: [*config, "tools-secrets:/etc/chancery:ro", "files:/srv/files"]
+    # It makes a container for each command, still with no capability. See docs/compose.md.
+    security_opt:
+      - no-new-privileges:true
+      - seccomp=unconfined
+      - apparmor=unconfined
+      - systempaths=unconfined
+    init: true
+    # Docker delegates no cgroup, so these bound a replica's commands together.
+    mem_limit: 4g
+    pids_limit: 2048
   permissions:
     <<: *service
     command: [serve, permissions]

@@ -9,6 +9,7 @@ use schemas::{Problem, SessionId, event::Entry, subject};
 use crate::{
     Bus,
     seal::{Packet, decode, encode},
+    store::Stored,
     unavailable,
 };
 
@@ -34,8 +35,10 @@ impl Bus {
     /// Appends if the log still ends at `sequence`, which is 0 for an empty one.
     pub async fn append(&self, session: &SessionId, sequence: u64, entry: &Entry) -> Result<Appended, Problem> {
         let packet = self.pack(encode(entry)?, subject::BODIES_BUCKET).await?;
-        let stored = self.store_after(sequence, subject::session_log(session), packet).await?;
-        Ok(stored.map_or(Appended::Conflict, Appended::At))
+        Ok(match self.store_after(sequence, subject::session_log(session), packet).await? {
+            Stored::At(sequence) => Appended::At(sequence),
+            Stored::Beaten | Stored::Contested => Appended::Conflict,
+        })
     }
 
     /// Everything after `sequence`, up to the end as the stream's leader knows it.

@@ -20,10 +20,26 @@ use crate::{
 pub const MAX_INLINE_BYTES: usize = (1 << 20) - 4096;
 
 const BROKER_TIMEOUT: Duration = Duration::from_secs(2);
-/// A lost race, as one server reports it and as a cluster does.
-const CONFLICT: [ErrorCode; 2] = [ErrorCode(10071), ErrorCode(10164)];
+/// A race lost to a stored message.
+const BEATEN: ErrorCode = ErrorCode(10071);
+/// A race lost to a message that a cluster has yet to store, and may never.
+const CONTESTED: ErrorCode = ErrorCode(10164);
+const CONFLICT: [ErrorCode; 2] = [BEATEN, CONTESTED];
+/// A cluster has yet to store a message with this id.
+const ID_IN_FLIGHT: ErrorCode = ErrorCode(10158);
+const FLIGHT_TIME: Duration = Duration::from_millis(250);
 /// The stream, the account or the server has no room.
 const FULL: [ErrorCode; 3] = [ErrorCode(10077), ErrorCode(10002), ErrorCode(10023)];
+
+pub(crate) enum Stored {
+    At(u64),
+    Beaten,
+    Contested,
+}
+
+fn is_id_in_flight(response: &Response<PublishAck>) -> bool {
+    matches!(response, Response::Err { error } if error.error_code() == ID_IN_FLIGHT)
+}
 
 /// False if there is any doubt: a write that failed on one node's disk may stand on the others.
 fn is_never_stored(response: &Response<PublishAck>) -> bool {
@@ -37,7 +53,8 @@ fn is_never_stored(response: &Response<PublishAck>) -> bool {
 }
 
 impl Bus {
-    /// Queues a message for `session`. The same `id` within two minutes is stored once. Its `Nats-Msg-Id` is `ID#MAC`.
+    /// Queues a message for `session`. Outside a cluster's outage, the same `id` within two minutes is stored once.
+    /// Its `Nats-Msg-Id` starts with `ID#MAC`.
     pub async fn enqueue(
         &self,
         subject: String,
@@ -51,7 +68,7 @@ impl Bus {
         self.store(subject, packet).await.map(drop)
     }
 
-    /// Stores a plain message, for readers outside Chancery. The same `id` within two minutes is stored once.
+    /// Stores a plain message, for readers outside Chancery. Its `id` works as in [`Self::enqueue`].
     pub async fn record(&self, subject: String, id: &str, payload: Vec<u8>) -> Result<(), Problem> {
         // The client's own refusal would pass for an outage.
         if payload.len() > MAX_INLINE_BYTES {
@@ -66,7 +83,15 @@ impl Bus {
     pub async fn record_once(&self, subject: String, content_type: &str, payload: Vec<u8>) -> Result<(), Problem> {
         let mut headers = versioned();
         headers.insert("Content-Type", content_type);
-        self.store_after(0, subject, Packet { headers, payload: payload.into() }).await.map(drop)
+        self.store_once(subject, Packet { headers, payload: payload.into() }).await
+    }
+
+    /// The subject has a message when this returns `Ok`.
+    pub(crate) async fn store_once(&self, subject: String, packet: Packet) -> Result<(), Problem> {
+        match self.store_after(0, subject, packet).await? {
+            Stored::Contested => Err(unavailable("an earlier try is still on its way to the replicas")),
+            Stored::At(_) | Stored::Beaten => Ok(()),
+        }
     }
 
     /// Sends a plain message to a stream's live subscribers, on a condition that keeps the stream from storing it.
@@ -76,35 +101,44 @@ impl Bus {
         self.store_after(u64::MAX >> 2, subject, Packet { headers, payload: payload.into() }).await.map(drop)
     }
 
-    pub(crate) async fn store_after(
-        &self,
-        last: u64,
-        subject: String,
-        mut packet: Packet,
-    ) -> Result<Option<u64>, Problem> {
+    pub(crate) async fn store_after(&self, last: u64, subject: String, mut packet: Packet) -> Result<Stored, Problem> {
         packet.headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, last.to_string());
         self.store(subject, packet).await
     }
 
-    /// The new message's sequence, or `None` if it lost a race.
-    async fn store(&self, subject: String, packet: Packet) -> Result<Option<u64>, Problem> {
+    async fn store(&self, subject: String, mut packet: Packet) -> Result<Stored, Problem> {
         let body = packet.body_at().map(|(bucket, name)| (bucket.to_owned(), name.to_owned()));
-        let reply = self.ask_broker(subject, packet).await?;
-        let response = serde_json::from_slice::<Response<PublishAck>>(&reply).map_err(unavailable)?;
+        let mut response = self.offer(&subject, &packet).await?;
+        if is_id_in_flight(&response) {
+            tokio::time::sleep(FLIGHT_TIME).await;
+            response = self.offer(&subject, &packet).await?;
+        }
+        // If an election drops a message, its id can stay in flight for two minutes. A duplicate does less harm.
+        if let Some(id) = packet.headers.get(NATS_MESSAGE_ID).filter(|_| is_id_in_flight(&response)) {
+            let fresh = format!("{id}#{:x}", rand::random::<u64>());
+            packet.headers.insert(NATS_MESSAGE_ID, fresh);
+            response = self.offer(&subject, &packet).await?;
+        }
         if let Some((bucket, name)) = body.filter(|_| is_never_stored(&response))
             && let Err(problem) = Box::pin(self.erase(&bucket, &name)).await
         {
             tracing::warn!(bucket, name, %problem, "the body of a refused message stays on the disk");
         }
         match response {
-            Response::Ok(ack) => Ok(Some(ack.sequence)),
-            Response::Err { error } if CONFLICT.contains(&error.error_code()) => Ok(None),
+            Response::Ok(ack) => Ok(Stored::At(ack.sequence)),
+            Response::Err { error } if error.error_code() == BEATEN => Ok(Stored::Beaten),
+            Response::Err { error } if error.error_code() == CONTESTED => Ok(Stored::Contested),
             Response::Err { error } if FULL.contains(&error.error_code()) => {
                 Err(Problem::new(Code::Overloaded, format!("the bus has no room: {error}"))
                     .retry_after(Duration::from_secs(5)))
             }
             Response::Err { error } => Err(unavailable(error)),
         }
+    }
+
+    async fn offer(&self, subject: &str, packet: &Packet) -> Result<Response<PublishAck>, Problem> {
+        let reply = self.ask_broker(subject.into(), packet.clone()).await?;
+        serde_json::from_slice(&reply).map_err(unavailable)
     }
 
     /// Replaces a body's chunks with one empty message. The library's way needs the right to purge the stream.

@@ -12,6 +12,7 @@ use futures::StreamExt;
 use schemas::{
     CallId, Code, PageRequest, Problem, TaskId,
     permissions::{ApprovalStatus, ListApprovals},
+    questions::{GetQuestion, QuestionStatus},
     receipts::{EffectStatus, GetEffect},
     session::GetTask,
     subject,
@@ -74,6 +75,11 @@ impl Goal<'_> {
 async fn has_open_question(caller: &Caller, task: &Task) -> Result<bool, Problem> {
     match task.status {
         TaskStatus::AwaitingApproval => {
+            for id in &task.questions {
+                if caller.ask(&GetQuestion { id: id.clone() }).await?.status == QuestionStatus::Pending {
+                    return Ok(true);
+                }
+            }
             let (status, session_id) = (Some(ApprovalStatus::Pending), Some(task.session_id.clone()));
             let pending = caller.ask(&ListApprovals { status, session_id, page: PageRequest { cursor: None } }).await?;
             Ok(pending.items.iter().any(|approval| approval.task_id == task.id))

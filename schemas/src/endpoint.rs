@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    ActorId, OrgId, Page, ServiceName, identity::*, letters::*, llm::*, permissions::*, receipts::*, session::*,
-    task::Task, tools::*,
+    ActorId, OrgId, Page, ServiceName, artifact::*, identity::*, letters::*, llm::*, permissions::*, questions::*,
+    receipts::*, session::*, task::Task, tools::*,
 };
 
 /// On whose behalf a message is sent.
@@ -104,16 +104,26 @@ endpoints! {
         "get_instructions": GetInstructions => Instructions, from Session;
         "preview_call": PreviewCall => Preview, from Permissions;
         "execute": Execute => Execution, from Session;
+        "upload_artifact": UploadArtifact => Artifact, from Gateway;
+        "attach_artifacts": AttachArtifacts => Vec<Artifact>, from Session;
+        "list_artifacts": ListArtifacts => Page<TaskArtifact>, from Gateway;
+        "get_artifact": GetArtifact => Artifact, from Gateway;
+        "read_artifact": ReadArtifact => Piece, from Gateway;
+        "delete_artifact": DeleteArtifact => (), from Gateway;
     }
     Receipts {
         "record_decision": RecordDecision => Decision, from Permissions;
         "admit": Admit => Admission, from Tools;
         "renew_lease": RenewLease => bool, from Tools;
         "record_outcome": RecordOutcome => (), from Tools;
+        "park_call": ParkCall => (), from Tools;
         "record_note": RecordNote => (), from Session, Permissions, Identity;
         "list_effects": ListEffects => Page<Effect>, from Gateway;
         "get_effect": GetEffect => Effect, from Gateway;
         "resolve_effect": ResolveEffect => Effect, from Gateway;
+        "list_questions": ListQuestions => Page<Question>, from Gateway;
+        "get_question": GetQuestion => Question, from Gateway;
+        "answer_question": AnswerQuestion => Question, from Gateway;
         "export_receipts": ExportReceipts => ExportPage, from Gateway;
         "get_keys": GetKeys => PublicKeys, from Gateway;
     }

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApprovalId, CallId, Context, Digest, InstanceId, MessageId, OrgId, SessionId, TaskId, Timestamp,
+    ApprovalId, CallId, Context, Digest, InstanceId, MessageId, OrgId, QuestionId, SessionId, TaskId, Timestamp,
+    artifact::Artifact,
     call::ToolOutput,
     message::Message,
     task::{Encoding, Surface, Task, Usage},
@@ -41,7 +42,7 @@ pub enum SessionState {
     Idle,
     Thinking,
     ToolWait,
-    /// Every open call waits for a person: for leave, or for a review of its effect.
+    /// Every open call waits for a person: for leave, an answer, or a review of its effect.
     ApprovalWait,
     Compacting,
     /// The last task failed. The session takes the next one as if it were idle.
@@ -54,6 +55,8 @@ pub struct Submission {
     pub task_id: TaskId,
     pub session_id: SessionId,
     pub prompt: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Artifact>,
     pub agent: String,
     pub requester: Context,
     pub surface: Surface,
@@ -101,6 +104,13 @@ pub enum Event {
     CallInDoubt {
         task_id: TaskId,
         call_id: CallId,
+    },
+    /// The call has stopped to ask a person.
+    QuestionAsked {
+        task_id: TaskId,
+        call_id: CallId,
+        question_id: QuestionId,
+        expires_at: Timestamp,
     },
     /// Something about the call has changed, so it goes through the gate again.
     CallWoken {

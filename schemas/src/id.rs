@@ -82,6 +82,8 @@ ids! {
     ActorId "act";
     /// A request for a person's leave.
     ApprovalId "apr";
+    /// A stored file.
+    ArtifactId "art";
     /// One tool call. It also names the call's effect in the ledger.
     CallId "call";
     /// Standing leave that a person gave.
@@ -94,6 +96,8 @@ ids! {
     MessageId "msg";
     /// An organisation.
     OrgId "org";
+    /// What a call asked of a person.
+    QuestionId "qst";
     /// A conversation.
     SessionId "ses";
     /// One prompt and the work that answers it. Unique within its organisation.

@@ -1,5 +1,6 @@
 //! Every type that crosses a process boundary, with the subjects that carry it. No I/O.
 
+pub mod artifact;
 pub mod call;
 pub mod digest;
 pub mod endpoint;
@@ -12,6 +13,7 @@ pub mod message;
 pub mod page;
 pub mod permissions;
 pub mod problem;
+pub mod questions;
 pub mod receipts;
 pub mod service;
 pub mod session;
@@ -23,11 +25,14 @@ pub mod tools;
 
 pub use digest::Digest;
 pub use endpoint::{Context, Endpoint};
-pub use id::{ActorId, ApprovalId, CallId, GrantId, InstanceId, LetterId, MessageId, OrgId, SessionId, TaskId};
+pub use id::{
+    ActorId, ApprovalId, ArtifactId, CallId, GrantId, InstanceId, LetterId, MessageId, OrgId, QuestionId, SessionId,
+    TaskId,
+};
 pub use page::{Page, PageRequest};
 pub use problem::{Code, Problem};
 pub use service::ServiceName;
 pub use time::Timestamp;
 
 /// The version of every stored entry and wire message. It rises only when an older reader would misread one.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ActorId, CallId, Digest, InstanceId, PageRequest, SessionId, TaskId, Timestamp,
+    ActorId, CallId, Digest, InstanceId, PageRequest, QuestionId, SessionId, TaskId, Timestamp,
     call::{Tier, ToolCall, ToolOutput},
+    questions::Resumption,
 };
 
 /// How long an admission stands without a renewal.
@@ -55,6 +56,16 @@ pub enum Admission {
     /// Run it, under a lease of [`LEASE`].
     Admitted {
         attempt: u32,
+    },
+    /// The same, for a call that was parked.
+    Resumed {
+        attempt: u32,
+        resumption: Resumption,
+    },
+    /// It waits for a person's answer.
+    Parked {
+        question_id: QuestionId,
+        expires_at: Timestamp,
     },
     /// Another attempt holds a live lease. Ask again shortly.
     Running,

@@ -9,6 +9,8 @@ pub const APPROVALS_STREAM: &str = "APPROVALS";
 pub const TRANSIT_BUCKET: &str = "TRANSIT";
 /// Large bodies of stored messages, kept for good.
 pub const BODIES_BUCKET: &str = "BODIES";
+/// The content of artifacts, unless the configuration names another store.
+pub const ARTIFACTS_BUCKET: &str = "ARTIFACTS";
 
 /// A [`crate::task::Task`] that has ended or needs a person. Unstored: a waiter also polls.
 pub const ALL_NOTICES: &str = "notice.*.*";
@@ -139,7 +141,12 @@ impl Rights {
             ServiceName::Llm => rights.publish(&["session.*.delta"]),
             ServiceName::Permissions => rights.publish(&["approvals.*", &inputs(service)]),
             ServiceName::Receipts => rights.publish(&[&inputs(service)]),
-            ServiceName::Tools => rights.subscribe(&[CANCEL_CALLS]),
+            ServiceName::Tools => {
+                rights.subscribe(&[CANCEL_CALLS]);
+                rights.read_bucket(ARTIFACTS_BUCKET);
+                rights.write_bucket(ARTIFACTS_BUCKET);
+                rights.publish(&[&format!("$JS.API.STREAM.PURGE.OBJ_{ARTIFACTS_BUCKET}")]);
+            }
             ServiceName::Identity => {}
         }
         for subjects in [&mut rights.publish, &mut rights.subscribe] {

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Code, Problem, SessionId, TaskId, Timestamp};
+use crate::{ArtifactId, CallId, Code, Problem, QuestionId, SessionId, TaskId, Timestamp, artifact::MAX_ATTACHMENTS};
 
 pub const MAX_PROMPT_BYTES: usize = 4 << 20;
 pub const DEFAULT_AGENT: &str = "default";
@@ -21,6 +21,9 @@ pub struct NewTask {
     pub session_id: Option<SessionId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// Up to 100 uploads, or artifacts of earlier tasks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<ArtifactId>,
 }
 
 impl NewTask {
@@ -31,6 +34,9 @@ impl NewTask {
         }
         if self.prompt.trim().is_empty() {
             return Err(Problem::invalid("`prompt` is empty"));
+        }
+        if self.attachments.len() > MAX_ATTACHMENTS {
+            return Err(Problem::new(Code::TooLarge, format!("a task takes at most {MAX_ATTACHMENTS} `attachments`")));
         }
         match self.agent.as_deref() {
             None | Some(DEFAULT_AGENT) => Ok(()),
@@ -64,6 +70,7 @@ pub enum Encoding {
 pub enum TaskStatus {
     Queued,
     Running,
+    // A question has this status too, so that a client which knows only these names still stops waiting.
     AwaitingApproval,
     NeedsReview,
     Completed,
@@ -117,6 +124,9 @@ pub struct Task {
     /// The calls that wait for a person.
     #[serde(default)]
     pub waiting_on: Vec<CallId>,
+    /// What some of those calls have asked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub questions: Vec<QuestionId>,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     /// Set on a bus result whose `output` was cut to fit one message. HTTP has all of it.
@@ -134,6 +144,7 @@ impl Task {
             usage: Usage::default(),
             error: None,
             waiting_on: Vec::new(),
+            questions: Vec::new(),
             created_at,
             ended_at: None,
             output_cut: false,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    CallId, Digest, OrgId,
+    CallId, Digest, OrgId, QuestionId, Timestamp,
     call::{Tier, ToolCall, ToolOutput},
 };
 
@@ -25,7 +25,7 @@ pub struct ToolSpec {
     pub escalations: Vec<Escalation>,
 }
 
-/// Raises a call's tier when a string argument matches.
+/// Raises a call's tier when an argument matches. A boolean is matched as `true` or `false`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Escalation {
     pub argument: String,
@@ -125,6 +125,11 @@ pub enum Execution {
     },
     /// A person must say what happened. `receipts` wakes the session when one has.
     InDoubt,
+    /// The call has asked a person. `receipts` wakes the session when the question is answered or has expired.
+    Parked {
+        question_id: QuestionId,
+        expires_at: Timestamp,
+    },
 }
 
 /// Stops these calls wherever they are running.

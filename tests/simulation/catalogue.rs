@@ -16,17 +16,24 @@ pub(crate) enum Needs {
     Forbidden,
 }
 
+/// Given this target, a tool asks a person before it acts.
+pub(crate) const ASKS: &str = "unsure";
+
 /// What the model picks from: a tool, its target, and the leave that this needs.
 pub(crate) const CALLS: &[(&str, &str, Needs)] = &[
     ("read", "one", Needs::Nothing),
     ("append", "one", Needs::Nothing),
     ("append", "two", Needs::Nothing),
     ("append", "three", Needs::Nothing),
+    ("append", "four", Needs::Nothing),
+    ("append", "five", Needs::Nothing),
     ("append", "all", Needs::ApprovalOfThisCall),
     ("put", "one", Needs::Approval),
     ("send", "one", Needs::Approval),
     ("send", "two", Needs::Approval),
     ("send", "all", Needs::ApprovalOfThisCall),
+    ("read", ASKS, Needs::Nothing),
+    ("append", ASKS, Needs::Nothing),
     ("drop", "one", Needs::Forbidden),
     ("misspelt", "one", Needs::Forbidden),
 ];

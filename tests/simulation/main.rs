@@ -103,7 +103,7 @@ fn is_caught(bug: Bug, invariant: Invariant) {
     let caught = HUNT.map(|seed| (seed, plant(seed))).find(|(_, report)| breaks(report));
     let (seed, report) =
         caught.unwrap_or_else(|| panic!("no seed in {HUNT:?} shows that {bug:?} breaks {invariant:?}"));
-    println!("{bug:?}, seed {seed}: {}", report.trace.last().unwrap());
+    println!("{bug:?}, seed {seed}: {}", report.trace.last().expect("a violation is traced"));
     assert_eq!(plant(seed).trace, report.trace, "a failing seed replays");
     passed(Scenario::stormy(seed));
 }
@@ -129,6 +129,7 @@ fn a_second_result_is_caught() {
 fn a_stranded_task_is_caught() {
     is_caught(Bug::AckBeforeCommit, Invariant::EveryTaskEndsOrWaits);
     is_caught(Bug::ResolutionWakesNoOne, Invariant::EveryTaskEndsOrWaits);
+    is_caught(Bug::AnswerWakesNoOne, Invariant::EveryTaskEndsOrWaits);
 }
 
 #[test]

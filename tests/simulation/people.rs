@@ -7,6 +7,7 @@ use schemas::{
     ActorId, Context, OrgId,
     event::Submission,
     permissions::{ApprovalStatus, Choice},
+    questions::AnswerQuestion,
     receipts::{Resolution, ResolveEffect},
     session::WakeReason,
     task::{Encoding, Surface},
@@ -22,6 +23,7 @@ use crate::{
 pub(crate) async fn client(node: Node, number: u64) {
     node.sleep(node.millis(0..20_000)).await;
     let submission = Submission {
+        attachments: Vec::new(),
         task_id: format!("task-{number}").parse().expect("the name is an id"),
         session_id: format!("session-{}", node.roll(0..4)).parse().expect("the name is an id"),
         prompt: "Do it.".into(),
@@ -50,6 +52,7 @@ pub(crate) async fn operator(node: Node, is_present: Rc<Cell<bool>>) {
         node.sleep(node.millis(100..4000)).await;
         if is_present.get() {
             answer_approvals(&node);
+            answer_questions(&node);
             resolve_effects(&node);
         }
     }
@@ -65,10 +68,21 @@ fn answer_approvals(node: &Node) {
     }
 }
 
+fn answer_questions(node: &Node) {
+    for (call, entry) in &node.stores.receipts.borrow().ledger.calls {
+        if let Some(asked) = entry.open_question().filter(|_| node.chance(0.4)) {
+            let ticket = node.scheduler.serial().to_string();
+            let request = (call.clone(), AnswerQuestion { id: asked.id.clone(), answer: ticket.clone(), ticket });
+            node.spawn(async move |node| node.call(Role::Receipts, clerk::answer, request).await);
+        }
+    }
+}
+
 fn resolve_effects(node: &Node) {
     for (call, entry) in &node.stores.receipts.borrow().ledger.calls {
         if entry.phase == Phase::Unknown && node.chance(0.6) {
-            let resolution = node.pick(&[Resolution::Happened, Resolution::Failed, Resolution::Retry]);
+            let resolution =
+                node.pick(&[Resolution::Happened, Resolution::Failed, Resolution::Retry, Resolution::Retry]);
             let request = ResolveEffect { id: call.clone(), resolution, ticket: node.scheduler.serial().to_string() };
             node.spawn(async move |node| node.call(Role::Receipts, clerk::resolve, request).await);
         }

@@ -2,6 +2,8 @@
 
 use std::{cell::Cell, collections::BTreeSet, rc::Rc, time::Duration};
 
+use schemas::Timestamp;
+
 use crate::{
     people,
     scenario::{Faults, Scenario},
@@ -12,7 +14,7 @@ use crate::{
 /// Outlasts every client's last word.
 const STORM: Duration = Duration::from_secs(70);
 const TIME_TO_SETTLE: Duration = Duration::from_secs(900);
-/// A timer that is further off than this is an approval's day-long expiry.
+/// A timer that is further off than this is the day-long expiry of an approval or a question.
 const SOON: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Report {
@@ -121,8 +123,9 @@ impl Drop for Run {
 
 /// Whether nothing more will happen soon unless a person acts.
 fn is_at_rest(node: &Node) -> bool {
+    let is_far = |due: Timestamp| due.since(node.now()) > SOON;
     node.stores.broker.borrow().queue.is_empty()
         && node.is_all_running()
-        && node.stores.outbox.borrow().values().all(|due| due.since(node.now()) > SOON)
-        && node.stores.receipts.borrow().ledger.calls.values().all(|entry| entry.doubtful_at().is_none())
+        && node.stores.outbox.borrow().values().copied().all(is_far)
+        && node.stores.receipts.borrow().ledger.calls.values().all(|entry| entry.due_at().is_none_or(is_far))
 }

@@ -28,6 +28,7 @@ pub(crate) enum Bug {
     LateOutcomeOverrulesPerson,
     AckBeforeCommit,
     ResolutionWakesNoOne,
+    AnswerWakesNoOne,
     ReplicaCachesHeads,
 }
 

@@ -1,8 +1,9 @@
-//! Tasks and approvals, over HTTP.
+//! Tasks, approvals and questions, over HTTP.
 
 use schemas::{
     SessionId,
     permissions::Approval,
+    questions::Question,
     task::{Task, TaskStatus},
 };
 use serde_json::json;
@@ -65,6 +66,12 @@ impl Installation {
     pub async fn pending<const N: usize>(&self) -> [Approval; N] {
         let probe = async || self.items("/v1/approvals?status=pending").await.try_into().ok();
         eventually(&format!("{N} pending approvals"), probe).await
+    }
+
+    /// Waits until exactly `N` questions are pending.
+    pub async fn asked<const N: usize>(&self) -> [Question; N] {
+        let probe = async || self.items("/v1/questions?status=pending").await.try_into().ok();
+        eventually(&format!("{N} pending questions"), probe).await
     }
 
     /// Decides `once`, `session`, `always` or `deny`, and requires that the decision is taken.

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::{Model, Postgres, Process, binary, eventually, until, within};
+use crate::{Model, Postgres, Process, binary, eventually, nats_server, until, within};
 
 /// All that the product inherits. A provider's key in the developer's shell must not reach a test.
 const INHERITED: &[&str] = &["PATH", "HOME", "XDG_CACHE_HOME", "CHANCERY_LOG", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
@@ -42,6 +42,8 @@ pub struct Installation {
     pub(crate) database: Option<Postgres>,
     env: BTreeMap<String, String>,
     no_config: bool,
+    /// Who runs its commands, if not the user of the tests.
+    user: Option<u32>,
     up: Option<Child>,
     endpoint: Option<Endpoint>,
     /// Remembered, because the children of a killed `up` can no longer be found through it.
@@ -57,6 +59,7 @@ impl Installation {
             database: None,
             env: BTreeMap::new(),
             no_config,
+            user: None,
             up: None,
             endpoint: None,
             started: Mutex::default(),
@@ -134,9 +137,28 @@ impl Installation {
         self.env.insert(name.into(), value.replace("{model}", self.model.url()));
     }
 
+    /// From here on, `user` owns it and runs its commands. Only root can do this.
+    pub fn hand_to(&mut self, user: u32) {
+        let mut chown = std::process::Command::new("chown");
+        let is_given = chown.args(["-R", &format!("{user}:{user}")]).arg(self.home()).status();
+        assert!(is_given.is_ok_and(|status| status.success()), "only root can give an installation away");
+        // Where they were built or fetched may be closed to that user.
+        let nats = self.home().join("nats-server");
+        for (program, copy) in [(&*binary(), &self.home().join("chancery")), (nats_server(), &nats)] {
+            let program = program.canonicalize().expect("the program exists");
+            fs::hard_link(&program, copy).or_else(|_| fs::copy(&program, copy).map(drop)).expect("room for a copy");
+        }
+        self.env.insert("CHANCERY_NATS_SERVER".into(), nats.display().to_string());
+        self.env.insert("HOME".into(), self.home().display().to_string());
+        self.user = Some(user);
+    }
+
     /// `chancery ARGS` for this installation, with a clean environment and no input.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(binary());
+        let mut command = Command::new(self.user.map_or_else(binary, |_| self.home().join("chancery")));
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command.args(args).current_dir(self.home()).stdin(Stdio::null()).kill_on_drop(true).env_clear();
         command.envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.env("XDG_CONFIG_HOME", self.home().join("config")).env("CHANCERY_DATA", self.data());

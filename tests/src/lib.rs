@@ -14,12 +14,14 @@
 //! ```
 
 mod api;
+mod buckets;
 mod builder;
 mod cli;
 mod cluster;
 mod cluster_client;
 pub mod compose;
 mod daemon;
+mod delegation;
 mod events;
 mod faults;
 mod http;
@@ -34,11 +36,13 @@ mod stores;
 mod tally;
 mod wait;
 
+pub use buckets::Bucket;
 pub use builder::Builder;
 pub use cli::{Export, Output, run};
 pub use cluster::{Cluster, NODES};
 pub use cluster_client::write_own_name;
 pub use daemon::{Daemon, Host};
+pub use delegation::Delegation;
 pub use events::{Event, Events};
 pub use faults::{Armed, side_by_side};
 pub use http::{Response, client as http_client};
@@ -48,7 +52,7 @@ pub use model::{
 };
 pub use nix::sys::signal::Signal;
 pub use paths::{binary, project, python};
-pub use postgres::Postgres;
+pub use postgres::{NOBODY, Postgres};
 pub use process::Process;
 pub use programs::{nats_server, program};
 pub use tally::add_a_line;

@@ -19,7 +19,7 @@ use crate::{Daemon, Host, Output, eventually, program, run};
 const PORT: u16 = 25_432;
 const DATABASE: &str = "chancery";
 /// Who runs the server when the tests run as root, which PostgreSQL refuses.
-const NOBODY: u32 = 65_534;
+pub const NOBODY: u32 = 65_534;
 
 /// It has one database, whose owner may create roles and is no superuser, as on a managed server.
 pub struct Postgres {

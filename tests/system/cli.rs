@@ -207,6 +207,33 @@ async fn a_question_settled_elsewhere_leaves_the_screen() {
 }
 
 #[tokio::test]
+async fn an_agents_question_is_answered_in_place_by_number_in_words_or_elsewhere() {
+    const ANSWER: &str = "Answer (a number, or your own words): ";
+    let script = call_then_report([("ask_user", json!({"question": "Which shade?", "choices": ["crimson", "navy"]}))]);
+    let chancery = Installation::builder().script(script).start().await;
+    let mut terminal = Terminal::open(&chancery, "run Paint");
+    terminal.expect("│ Which shade?\r\n    [1] crimson\r\n    [2] navy").await;
+    terminal.answer(ANSWER, "").await;
+    terminal.answer(ANSWER, "2").await;
+    terminal.exits(0).await;
+    assert_eq!(chancery.model.last_request().tool_results(), ["navy"]);
+
+    let mut terminal = Terminal::open(&chancery, "chat");
+    terminal.answer(CHAT_PROMPT, "Paint").await;
+    terminal.answer(ANSWER, "Pale,\rthen dark").await;
+    terminal.answer(CHAT_PROMPT, "Again").await;
+    terminal.expect(ANSWER).await;
+    assert_eq!(chancery.model.last_request().texts("tool"), ["Pale,\nthen dark"]);
+    let [question] = chancery.asked().await;
+    chancery.cli(&["questions", "answer", question.id.as_str(), "teal"]).await.ok();
+    terminal.expect("No answer is needed any more: answered by owner: teal").await;
+    terminal.answer(CHAT_PROMPT, "Once more").await;
+    terminal.expect(ANSWER).await;
+    terminal.press(CTRL_D).await;
+    assert!(terminal.exits(3).await.contains("questions answer qst_"));
+}
+
+#[tokio::test]
 async fn an_expired_approval_does_not_strand_its_task() {
     let chancery = Installation::builder().script(write_note()).toml("approvals.expire_seconds = 2").start().await;
     let screen = Terminal::open(&chancery, "run Write it").exits(0).await;

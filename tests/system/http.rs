@@ -469,6 +469,20 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     api.fetch("GET /v1/effects/{id}", effect).await;
     assert_eq!(api.send("POST /v1/effects/{id}", effect, json!({"resolution": "retry"})).await["status"], 409);
 
+    chancery.model.set_script(call_then_report([("ask_user", json!({"question": "Which?", "choices": ["a"]}))]));
+    let question = &api.send("POST /v1/tasks?wait=100", none, json!({"prompt": "ask"})).await["questions"][0];
+    api.fetch("GET /v1/questions?status=pending", none).await;
+    api.fetch("GET /v1/questions/{id}", question).await;
+    assert_eq!(api.send("POST /v1/questions/{id}", question, json!({"answer": "a"})).await["status"], "answered");
+
+    let upload = post_text(&chancery, "/v1/artifacts?name=a.txt", "text").await.ok();
+    api.check("POST", "/v1/artifacts", &["responses", "200", "content", "application/json"], &upload);
+    api.send("POST /v1/tasks", none, json!({"prompt": "read", "attachments": [upload["id"]]})).await;
+    let artifact = &api.fetch("GET /v1/artifacts", none).await["items"][0]["id"];
+    for request in ["GET /v1/artifacts/{id}", "GET /v1/artifacts/{id}/content", "DELETE /v1/artifacts/{id}"] {
+        api.fetch(request, artifact).await;
+    }
+
     let damaged = kit::sql!("INSERT INTO outbox VALUES ('default:damaged', 1, '{')");
     chancery.store(schemas::ServiceName::Permissions).await.execute(damaged).await.unwrap();
     eventually("a dead letter", async || chancery.items::<Value>("/v1/dead-letters").await.pop()).await;

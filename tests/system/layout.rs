@@ -23,7 +23,7 @@ fn package(name: &str) -> Package {
 
 #[test]
 fn a_service_depends_on_no_other_service() {
-    let foundations = ["chancery-schemas", "chancery-bus", "chancery-kit"];
+    let foundations = ["chancery-schemas", "chancery-bus", "chancery-kit", "chancery-outbound", "chancery-sandbox"];
     let services = ServiceName::NAMES.iter().map(|service| format!("chancery-{service}"));
     for name in services.chain(foundations.map(String::from)) {
         for ours in package(&name).dependencies.iter().filter(|dependency| dependency.path.is_some()) {

@@ -1,6 +1,7 @@
 //! Whole-system tests, in one binary. Each starts its own installation of real processes.
 
 mod approvals;
+mod artifacts;
 mod bus_clients;
 mod bus_tls;
 mod cli;
@@ -8,6 +9,7 @@ mod cluster;
 mod cluster_init;
 mod compose;
 mod dead_letters;
+mod exec;
 mod first_turn;
 mod formats;
 mod http;
@@ -18,10 +20,13 @@ mod outages;
 mod overload;
 mod owner;
 mod postgres;
+mod questions;
 mod real_model;
 mod receipts;
 mod recovery;
+mod sandbox;
 mod separation;
 mod sessions;
 mod supervisor;
 mod tools;
+mod web;

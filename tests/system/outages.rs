@@ -1,26 +1,55 @@
 //! Writes that are under way when NATS loses its quorum or PostgreSQL goes away.
 
 use bus::{Bus, raw::jetstream};
-use chancery_tests::{Gate, Installation, NODES, PATIENCE, Signal, eventually, say, until};
+use chancery_tests::{Cluster, Gate, Installation, NODES, PATIENCE, Signal, eventually, say, until};
 use kit::sql;
 use schemas::{InstanceId, OrgId, ServiceName, TaskId, subject};
 
-#[tokio::test]
-#[ignore = "make test-full"]
-async fn a_result_that_one_node_alone_holds_does_not_pass_for_stored() {
-    let cluster = Installation::builder().cluster().await;
-    let (org, options) =
-        (OrgId::default(), cluster.nats_options().add_root_certificates(cluster.data().join("tls/ca.pem")));
-    let client = jetstream::new(options.connect(&cluster.endpoint().nats.url).await.unwrap());
+/// The name of the node that leads the results' stream, and a connection to it alone.
+async fn leader_of_results(cluster: &Cluster, client: &jetstream::Context) -> (String, Bus) {
     let find_leader = async || {
-        let results = client.get_stream(subject::results_stream(&org)).await.ok()?;
+        let results = client.get_stream(subject::results_stream(&OrgId::default())).await.ok()?;
         results.cached_info().cluster.clone()?.leader
     };
     let leader = eventually("the results' leader", find_leader).await;
     let mut credentials = cluster.credentials(ServiceName::Session).bus;
     credentials.address.urls.retain(|url| url.contains(&format!("{}:", cluster.host(&leader).ip)));
     let connect = async || Bus::connect(credentials.clone(), InstanceId::generate()).await.ok();
-    let bus = eventually("a connection to the leader", connect).await;
+    (leader.clone(), eventually("a connection to the leader", connect).await)
+}
+
+async fn client_of(cluster: &Cluster) -> jetstream::Context {
+    let options = cluster.nats_options().add_root_certificates(cluster.data().join("tls/ca.pem"));
+    jetstream::new(options.connect(&cluster.endpoint().nats.url).await.unwrap())
+}
+
+#[tokio::test]
+#[ignore = "make test-full"]
+async fn an_id_that_stays_in_flight_does_not_bar_its_message() {
+    let cluster = Installation::builder().cluster().await;
+    let (org, client) = (OrgId::default(), client_of(&cluster).await);
+    let (leader, bus) = leader_of_results(&cluster, &client).await;
+    let followers = || NODES.into_iter().filter(|node| *node != leader).map(|node| cluster.member(node));
+    let subject = subject::result(&org, &TaskId::generate());
+    let publish = |text: &str| bus.record(subject.clone(), "one-id", text.into());
+
+    followers().for_each(|node| node.signal(Signal::SIGSTOP));
+    // With no quorum the first stays in flight, as one does that an election has dropped.
+    let answers = tokio::join!(biased; publish("first"), publish("second"));
+    followers().for_each(|node| node.signal(Signal::SIGCONT));
+
+    assert!(answers.0.is_err() && answers.1.is_err(), "{answers:?}");
+    let results = client.get_stream_no_info(subject::results_stream(&org)).await.unwrap();
+    let is_stored = async || results.get_last_raw_message_by_subject(&subject).await.ok();
+    eventually("the second", async || is_stored().await.filter(|stored| stored.payload == "second")).await;
+}
+
+#[tokio::test]
+#[ignore = "make test-full"]
+async fn a_result_that_one_node_alone_holds_does_not_pass_for_stored() {
+    let cluster = Installation::builder().cluster().await;
+    let (org, client) = (OrgId::default(), client_of(&cluster).await);
+    let (leader, bus) = leader_of_results(&cluster, &client).await;
     let followers = || NODES.into_iter().filter(|node| *node != leader).map(|node| cluster.member(node));
     let subject = subject::result(&org, &TaskId::generate());
     let publish = || bus.record_once(subject.clone(), "text/plain", b"done".into());

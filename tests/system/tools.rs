@@ -54,7 +54,7 @@ impl Caller {
     async fn output(&self, call: &ToolCall) -> ToolOutput {
         match self.execute(call).await {
             Execution::Finished { output } => output,
-            Execution::InDoubt => panic!("{call:?} is in doubt"),
+            other => panic!("{call:?} did not finish: {other:?}"),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! The route table. Each module's name is its operations' tag in OpenAPI, and each handler's name is an operation's id.
 
 mod approvals;
+mod artifacts;
 mod dead_letters;
 mod effects;
+mod questions;
 mod receipts;
 mod sessions;
 mod system;
@@ -14,7 +16,8 @@ use crate::openapi::Api;
 
 #[rustfmt::skip]
 pub(crate) fn routes() -> Api {
-    use {approvals::*, dead_letters::*, effects::*, receipts::*, sessions::*, system::*, tasks::*};
+    use {approvals::*, artifacts::*, dead_letters::*, effects::*, questions::*};
+    use {receipts::*, sessions::*, system::*, tasks::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
@@ -24,11 +27,19 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/sessions",             list_sessions,    "List sessions, most recently used first")
         .route(Method::GET,    "/v1/sessions/{id}",        get_session,      "Read a session with its messages")
         .route(Method::GET,    "/v1/sessions/{id}/events", follow_session,   "Replay a session's events, then follow it")
+        .route(Method::POST,   "/v1/artifacts",            upload_artifact,  "Upload a file, for a task to attach")
+        .route(Method::GET,    "/v1/artifacts",            list_artifacts,   "List what tasks hold, newest first")
+        .route(Method::GET,    "/v1/artifacts/{id}",       get_artifact,     "Read an artifact's name, type and size")
+        .route(Method::GET,    "/v1/artifacts/{id}/content", get_content,    "Download an artifact")
+        .route(Method::DELETE, "/v1/artifacts/{id}",       delete_artifact,  "Erase an artifact")
         .route(Method::GET,    "/v1/approvals",            list_approvals,   "List approvals, newest first")
         .route(Method::GET,    "/v1/approvals/{id}",       get_approval,     "Read an approval")
         .route(Method::POST,   "/v1/approvals/{id}",       resolve_approval, "Allow or deny a held call")
         .route(Method::GET,    "/v1/grants",               list_grants,      "List the grants in force")
         .route(Method::DELETE, "/v1/grants/{id}",          revoke_grant,     "Revoke a grant")
+        .route(Method::GET,    "/v1/questions",            list_questions,   "List questions, newest first")
+        .route(Method::GET,    "/v1/questions/{id}",       get_question,     "Read a question")
+        .route(Method::POST,   "/v1/questions/{id}",       answer_question,  "Answer a question")
         .route(Method::GET,    "/v1/effects",              list_effects,     "List effects, newest first")
         .route(Method::GET,    "/v1/effects/{id}",         get_effect,       "Read an effect")
         .route(Method::POST,   "/v1/effects/{id}",         resolve_effect,   "Say what became of an unknown effect")

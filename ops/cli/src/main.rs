@@ -3,12 +3,15 @@
 mod client;
 mod cluster;
 mod data_dir;
+mod doctor;
 mod endpoint;
 mod json_file;
 mod nats;
 mod owner;
 mod ports;
 mod process;
+mod sandbox_build;
+mod sandbox_run;
 mod secrets;
 mod serve;
 mod status;
@@ -53,8 +56,21 @@ enum Command {
     /// Replace a lost or leaked owner key
     #[command(subcommand)]
     Owner(owner::Command),
+    /// Check that this host gives Chancery what it needs
+    Doctor(doctor::Args),
+    /// Equip the sandbox, or try a command in it
+    #[command(subcommand)]
+    Sandbox(SandboxCommand),
     /// Get nats-server unless a suitable one is installed, and print its path
     FetchNats,
+}
+
+#[derive(clap::Subcommand)]
+enum SandboxCommand {
+    #[command(flatten)]
+    Build(sandbox_build::Command),
+    /// Run a program as the agent's `shell` would, with no approval and no receipt
+    Run(sandbox_run::Args),
 }
 
 /// The installation that a command is about.
@@ -86,6 +102,15 @@ fn default_data_dir() -> PathBuf {
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = sandbox::launcher_main() {
+        return code;
+    }
+    if std::env::args_os().skip(1).eq([sandbox::lua::ARGUMENT]) {
+        sandbox::lua::serve();
+    }
+    if std::env::args_os().skip(1).eq([tools::READ_DOCUMENT]) {
+        return tools::read_document().unwrap_or_else(|error| report(&error));
+    }
     install_tls();
     let Cli { command, target } = Cli::parse();
     kit::logging::init();
@@ -124,6 +149,9 @@ async fn run(command: Command, target: &Target) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(args, &DataDir::new(&target.data)?).await?,
         Command::Cluster(command) => cluster::run(command, &target.on_this_host()?).await?,
         Command::Owner(command) => owner::run(command, &target.on_this_host()?).await?,
+        Command::Doctor(args) => return doctor::run(args, &target.on_this_host()?).await,
+        Command::Sandbox(SandboxCommand::Build(build)) => sandbox_build::run(build, &target.on_this_host()?).await?,
+        Command::Sandbox(SandboxCommand::Run(args)) => return sandbox_run::run(args, &target.on_this_host()?).await,
         Command::FetchNats => println!("{}", nats::fetch_unless_found().await?.path.display()),
     }
     Ok(ExitCode::SUCCESS)

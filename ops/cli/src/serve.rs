@@ -3,7 +3,7 @@
 use std::{
     net::{SocketAddr, TcpListener},
     os::fd::AsFd,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -49,6 +49,14 @@ impl Snapshot {
     fn into_config(self) -> Config {
         Config { source: self.source, ..self.config }
     }
+}
+
+/// What `file` says or, without one, what a running `up` was started with.
+pub(crate) fn config_in_force(file: Option<&Path>, data: &DataDir) -> anyhow::Result<Config> {
+    if file.is_none() && data.require_running().is_ok() {
+        return Ok(json_file::read::<Snapshot>(&data.config_snapshot())?.into_config());
+    }
+    Config::load(file, data.root())
 }
 
 pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {

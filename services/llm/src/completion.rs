@@ -69,7 +69,7 @@ async fn attempt(llm: &Llm, request: &Request<Complete>) -> Option<Result<Comple
     let entry = Entry { request: body, message_id: &message_id, model, outcome, usage, started_at, ended_at };
     // The reply is paid for already. Failing it would only buy another.
     if let Err(problem) = llm.store.of(&request.context).record(entry).await {
-        tracing::error!(%problem, %message_id, ?usage, "could not record a model call");
+        tracing::error!(%problem, %message_id, ?usage, "a model call is not recorded yet");
     }
     ended.map(|streamed| streamed.map(|()| reply.finish(message_id)))
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, num::NonZeroU32, time::Duration};
 
 use anyhow::{Context as _, bail, ensure};
-use kit::config::{Config, Model, Provider};
+use kit::config::{Config, Model, Provider, read_secret};
 use reqwest::Url;
 use secrecy::SecretString;
 use serde_json::Value;
@@ -86,7 +86,7 @@ impl Server {
         let base_url = model.base_url.as_deref().context("set `base_url`, such as https://api.openai.com/v1")?;
         let base_url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base_url = base_url.context("the base URL must look like http://HOST:PORT/v1 or https://HOST/v1")?;
-        let key = read_key(model, variables)?;
+        let key = read_secret("api_key", model.api_key_env.as_deref(), model.api_key_file.as_deref(), variables)?;
         let has_login = !base_url.username().is_empty() || base_url.password().is_some();
         ensure!(!(has_login && key.is_some()), "give either a key or a user and password in the URL, not both");
         if let Some(name) = RESERVED_OPTIONS.iter().find(|name| model.options.contains_key(**name)) {
@@ -106,31 +106,6 @@ impl Server {
     /// The base URL without the parts that can hold a secret.
     pub(crate) fn address(&self) -> String {
         format!("{}{}", self.base_url.origin().ascii_serialization(), self.base_url.path().trim_end_matches('/'))
-    }
-}
-
-fn read_key(model: &Model, variables: Variables) -> anyhow::Result<Option<SecretString>> {
-    let text = match (&model.api_key_env, &model.api_key_file) {
-        (None, None) => return Ok(None),
-        (Some(_), Some(_)) => bail!("give `api_key_env` or `api_key_file`, not both"),
-        (Some(name), None) => variables(name).with_context(|| unset_variable(name))?,
-        (None, Some(file)) => {
-            std::fs::read_to_string(file).with_context(|| format!("cannot read the key in {}", file.display()))?
-        }
-    };
-    let key = text.trim_start_matches('\u{feff}').trim();
-    ensure!(!key.is_empty(), "the key is empty");
-    ensure!(key.bytes().all(|byte| byte.is_ascii_graphic()), "the key must be one word of ASCII, with nothing else");
-    Ok(Some(key.into()))
-}
-
-/// Repeats the name only if it looks like one, because people paste the key itself there.
-fn unset_variable(name: &str) -> String {
-    let is_word = |word: &str| word.len() < 16 && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    if name.split('_').all(is_word) {
-        format!("the variable {name} is not set: export the provider's key in it")
-    } else {
-        "`api_key_env` names no variable that is set: it takes a variable's name, not the key".into()
     }
 }
 

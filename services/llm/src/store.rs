@@ -25,7 +25,10 @@ const MIGRATIONS: &[&str] = &["CREATE TABLE model_calls (
     ended_at BIGINT NOT NULL,
     PRIMARY KEY (org, message_id)
 )"];
+/// How long a reply waits for its row.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the row then waits, in memory, for the store to come back.
+const OUTAGE: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Entry<'a> {
     pub request: &'a Complete,
@@ -57,7 +60,7 @@ impl Store {
 }
 
 impl Ledger<'_> {
-    /// The row is durable when this returns `Ok`.
+    /// The row is durable when this returns `Ok`. In an outage it returns an error, and the row is still offered.
     pub(crate) async fn record(&self, entry: Entry<'_>) -> Result<(), Problem> {
         let row = params![
             &self.context.org,
@@ -74,7 +77,10 @@ impl Ledger<'_> {
             entry.started_at,
             entry.ended_at,
         ];
-        bus::retry(PATIENCE, || self.store.0.submit(row.clone())).await
+        let writer = self.store.0.clone();
+        let recording = tokio::spawn(async move { bus::retry(OUTAGE, || writer.submit(row.clone())).await });
+        let recorded = tokio::time::timeout(PATIENCE, recording).await;
+        recorded.map_err(|_| Problem::unavailable("the ledger is not answering"))?.map_err(Problem::internal)?
     }
 }
 

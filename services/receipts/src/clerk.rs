@@ -8,6 +8,7 @@ use std::{
 use kit::{batch::Commit, outbox::Outgoing};
 use schemas::{
     CallId, Context, Digest, InstanceId, OrgId, Problem, SessionId, Timestamp,
+    questions::{AnswerQuestion, ParkCall},
     receipts::{Admission, Admit, Decision, RecordDecision, RecordNote, RecordOutcome, RenewLease, ResolveEffect},
     session::{Wake, WakeReason},
 };
@@ -29,6 +30,8 @@ pub(crate) enum Job {
     Renew(RenewLease),
     Outcome(RecordOutcome),
     Resolve(ResolveEffect),
+    Park(ParkCall),
+    Answer(CallId, AnswerQuestion),
     Sweep(CallId),
     Note(RecordNote),
     Checkpoint,
@@ -62,6 +65,7 @@ impl Job {
             Self::Admit(request) | Self::AdmitAfterOutage(request) => Some(&request.call.id),
             Self::Renew(RenewLease { call_id, .. }) | Self::Outcome(RecordOutcome { call_id, .. }) => Some(call_id),
             Self::Resolve(ResolveEffect { id, .. }) | Self::Sweep(id) => Some(id),
+            Self::Park(ParkCall { call_id, .. }) | Self::Answer(call_id, _) => Some(call_id),
             Self::Boot | Self::Note(_) | Self::Checkpoint => None,
         }
     }
@@ -151,6 +155,8 @@ impl<'a> Desk<'a> {
             Job::AdmitAfterOutage(request) => answer(ledger.admit_after_outage(request, now), Answer::Admission),
             Job::Outcome(request) => answer(ledger.record_outcome(request)?, |()| Answer::Done),
             Job::Resolve(request) => answer(ledger.resolve(request, actor)?, |()| Answer::Done),
+            Job::Park(request) => answer(ledger.park(request, now)?, |()| Answer::Done),
+            Job::Answer(call, request) => answer(ledger.answer(call, request, actor, now)?, |()| Answer::Done),
             Job::Sweep(id) => answer(ledger.sweep(id, now), |()| Answer::Done),
             Job::Renew(request) => return Ok(Answer::Held(ledger.renew(request, now))),
             Job::Note(note) => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemas::{
-    ActorId, CallId, Digest, InstanceId, OrgId, SessionId, TaskId, Timestamp,
+    ActorId, CallId, Digest, InstanceId, OrgId, QuestionId, SessionId, TaskId, Timestamp,
     call::{LogPosition, Tier},
     receipts::{Decision, Resolution},
     task::Surface,
@@ -66,6 +66,11 @@ pub enum Fact {
         is_error: bool,
         late: bool,
         result_digest: Digest,
+        /// The layers of the sandbox that held.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        confinement: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        artifacts_digest: Option<Digest>,
     },
     Doubt {
         #[serde(flatten)]
@@ -79,6 +84,27 @@ pub enum Fact {
         attempt: u32,
         resolution: Resolution,
         resolver: ActorId,
+    },
+    /// Ends an attempt, in place of an outcome.
+    Question {
+        #[serde(flatten)]
+        about: About,
+        attempt: u32,
+        question: QuestionId,
+        expires_at: Timestamp,
+        question_digest: Digest,
+    },
+    Answer {
+        #[serde(flatten)]
+        about: About,
+        question: QuestionId,
+        answerer: ActorId,
+        answer_digest: Digest,
+    },
+    Expiry {
+        #[serde(flatten)]
+        about: About,
+        question: QuestionId,
     },
     Note {
         topic: String,

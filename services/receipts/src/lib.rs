@@ -21,7 +21,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use bus::Request;
 use kit::{batch::Batcher, fail_point::fail_point, outbox::Outbox, sql::Database};
-use schemas::{Code, Context, InstanceId, OrgId, Page, Problem, receipts::*};
+use schemas::{Code, Context, InstanceId, OrgId, Page, Problem, Timestamp, questions::*, receipts::*};
 
 use crate::{
     clerk::{Answer, Clerk, Job},
@@ -53,10 +53,14 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&Sweeper::start(receipts.clone(), bus.clone()), admit).await?;
     bus.serve(&receipts, renew_lease).await?;
     bus.serve(&receipts, record_outcome).await?;
+    bus.serve(&receipts, park_call).await?;
     bus.serve(&receipts, record_note).await?;
     bus.serve(&receipts, list_effects).await?;
     bus.serve(&receipts, get_effect).await?;
     bus.serve(&receipts, resolve_effect).await?;
+    bus.serve(&receipts, list_questions).await?;
+    bus.serve(&receipts, get_question).await?;
+    bus.serve(&receipts, answer_question).await?;
     bus.serve(&receipts, export_receipts).await?;
     bus.serve(&receipts, get_keys).await?;
     Ok(())
@@ -81,6 +85,8 @@ impl Receipts {
             Job::Admit(_) | Job::AdmitAfterOutage(_) => ("receipts.before_admission", "receipts.after_admission"),
             Job::Outcome(_) => ("receipts.before_outcome", "receipts.after_outcome"),
             Job::Resolve(_) => ("receipts.before_resolution", "receipts.after_resolution"),
+            Job::Park(_) => ("receipts.before_question", "receipts.after_question"),
+            Job::Answer(..) => ("receipts.before_answer", "receipts.after_answer"),
             Job::Checkpoint => ("receipts.before_checkpoint", "receipts.after_checkpoint"),
             _ => ("receipts.before_other", "receipts.after_other"),
         };
@@ -117,6 +123,10 @@ async fn record_outcome(receipts: Arc<Receipts>, request: Request<RecordOutcome>
     receipts.submit(request.context, Job::Outcome(request.body)).await.map(drop)
 }
 
+async fn park_call(receipts: Arc<Receipts>, request: Request<ParkCall>) -> Result<(), Problem> {
+    receipts.submit(request.context, Job::Park(request.body)).await.map(drop)
+}
+
 async fn record_note(receipts: Arc<Receipts>, request: Request<RecordNote>) -> Result<(), Problem> {
     let note = request.body;
     if schemas::digest::canonical_json(&note).len() > MAX_NOTE_BYTES {
@@ -137,6 +147,22 @@ async fn resolve_effect(receipts: Arc<Receipts>, request: Request<ResolveEffect>
     let (org, id) = (request.context.org.clone(), request.body.id.clone());
     receipts.submit(request.context, Job::Resolve(request.body)).await?;
     receipts.store.org(&org).effect(&id).await
+}
+
+async fn list_questions(receipts: Arc<Receipts>, request: Request<ListQuestions>) -> Result<Page<Question>, Problem> {
+    receipts.store.org(&request.context.org).questions(&request.body, Timestamp::now()).await
+}
+
+async fn get_question(receipts: Arc<Receipts>, request: Request<GetQuestion>) -> Result<Question, Problem> {
+    receipts.store.org(&request.context.org).question(&request.body.id, Timestamp::now()).await
+}
+
+async fn answer_question(receipts: Arc<Receipts>, request: Request<AnswerQuestion>) -> Result<Question, Problem> {
+    let (org, id) = (request.context.org.clone(), request.body.id.clone());
+    let store = receipts.store.org(&org);
+    let call = store.question(&id, Timestamp::now()).await?.call_id;
+    receipts.submit(request.context, Job::Answer(call, request.body)).await?;
+    store.question(&id, Timestamp::now()).await
 }
 
 async fn export_receipts(receipts: Arc<Receipts>, request: Request<ExportReceipts>) -> Result<ExportPage, Problem> {

@@ -1,5 +1,7 @@
 //! All of this service's SQL.
 
+mod questions;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use kit::{
@@ -20,7 +22,7 @@ use crate::{
     ledger::{Entry, Ledger},
 };
 
-pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES];
+pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, questions::MIGRATION];
 
 /// Rows of `receipts` are never changed, and its two keys turn a fork into a failed transaction.
 /// In `chains`, `tally` belongs to the system chain and `reached` to a session's.
@@ -167,10 +169,11 @@ impl Writer<'_> {
         if calls.is_empty() {
             return Ok(());
         }
+        self.index_questions(calls.iter().map(|&(entry, _)| entry).collect()).await?;
         let row = |(entry, arguments): (&Entry, Option<&Value>)| {
             let (id, status) = (&entry.about.call, entry.status().map(|status| status.to_string()));
             let (content, arguments) = (Json(&entry.content), arguments.map(Value::to_string));
-            params![self.org, id, entry.created_at, status, entry.doubtful_at(), Json(entry), content, arguments]
+            params![self.org, id, entry.created_at, status, entry.due_at(), Json(entry), content, arguments]
         };
         let update = "ON CONFLICT (org, id) DO UPDATE SET status = excluded.status,
                       doubtful_at = excluded.doubtful_at, entry = excluded.entry, content = excluded.content";

@@ -1,5 +1,5 @@
-//! The work that time makes due: checkpoints, and leases that have lapsed. It is found in the store, so any replica
-//! does it, after a restart too.
+//! The work that time makes due: checkpoints, leases that have lapsed and questions that have expired. It is found in
+//! the store, so any replica does it, after a restart too.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},

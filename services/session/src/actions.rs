@@ -153,6 +153,7 @@ impl Job {
         Ok(match self.ask(&Execute { call: decide.call }).await? {
             Execution::Finished { output } => Outcome::Finished(output),
             Execution::InDoubt => Outcome::InDoubt,
+            Execution::Parked { question_id, expires_at } => Outcome::Parked { question_id, expires_at },
         })
     }
 }

@@ -1,10 +1,11 @@
-//! The membrane's three requests to `receipts`.
+//! The membrane's requests to `receipts`.
 
 use std::{future::Future, time::Duration};
 
 use bus::Bus;
 use schemas::{
-    Context, Problem,
+    CallId, Context, Endpoint, Problem,
+    questions::ParkCall,
     receipts::{Admission, Admit, RecordOutcome, RenewLease},
 };
 
@@ -15,6 +16,7 @@ pub(crate) trait Ledger: Sync {
     fn admit(&self, request: &Admit) -> impl Future<Output = Result<Admission, Problem>> + Send;
     fn renew(&self, request: &RenewLease) -> impl Future<Output = Result<bool, Problem>> + Send;
     fn record(&self, request: &RecordOutcome) -> impl Future<Output = Result<(), Problem>> + Send;
+    fn park(&self, request: &ParkCall) -> impl Future<Output = Result<(), Problem>> + Send;
 }
 
 pub(crate) struct Receipts<'a> {
@@ -31,12 +33,22 @@ impl Ledger for Receipts<'_> {
         self.bus.call(self.context, request, Duration::MAX).await
     }
 
-    /// Also outlasts a fault such as a full disk, since only this process knows the outcome.
     async fn record(&self, request: &RecordOutcome) -> Result<(), Problem> {
+        self.end_attempt(&request.call_id, request).await
+    }
+
+    async fn park(&self, request: &ParkCall) -> Result<(), Problem> {
+        self.end_attempt(&request.call_id, request).await
+    }
+}
+
+impl Receipts<'_> {
+    /// Also outlasts a fault such as a full disk, since only this process knows how the attempt ended.
+    async fn end_attempt(&self, call: &CallId, request: &impl Endpoint<Reply = ()>) -> Result<(), Problem> {
         loop {
             match self.bus.call(self.context, request, Duration::MAX).await {
                 Err(problem) if problem.status >= 500 => {
-                    tracing::warn!(call = %request.call_id, %problem, "could not record an outcome; trying again");
+                    tracing::warn!(%call, %problem, "could not record the end of an attempt; trying again");
                     tokio::time::sleep(PAUSE_AFTER_FAULT).await;
                 }
                 done => return done,

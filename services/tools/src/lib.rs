@@ -1,8 +1,10 @@
 //! The tool catalogue, the membrane and the built-in tools. This service knows nothing of the model.
 
 mod arguments;
+mod artifacts;
 mod builtin;
 mod cancel;
+mod exec;
 mod files;
 mod instructions;
 mod ledger;
@@ -14,6 +16,7 @@ mod tests;
 mod tool;
 mod toolbox;
 mod volume;
+mod web;
 
 use std::{sync::Arc, time::Duration};
 
@@ -27,12 +30,22 @@ use schemas::{
     },
 };
 
-use crate::{cancel::InHand, files::Files, ledger::Receipts, membrane::Membrane, store::Store, toolbox::Toolbox};
+pub use crate::artifacts::check_artifacts;
+pub use crate::web::{
+    check_web,
+    reader::{READ_DOCUMENT, read_document},
+    web_variables,
+};
+use crate::{
+    artifacts::Artifacts, builtin::Dependencies, cancel::InHand, files::Files, ledger::Receipts, membrane::Membrane,
+    store::Store, toolbox::Toolbox,
+};
 
 struct Tools {
     service: kit::Service,
     /// The `default` organisation's. No other has roots.
     files: Files,
+    artifacts: Artifacts,
     with_files: Toolbox,
     without_files: Toolbox,
     in_hand: InHand,
@@ -40,8 +53,8 @@ struct Tools {
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let files = Files::open(&service.config, service.data_dir())?;
+    let store = Store(service.database(store::MIGRATIONS).await?);
     if service.is_clustered() {
-        let store = Store(service.database(store::MIGRATIONS).await?);
         volume::join(&store, files.roots(), service.config.tools.replaces_volume.as_deref()).await?;
     }
     if let Some(path) = service.config.agent.persona_file.clone() {
@@ -49,15 +62,32 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         files.look(move |visit| visit.read_configured(&path).map(drop)).await.context(unusable)?;
     }
     let bus = service.bus.clone();
-    let with_files = builtin::toolbox(&files)?;
-    let tools =
-        Arc::new(Tools { service, files, with_files, without_files: Toolbox::default(), in_hand: InHand::default() });
+    let artifacts = Artifacts::open(&service, store.clone())?;
+    let runner = exec::Runner::new(&service.config, service.data_dir(), &files);
+    let web = web::Web::new(&service.config)?;
+    let dependencies = Dependencies {
+        runner,
+        web,
+        files: files.clone(),
+        artifacts: artifacts.clone(),
+        questions: service.config.questions,
+    };
+    let with_files = builtin::toolbox(&dependencies)?;
+    let tools = Arc::new(Tools {
+        service,
+        files,
+        artifacts,
+        with_files,
+        without_files: Toolbox::default(),
+        in_hand: InHand::default(),
+    });
 
     let mut cancels = bus.listen::<CancelCalls>(subject::CANCEL_CALLS.into()).await?;
     bus.serve(&tools, Tools::get_catalogue).await?;
     bus.serve(&tools, Tools::get_instructions).await?;
     bus.serve(&tools, Tools::preview_call).await?;
     bus.serve(&tools, Tools::execute).await?;
+    tools.artifacts.serve(&bus).await?;
     tokio::spawn(async move {
         while let Some((_, cancel)) = cancels.next().await {
             tools.in_hand.cancel(&cancel.calls);
@@ -90,7 +120,8 @@ impl Tools {
         let membrane = Membrane {
             ledger: &Receipts { bus, context: &context },
             toolbox: self.toolbox(&context.org),
-            org: &context.org,
+            artifacts: &self.artifacts,
+            context: &context,
             instance: bus.instance(),
             time_limit: self.time_limit(),
             cancelled: &held.cancelled,

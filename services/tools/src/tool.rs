@@ -1,9 +1,10 @@
 //! What a tool is.
 
-use std::future::Future;
+use std::{fmt, future::Future, time::Duration};
 
 use schemars::JsonSchema;
 use schemas::call::{Tier, ToolOutput};
+use schemas::questions::Inquiry;
 use schemas::tools::Escalation;
 use serde::de::DeserializeOwned;
 
@@ -22,19 +23,54 @@ pub(crate) trait Tool: Send + Sync + 'static {
     /// Whether a call that a crash interrupted may run again with no one asked.
     const IDEMPOTENT: bool;
 
+    /// For a tool whose description depends on the configuration.
+    fn description(&self) -> String {
+        Self::DESCRIPTION.into()
+    }
+
     fn escalations(&self) -> Vec<Escalation> {
         Vec::new()
+    }
+
+    /// An optional argument that this installation cannot honour. It is left out of the schema, and so refused.
+    fn withheld_argument(&self) -> Option<&str> {
+        None
+    }
+
+    /// How long a call may run, in place of `tools.timeout_seconds`.
+    fn time_limit(&self) -> Option<Duration> {
+        None
     }
 
     /// Says what the call would do. It runs without leave, so it must change nothing.
     fn preview(&self, arguments: Self::Arguments) -> impl Future<Output = anyhow::Result<Plan>> + Send;
 
     /// Returns an error soon after [`AdmittedCall::stop`] is cancelled, unless the work is done by then.
+    /// To wait for a person, it fails with [`Park`].
     fn run(
         &self,
         call: &AdmittedCall,
         arguments: Self::Arguments,
     ) -> impl Future<Output = anyhow::Result<ToolOutput>> + Send;
+}
+
+/// Ends an attempt with a question, so that nothing is held while a person thinks. Once the question is answered or has
+/// expired, the tool runs again, on any replica, with [`AdmittedCall::resumption`]. It may then ask another.
+#[derive(Debug)]
+pub(crate) struct Park(pub(crate) Inquiry);
+
+impl fmt::Display for Park {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the call needs a person's answer")
+    }
+}
+
+impl std::error::Error for Park {}
+
+/// How an attempt ends.
+pub(crate) enum Ending {
+    Output(ToolOutput),
+    Question(Inquiry),
 }
 
 /// What an approver is shown.

@@ -16,7 +16,7 @@ use crate::{
     arguments,
     membrane::AdmittedCall,
     output,
-    tool::{Plan, Tool},
+    tool::{Ending, Park, Plan, Tool},
 };
 
 const MAX_SUMMARY_BYTES: usize = 1000;
@@ -30,6 +30,7 @@ pub(crate) struct Toolbox {
 
 pub(crate) struct Registered {
     pub(crate) spec: ToolSpec,
+    pub(crate) time_limit: Option<Duration>,
     schema: Validator,
     tool: Box<dyn AnyTool>,
 }
@@ -41,17 +42,21 @@ impl Toolbox {
 
     pub(crate) fn register<T: Tool>(&mut self, tool: T) -> anyhow::Result<()> {
         ensure!(self.find(T::NAME).is_err(), "two tools are named {}", T::NAME);
+        let mut parameters = arguments::schema_of::<T::Arguments>();
+        if let Some((name, offered)) = tool.withheld_argument().zip(parameters.get_mut("properties")) {
+            offered.as_object_mut().map(|offered| offered.remove(name));
+        }
         let spec = ToolSpec {
             name: T::NAME.into(),
             version: T::VERSION,
-            description: T::DESCRIPTION.into(),
+            description: tool.description(),
             tier: T::TIER,
-            parameters: arguments::schema_of::<T::Arguments>(),
+            parameters,
             idempotent: T::IDEMPOTENT,
             escalations: tool.escalations(),
         };
         let schema = jsonschema::validator_for(&spec.parameters)?;
-        self.tools.push(Registered { spec, schema, tool: Box::new(tool) });
+        self.tools.push(Registered { spec, time_limit: tool.time_limit(), schema, tool: Box::new(tool) });
         Ok(())
     }
 
@@ -87,9 +92,14 @@ impl Toolbox {
 }
 
 impl Registered {
-    pub(crate) async fn run(&self, call: &AdmittedCall, arguments: &Value) -> ToolOutput {
+    pub(crate) async fn run(&self, call: &AdmittedCall, arguments: &Value) -> Ending {
         let ran = surviving_panics(self.tool.run(&self.schema, call, arguments)).await;
-        ran.map_or_else(|error| failure(&error), output::bounded)
+        let ending = ran.map(Ending::Output).or_else(|error| -> anyhow::Result<_> {
+            let Park(inquiry) = error.downcast()?;
+            inquiry.validate()?;
+            Ok(Ending::Question(inquiry))
+        });
+        ending.unwrap_or_else(|error| Ending::Output(ToolOutput::error(format!("{error:#}"))))
     }
 }
 

@@ -10,12 +10,17 @@ use receipts::{
 };
 use schemas::{
     ActorId, CallId, InstanceId, OrgId,
+    questions::{AnswerQuestion, ParkCall},
     receipts::{Admission, Admit, Decision, LEASE, RecordDecision, RecordOutcome, RenewLease, ResolveEffect},
     session::WakeReason,
 };
 
 use super::outbox;
-use crate::{scenario::Bug, witness::Sight, world::Node};
+use crate::{
+    scenario::Bug,
+    witness::{Invariant, Sight},
+    world::Node,
+};
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
@@ -59,7 +64,11 @@ async fn transact<Reply>(node: &Node, call: &CallId, change: impl FnOnce(&mut Le
 pub(super) async fn record_decision(node: Node, request: RecordDecision) -> Decision {
     let salt = [node.roll(0..256) as u8; 32];
     let decide = |ledger: &mut Ledger| ledger.decide(&request, &ActorId::owner(), &salt, node.now());
-    transact(&node, &request.call.id, |ledger| decide(ledger).expect("no two calls share an id")).await
+    let conflict = |problem| {
+        node.violate(Invariant::OneResultPerCall, problem);
+        Step { reply: Decision::Deny, receipt: None, wake: false }
+    };
+    transact(&node, &request.call.id, |ledger| decide(ledger).unwrap_or_else(conflict)).await
 }
 
 pub(super) async fn admit(node: Node, request: Admit) -> Admission {
@@ -106,6 +115,22 @@ pub(crate) async fn resolve(node: Node, request: ResolveEffect) {
     transact(&node, &request.id, resolve).await;
 }
 
+pub(super) async fn park(node: Node, request: ParkCall) {
+    let park = |ledger: &mut Ledger| ledger.park(&request, node.now()).expect("only an admitted attempt asks");
+    transact(&node, &request.call_id, park).await;
+}
+
+pub(crate) async fn answer(node: Node, (call, request): (CallId, AnswerQuestion)) {
+    let answer = |ledger: &mut Ledger| match ledger.answer(&call, &request, &ActorId::owner(), node.now()) {
+        Ok(step) => {
+            node.witness.answer_taken(&node, &call, &request.answer);
+            Step { wake: step.wake && !node.has(Bug::AnswerWakesNoOne), ..step }
+        }
+        Err(_already_decided) => Step { reply: (), receipt: None, wake: false },
+    };
+    transact(&node, &call, answer).await;
+}
+
 pub(crate) async fn boot_and_sweep(node: Node) {
     write(&node, |book, pen| book.boot(pen));
     node.sleep(LEASE).await;
@@ -123,9 +148,5 @@ pub(crate) async fn boot_and_sweep(node: Node) {
 
 fn lapsed(node: &Node) -> Vec<CallId> {
     let (calls, now) = (&node.stores.receipts.borrow().ledger.calls, node.now());
-    calls
-        .iter()
-        .filter(|(_, entry)| entry.doubtful_at().is_some_and(|at| at <= now))
-        .map(|(id, _)| id.clone())
-        .collect()
+    calls.iter().filter(|(_, entry)| entry.due_at().is_some_and(|at| at <= now)).map(|(id, _)| id.clone()).collect()
 }

@@ -6,12 +6,14 @@ use futures::future::{Either, select};
 use schemas::{
     OrgId,
     call::{ToolCall, ToolOutput},
+    questions::{Inquiry, ParkCall, Resumption},
     receipts::{Admission, Admit, LEASE, RecordOutcome, RenewLease},
     tools::Execution,
 };
 
 use super::clerk;
 use crate::{
+    catalogue::ASKS,
     scenario::Bug,
     witness::Sight,
     world::{Node, Role},
@@ -31,18 +33,22 @@ pub(super) async fn execute(node: Node, call: ToolCall) -> Execution {
     };
     let output = loop {
         let since = Cell::new(node.scheduler.elapsed());
-        match node.call(Role::Receipts, clerk::admit, admit.clone()).await {
-            Admission::Admitted { attempt } => {
-                if let Some(output) = (Attempt { node: &node, admit: &admit, attempt, since }).make().await {
-                    break output;
-                }
-                admit.ticket = fresh_ticket();
+        let (attempt, resumption) = match node.call(Role::Receipts, clerk::admit, admit.clone()).await {
+            Admission::Admitted { attempt } => (attempt, None),
+            Admission::Resumed { attempt, resumption } => (attempt, Some(resumption)),
+            Admission::Parked { question_id, expires_at } => return Execution::Parked { question_id, expires_at },
+            Admission::Running => {
+                node.sleep(ASK_AGAIN_AFTER).await;
+                continue;
             }
-            Admission::Running => node.sleep(ASK_AGAIN_AFTER).await,
             Admission::Finished { output } => break output,
             Admission::InDoubt => return Execution::InDoubt,
             Admission::Refused { reason } => break ToolOutput::error(format!("the call did not run: {reason}")),
+        };
+        if let Some(output) = (Attempt { node: &node, admit: &admit, attempt, resumption, since }).make().await {
+            break output;
         }
+        admit.ticket = fresh_ticket();
     };
     Execution::Finished { output }
 }
@@ -51,12 +57,13 @@ struct Attempt<'a> {
     node: &'a Node,
     admit: &'a Admit,
     attempt: u32,
+    resumption: Option<Resumption>,
     /// When the request that last won the lease was sent.
     since: Cell<Duration>,
 }
 
 impl Attempt<'_> {
-    /// Returns nothing if the lease may have lapsed on the way.
+    /// Returns nothing if it asked a question, or if the lease may have lapsed on the way.
     async fn make(&self) -> Option<ToolOutput> {
         self.node.breathe().await;
         while !self.surely_holds() {
@@ -69,7 +76,7 @@ impl Attempt<'_> {
             }
         }
         match select(pin!(self.run()), pin!(self.keep_lease())).await {
-            Either::Left((output, _)) => self.surely_holds().then_some(output),
+            Either::Left((output, _)) => output.filter(|_| self.surely_holds()),
             Either::Right(((), running)) => {
                 running.await;
                 None
@@ -77,9 +84,17 @@ impl Attempt<'_> {
         }
     }
 
-    async fn run(&self) -> ToolOutput {
-        let node = self.node;
+    async fn run(&self) -> Option<ToolOutput> {
+        let (node, call) = (self.node, &self.admit.call);
         node.sleep(node.millis(1..1500)).await;
+        match &self.resumption {
+            Some(resumption) => node.witness.resumed(node, &call.id, resumption),
+            None if call.arguments["target"] == ASKS => {
+                self.park().await;
+                return None;
+            }
+            None => {}
+        }
         let output = if node.chance(0.1) {
             ToolOutput::error("the tool failed")
         } else {
@@ -88,7 +103,15 @@ impl Attempt<'_> {
         };
         node.sleep(node.millis(1..1500)).await;
         self.record(output.clone()).await;
-        output
+        Some(output)
+    }
+
+    async fn park(&self) {
+        let (session_id, call_id) = (self.admit.call.session_id.clone(), self.admit.call.id.clone());
+        let expire_seconds = self.node.approval_lifetime.as_secs();
+        let inquiry = Inquiry { text: "Which?".into(), choices: Vec::new(), expire_seconds, memo: None };
+        let request = ParkCall { session_id, call_id, attempt: self.attempt, inquiry };
+        self.node.call(Role::Receipts, clerk::park, request).await;
     }
 
     async fn record(&self, output: ToolOutput) {

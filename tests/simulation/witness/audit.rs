@@ -33,10 +33,13 @@ fn check_task(node: &Node, id: &TaskId, session: &SessionId) -> Result<(), Strin
         .cases
         .values()
         .any(|case| case.call.task_id == *id && case.question.status == ApprovalStatus::Pending);
+    let ledger = &node.stores.receipts.borrow().ledger;
+    let is_parked = ledger.calls.values().any(|entry| entry.about.task == *id && entry.phase == Phase::Parked);
     let current = session.current().and_then(|current| session.task(&current.task_id));
     match status {
         _ if status.has_ended() && broker.results.get(id) != Some(&task) => Err("ended without its result".into()),
         _ if status.has_ended() && has_question => Err("ended, and still asks for approval".into()),
+        _ if status.has_ended() && is_parked => Err("ended, and still asks for an answer".into()),
         _ if status.has_ended() => Ok(()),
         _ if status.needs_person() => {
             let in_review = status == TaskStatus::NeedsReview;
@@ -52,7 +55,7 @@ fn check_task(node: &Node, id: &TaskId, session: &SessionId) -> Result<(), Strin
 fn is_asked(node: &Node, call: &CallId) -> bool {
     let (permissions, receipts) = (node.stores.permissions.borrow(), node.stores.receipts.borrow());
     permissions.cases.get(call).is_some_and(|case| case.question.status == ApprovalStatus::Pending)
-        || receipts.ledger.calls.get(call).is_some_and(|entry| entry.phase == Phase::Unknown)
+        || receipts.ledger.calls.get(call).is_some_and(|entry| matches!(entry.phase, Phase::Unknown | Phase::Parked))
 }
 
 pub(crate) fn is_anything_asked(node: &Node) -> bool {

@@ -28,6 +28,7 @@ pub(crate) enum Invariant {
     /// A tool that is not idempotent takes effect once, and once more for each `retry` from a person.
     NoEffectTwice,
     /// The log has one result for each call. It is the ledger's, which never changes, and it denies no effect.
+    /// A call's question takes one answer, and that is the one which the tool reads.
     OneResultPerCall,
     /// At rest, each accepted task has its result, or waits for something that a person can see and answer.
     EveryTaskEndsOrWaits,
@@ -70,6 +71,8 @@ struct Record {
     effects: Vec<u32>,
     /// The tickets of the retries that people asked for.
     retries: BTreeSet<String>,
+    /// The answer that a person was told had been taken.
+    answer: Option<String>,
     ledger_result: Option<ToolOutput>,
     has_logged_result: bool,
     is_said_not_to_have_run: bool,

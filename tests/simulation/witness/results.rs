@@ -6,6 +6,7 @@ use schemas::{
     call::ToolOutput,
     event::{Entry, Event},
     message::{Message, Part},
+    questions::{QuestionStatus, Resumption},
     task::{Task, TaskStatus},
 };
 
@@ -17,9 +18,25 @@ impl Witness {
     pub(crate) fn stored(&self, node: &Node, entry: &ledger::Entry) {
         let (call, result) = (&entry.about.call, entry.result());
         let earlier = std::mem::replace(&mut self.record(call).ledger_result, result.clone());
+        if earlier.is_none() && entry.questions.iter().any(|asked| asked.status == QuestionStatus::Withdrawn) {
+            node.saw(Sight::QuestionWithdrawn);
+        }
         if earlier.is_some() && earlier != result {
             node.violate(OneResultPerCall, format_args!("the ledger changed {call} from {earlier:?} to {result:?}"));
         }
+    }
+
+    pub(crate) fn answer_taken(&self, node: &Node, call: &CallId, answer: &str) {
+        if self.record(call).answer.get_or_insert_with(|| answer.into()) != answer {
+            node.violate(OneResultPerCall, format_args!("{call} took a second answer"));
+        }
+    }
+
+    pub(crate) fn resumed(&self, node: &Node, call: &CallId, Resumption { answer, .. }: &Resumption) {
+        if self.record(call).answer != *answer {
+            node.violate(OneResultPerCall, format_args!("{call} goes on with {answer:?}, which no one said"));
+        }
+        node.saw(if answer.is_some() { Sight::QuestionAnswered } else { Sight::QuestionExpired });
     }
 
     pub(crate) fn logged(&self, node: &Node, entry: &Entry) {

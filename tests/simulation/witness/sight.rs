@@ -29,6 +29,10 @@ pub(crate) enum Sight {
     ApprovalWithdrawn,
     AdmissionRefused,
 
+    QuestionAnswered,
+    QuestionExpired,
+    QuestionWithdrawn,
+
     LeaseLostBeforeRunning,
     IdempotentCallRanAgain,
     EffectUnknown,

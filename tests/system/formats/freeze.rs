@@ -25,6 +25,7 @@ pub(super) fn script(request: &ModelRequest) -> Reply {
         (_, [result]) => say(result),
         (Some(("List", _)), _) => call("fs_list", json!({})),
         (Some(("Write", name)), _) => call("fs_write", json!({"path": name, "content": "é"})),
+        (Some(("Ask", _)), _) => call("ask_user", json!({"question": "Which?", "choices": ["é"]})),
         (Some(("Pause", _)), _) => status(429, "{}").header("retry-after", "86400"),
         (Some(("Overflow", _)), _) if !request.texts("user")[0].contains("Earlier") => status(400, OVERFLOW),
         (Some(("Fail", _)), _) => status(400, r#"{"error":{"message":"no such model"}}"#),
@@ -47,6 +48,9 @@ async fn do_everything(chancery: &Installation) {
             chancery.delete(&format!("/v1/grants/{}", grants[0].id)).await.ok();
         }
     }
+    let answered = chancery.ask("Ask answered").await;
+    chancery.post(&format!("/v1/questions/{}", answered.questions[0]), json!({"answer": "é"})).await.ok();
+    chancery.output(&answered).await;
     let (held, paused) = (chancery.ask("Write cancelled").await, chancery.submit("Pause now").await);
     chancery.events(&paused.session_id).await.through(|event| event.name == "model_deferred").await;
     for task in [held, paused] {
@@ -57,6 +61,7 @@ async fn do_everything(chancery: &Installation) {
     eventually("the bus task", async || chancery.get("/v1/tasks/from-bus").await.json["output"].as_str().map(drop))
         .await;
     chancery.pending::<0>().await;
+    chancery.ask("Ask parked").await;
     chancery.ask("Write parked").await;
 }
 
@@ -89,8 +94,9 @@ async fn the_current_format_has_fixtures() {
     let mut traffic = overhear(&chancery).await;
     do_everything(&chancery).await;
 
-    let mut paths =
-        Vec::from(["tasks", "sessions", "approvals", "grants", "effects", "receipts/keys"].map(String::from));
+    let mut paths = Vec::from(
+        ["tasks", "sessions", "approvals", "questions", "grants", "effects", "receipts/keys"].map(String::from),
+    );
     let sessions: Vec<SessionSummary> = chancery.items("/v1/sessions").await;
     paths.extend(sessions.iter().map(|session| format!("sessions/{}", session.id)));
     let mut answers = BTreeMap::new();

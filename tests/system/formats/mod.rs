@@ -47,6 +47,7 @@ impl Root {
         Installation::builder()
             .sqlite()
             .toml(&format!("tools.roots = [{ROOT:?}]\napprovals.expire_seconds = {century}"))
+            .toml(&format!("questions.expire_seconds = {century}"))
     }
 }
 
@@ -115,6 +116,12 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
         assert_eq!(fs::read_to_string(Path::new(ROOT).join("parked")).unwrap(), "é");
         assert_eq!(fs::read_dir(ROOT).unwrap().count(), 1, "an old effect was repeated");
         assert_eq!(chancery.model.last_request().texts("user").last().unwrap(), "Write parked");
+        if format >= 2 {
+            let [question] = chancery.asked().await;
+            chancery.post(&format!("/v1/questions/{}", question.id), json!({"answer": "At last"})).await.ok();
+            let task = chancery.get(&format!("/v1/tasks/{}", question.task_id)).await.parse();
+            assert_eq!(chancery.output(&task).await, "At last");
+        }
 
         let today = chancery.verified_export().await.receipts;
         let frozen = fs::read_to_string(folder.join("receipts.jsonl")).unwrap();

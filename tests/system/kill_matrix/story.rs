@@ -1,15 +1,18 @@
 //! What a user does while the faults strike, and what must be true afterwards.
 
-use chancery_tests::{Builder, Installation, Process, add_a_line, echo, eventually, status};
+use chancery_tests::{Builder, Installation, Process, add_a_line, call, echo, eventually, status};
 use reqwest::{Method, RequestBuilder};
 use schemas::{
     ApprovalId, Page,
     permissions::{Approval, ApprovalStatus},
+    questions::Question,
     receipts::{Effect, EffectStatus},
     task::{Task, TaskStatus},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+const ANSWER: &str = "Go on.";
 
 /// Each is one task that adds a line to the tally.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +24,8 @@ pub(super) enum Story {
     Slow,
     /// A person gives leave for the session.
     Approved,
+    /// The model asks first, and adds the line once it has read the answer.
+    Answered,
     /// The task is cancelled while it waits for leave, so it adds no line.
     Cancelled,
     /// The provider asks for a pause that parks the task.
@@ -36,6 +41,13 @@ impl Story {
         let builder = Installation::builder().tally();
         match self {
             Self::Approved | Self::Cancelled => builder,
+            Self::Answered => builder.allow("fs_edit").script(|request| match request.tool_results().as_slice() {
+                [] => call("ask_user", json!({"question": "Shall I?"})),
+                [answer] if answer == ANSWER => {
+                    call("fs_edit", json!({"path": "tally.txt", "old": "END", "new": "ran\nEND"}))
+                }
+                _ => add_a_line(request),
+            }),
             Self::Deferred => builder.allow("fs_edit").script(|request| match request.index {
                 0 => status(429, "{}").header("retry-after", "21"),
                 _ => add_a_line(request),
@@ -88,6 +100,7 @@ impl User {
                 self.cancelled = true;
             }
             TaskStatus::AwaitingApproval if self.story == Story::Approved => self.approve(chancery).await?,
+            TaskStatus::AwaitingApproval if self.story == Story::Answered => answer(chancery).await?,
             TaskStatus::NeedsReview if !self.tools.is_alive() => review(chancery).await?,
             _ => {}
         }
@@ -128,9 +141,12 @@ impl User {
         let export = eventually("one receipt for each grant", has_grants).await;
         export.verify().await.ok();
         let ledger: Vec<Effect> = chancery.items("/v1/effects").await;
-        assert_eq!(ledger.iter().filter(|effect| effect.status == EffectStatus::Succeeded).count(), effects);
-        let [admissions, outcomes, resolutions] =
-            ["admission", "outcome", "resolution"].map(|kind| export.about(task, kind).len());
+        let questions = usize::from(self.story == Story::Answered);
+        let succeeded = ledger.iter().filter(|effect| effect.status == EffectStatus::Succeeded);
+        assert_eq!(succeeded.count(), effects + questions);
+        assert_eq!(["question", "answer"].map(|kind| export.about(task, kind).len()), [questions; 2]);
+        let of_edits = |kind| export.about(task, kind).iter().filter(|receipt| receipt["tool"] == "fs_edit").count();
+        let [admissions, outcomes, resolutions] = ["admission", "outcome", "resolution"].map(of_edits);
         assert_eq!(admissions, outcomes + resolutions, "{}", export.receipts);
         let decided = if self.story == Story::Cancelled { "deny" } else { "allow" };
         assert_eq!(export.about(task, "decision").last().expect("a decision")["decision"], decided);
@@ -140,6 +156,13 @@ impl User {
         assert_eq!(chancery.output(&chancery.submit_in(&task.session_id, "hello").await).await, "hello");
         resolutions
     }
+}
+
+async fn answer(chancery: &Installation) -> Option<()> {
+    let question: Question = first(chancery, "/v1/questions?status=pending").await?;
+    send(post(chancery, &format!("/v1/questions/{}", question.id), json!({"answer": ANSWER})))
+        .await
+        .map(drop::<Question>)
 }
 
 /// Looks at the file, as an operator would.

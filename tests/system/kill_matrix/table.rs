@@ -4,7 +4,9 @@ use std::ops::RangeInclusive;
 
 use schemas::ServiceName::{self, Gateway, Identity, Llm, Permissions, Receipts, Session, Tools};
 
-use super::story::Story::{self, Allowed, Approved, Cancelled, Confirmed, Deferred, FirstStart, Retried, Slow};
+use super::story::Story::{
+    self, Allowed, Answered, Approved, Cancelled, Confirmed, Deferred, FirstStart, Retried, Slow,
+};
 
 /// A story, a service, its fail points, and which passes of each, counted from 1. A story may make more passes, by
 /// chance of timing, but never fewer.
@@ -31,6 +33,7 @@ pub(super) const ROWS: &[Row] = &[
     (FirstStart, Receipts, MIGRATION, 1..=1),
     (FirstStart, Receipts, OTHER, 1..=1),
     (FirstStart, Permissions, MIGRATION, 1..=1),
+    (FirstStart, Tools, MIGRATION, 1..=1),
     (FirstStart, Llm, MIGRATION, 1..=1),
     (FirstStart, Session, MIGRATION, 1..=1),
     (FirstStart, Session, COMMIT, 1..=1),
@@ -62,6 +65,13 @@ pub(super) const ROWS: &[Row] = &[
     (Approved, Permissions, &["outbox.after_send"], 1..=2),
     (Approved, Receipts, DECISION, 1..=2),
     (Approved, Receipts, OTHER, 1..=1),
+    // The question is logged, and its call is woken.
+    (Answered, Session, APPEND, 3..=4),
+    (Answered, Session, ACK, 1..=2),
+    (Answered, Tools, &["tools.after_question"], 1..=1),
+    (Answered, Receipts, &["receipts.before_question", "receipts.after_question"], 1..=1),
+    (Answered, Receipts, &["receipts.before_answer", "receipts.after_answer"], 1..=1),
+    (Answered, Receipts, OUTBOX, 1..=1),
     (Cancelled, Session, &["session.before_cancel", "session.after_cancel"], 1..=1),
     (Cancelled, Session, APPEND, 4..=4),
     (Cancelled, Session, RESULT, 1..=1),

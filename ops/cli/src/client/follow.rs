@@ -16,8 +16,8 @@ use super::{
     api::Api,
     events::{Events, Update},
     keyboard::Keyboard,
+    need::Need,
     progress::{Delay, Output, Progress},
-    question::Question,
     screen,
 };
 
@@ -157,17 +157,15 @@ impl Watch<'_> {
             return Ok(false);
         }
         let Follower { api, keyboard, .. } = *self.follower;
-        let questions = Question::open_in(api, &self.task.session_id).await?;
-        for (index, question) in questions.iter().enumerate() {
+        let needs = Need::open_in(api, &self.task.session_id).await?;
+        for (index, need) in needs.iter().enumerate() {
             self.progress.end_line()?;
             let answered = match keyboard {
-                Some(keyboard) => question.ask(api, keyboard).await?,
+                Some(keyboard) => need.ask(api, keyboard).await?,
                 None => false,
             };
             if !answered {
-                screen::tell(
-                    &questions[index..].iter().map(|question| question.instructions(&api.program)).collect::<String>(),
-                );
+                screen::tell(&needs[index..].iter().map(|need| need.instructions(&api.program)).collect::<String>());
                 screen::tell(&format!("Then read the answer:\n  {} tasks show {} --wait\n", api.program, self.task.id));
                 return Ok(true);
             }

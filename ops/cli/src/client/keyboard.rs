@@ -46,6 +46,22 @@ impl Keyboard {
         while !self.has_line()? {
             sleep(POLL).await;
         }
+        self.read_line()
+    }
+
+    /// As [`Self::ask`], with any further lines that were pasted along with the first.
+    pub(super) async fn ask_text(&self, prompt: &str) -> io::Result<Option<String>> {
+        let Some(mut text) = self.ask(prompt).await? else { return Ok(None) };
+        sleep(POLL).await;
+        while self.has_line()?
+            && let Some(more) = self.read_line()?
+        {
+            text += &more;
+        }
+        Ok(Some(text))
+    }
+
+    fn read_line(&self) -> io::Result<Option<String>> {
         let mut typed = [0; 4096];
         let length = (&self.0).read(&mut typed)?;
         Ok((length > 0).then(|| String::from_utf8_lossy(&typed[..length]).into_owned()))

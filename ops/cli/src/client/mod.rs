@@ -2,6 +2,7 @@
 
 mod api;
 mod approvals;
+mod artifacts;
 mod audit;
 mod catalogue;
 mod chat;
@@ -14,9 +15,10 @@ mod grants;
 mod invocation;
 mod keyboard;
 mod live;
+mod need;
 mod progress;
 mod prompt;
-mod question;
+mod questions;
 mod screen;
 mod sessions;
 mod table;
@@ -43,10 +45,14 @@ pub(crate) enum Command {
     Tasks(tasks::Args),
     /// List and read conversations
     Sessions(sessions::Args),
+    /// List, download and erase the files that tasks hold
+    Artifacts(artifacts::Args),
     /// Review the calls that wait for leave, and approve or deny them
     Approvals(approvals::Args),
     /// List and revoke standing leave
     Grants(grants::Args),
+    /// Read and answer what agents have asked
+    Questions(questions::Args),
     /// Review the calls whose outcome is unknown, and resolve them
     Effects(effects::Args),
     /// Read, replay and discard the messages that kept failing
@@ -66,8 +72,10 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Tasks(args) => return tasks::run(args, &api()?).await,
         Command::Receipts(action) => return audit::run(action, target).await,
         Command::Sessions(args) => sessions::run(args, &api()?).await?,
+        Command::Artifacts(args) => artifacts::run(args, &api()?).await?,
         Command::Approvals(args) => approvals::run(args, &api()?).await?,
         Command::Grants(args) => grants::run(args, &api()?).await?,
+        Command::Questions(args) => questions::run(args, &api()?).await?,
         Command::Effects(args) => effects::run(args, &api()?).await?,
         Command::DeadLetters(args) => dead_letters::run(args, &api()?).await?,
         Command::Tools(format) => catalogue::list(format, &api()?).await?,

@@ -11,9 +11,10 @@ use schemas::{
 use super::{
     Format,
     api::Api,
-    describe, one_of, or_list,
+    describe,
+    need::Need,
+    one_of, or_list,
     prompt::exit_code,
-    question::Question,
     screen,
     table::{self, Cell},
 };
@@ -102,8 +103,8 @@ async fn list(api: &Api, filter: Filter, json: bool) -> Result<()> {
 async fn show(api: &Api, task: &Task, json: bool) -> Result<()> {
     Format { json }.print(task, || describe::task(task))?;
     if !json && task.status.needs_person() {
-        for question in Question::open_in(api, &task.session_id).await? {
-            screen::tell(&question.instructions(&api.program));
+        for need in Need::open_in(api, &task.session_id).await? {
+            screen::tell(&need.instructions(&api.program));
         }
     }
     Ok(())
@@ -113,7 +114,7 @@ async fn show(api: &Api, task: &Task, json: bool) -> Result<()> {
 async fn at_rest(api: &Api, id: &TaskId) -> Result<Task> {
     let mut task: Task = api.get(&format!("/v1/tasks/{id}")).await?;
     while !task.status.has_ended() {
-        if task.status != TaskStatus::Running && !Question::open_in(api, &task.session_id).await?.is_empty() {
+        if task.status != TaskStatus::Running && !Need::open_in(api, &task.session_id).await?.is_empty() {
             break;
         }
         task = next_look(api, &task).await?;

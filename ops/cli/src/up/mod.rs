@@ -66,6 +66,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     config.http.listen = args.listen.unwrap_or(config.http.listen);
     permissions::check_rules(&config)?;
     tools::check_web(&config)?;
+    tools::check_artifacts(&config)?;
     let model = llm::describe_model(&config)?;
 
     let lock = data.lock().await?;
@@ -149,7 +150,8 @@ impl System {
 
     fn supervise(&self, role: Role) -> Supervised {
         let mut hidden = NEVER_INHERITED.map(String::from).to_vec();
-        let (models, tools) = (llm::secret_variables(&self.config), tools::web_variables(&self.config));
+        let (models, mut tools) = (llm::secret_variables(&self.config), tools::web_variables(&self.config));
+        tools.extend(self.config.artifacts.key_env.clone());
         let own = match role {
             Role::Service { name: ServiceName::Llm, .. } => &models[..],
             Role::Service { name: ServiceName::Tools, .. } => &tools[..],

@@ -1,7 +1,17 @@
 //! The configuration file. Every key has a default, and an unknown key is an error.
 
+macro_rules! positive {
+    ($number:literal) => {
+        const { std::num::NonZero::new($number).unwrap() }
+    };
+}
+
+mod artifacts;
 mod load;
 mod model;
+mod sandbox;
+mod secret;
+mod web;
 
 use std::{
     collections::BTreeMap,
@@ -10,9 +20,13 @@ use std::{
     path::PathBuf,
 };
 
+pub use artifacts::{ArtifactStore, Artifacts};
 pub use model::{Model, Provider};
+pub use sandbox::{Layer, Sandbox};
 use schemas::{call::Tier, receipts::Decision};
+pub use secret::read_secret;
 use serde::{Deserialize, Serialize};
+pub use web::{Auth, Connection, Search, SearchProvider, Web};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,8 +34,13 @@ pub struct Config {
     pub models: BTreeMap<String, Model>,
     pub agent: Agent,
     pub tools: Tools,
+    pub sandbox: Sandbox,
+    pub web: Web,
+    pub connections: BTreeMap<String, Connection>,
+    pub artifacts: Artifacts,
     pub rules: Vec<Rule>,
     pub approvals: Approvals,
+    pub questions: Questions,
     pub limits: Limits,
     pub memory: Memory,
     pub http: Http,
@@ -63,6 +82,12 @@ pub struct Approvals {
     pub expire_seconds: NonZeroU64,
 }
 
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Questions {
+    pub expire_seconds: NonZeroU64,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -91,12 +116,6 @@ pub struct Http {
     pub listen: SocketAddr,
 }
 
-macro_rules! positive {
-    ($number:literal) => {
-        const { std::num::NonZero::new($number).unwrap() }
-    };
-}
-
 impl Default for Tools {
     fn default() -> Self {
         Self { roots: Vec::new(), replaces_volume: None, timeout_seconds: positive!(30) }
@@ -106,6 +125,12 @@ impl Default for Tools {
 impl Default for Approvals {
     fn default() -> Self {
         Self { expire_seconds: positive!(600) }
+    }
+}
+
+impl Default for Questions {
+    fn default() -> Self {
+        Self { expire_seconds: positive!(86_400) }
     }
 }
 

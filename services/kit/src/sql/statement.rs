@@ -3,7 +3,8 @@
 use std::{borrow::Cow, fmt::Display, str::FromStr};
 
 use schemas::{
-    ActorId, ApprovalId, CallId, Digest, GrantId, InstanceId, MessageId, OrgId, Problem, SessionId, TaskId, Timestamp,
+    ActorId, ApprovalId, ArtifactId, CallId, Digest, GrantId, InstanceId, MessageId, OrgId, Problem, SessionId, TaskId,
+    Timestamp,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
@@ -40,7 +41,7 @@ macro_rules! params_from {
 
 params_from!(Text, |text| text, String);
 params_from!(Text, |text| text.to_string(), &str, &String, &Digest, &ActorId, &ApprovalId, &CallId, &GrantId);
-params_from!(Text, |id| id.to_string(), &InstanceId, &MessageId, &OrgId, &SessionId, &TaskId);
+params_from!(Text, |id| id.to_string(), &ArtifactId, &InstanceId, &MessageId, &OrgId, &SessionId, &TaskId);
 params_from!(Integer, |number| number, i64);
 params_from!(Integer, |number| number.into(), u32, bool);
 params_from!(Integer, |number| number.try_into().unwrap_or(i64::MAX), u64, usize);

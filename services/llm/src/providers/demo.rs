@@ -1,5 +1,7 @@
 //! A stand-in for a model: a few fixed phrases become calls to the real tools, and their results become the answer.
 
+mod code;
+
 use std::sync::LazyLock;
 
 use futures::{FutureExt, future::BoxFuture};
@@ -20,11 +22,15 @@ use crate::{
 const NOTICE: &str = "This is Chancery's demo, which follows fixed rules and is not a language model. To connect one, \
     set CHANCERY_MODEL_URL and CHANCERY_MODEL (or a key such as OPENAI_API_KEY) and start Chancery again.";
 const HELP: &str = "I understand requests like these:\n\n\
-    - List the files\n- Write hello to note.txt\n- Read note.txt\n- Find *.txt\n- Search for hello";
+    - List the files\n- Write hello to note.txt\n- Read note.txt\n- Find *.txt\n- Search for hello\n\
+    - Run ls -l | wc -l\n- Calculate 2^10\n- Python: print(6 * 7)\n- Chart sales.csv\n\
+    - Ask me: what is your name?\n- Fetch https://…";
 const MAX_QUOTE_BYTES: usize = 4000;
 
 /// A tool and a phrase for it, whose named groups are the arguments. The first that matches wins.
 const PHRASES: &[(&str, &str)] = &[
+    ("ask_user", r"ask\s+(?:me|the user)\b[:,]?\s+(?<question>.+)"),
+    ("web_fetch", r#"(?:fetch|get|read|open|visit|show|summari[sz]e|what)\b.*?(?<url>https?://[^\s<>"]+)"#),
     ("fs_write", r"(?:write|save|put)\s+(?<content>.+)\s+(?:to|in|into)\s+(?:FILE)?(?<path>\S+)$"),
     (
         "fs_write",
@@ -81,6 +87,9 @@ fn decide(request: &Complete) -> Move {
 }
 
 fn understand(prompt: &str) -> Option<(&'static str, Value)> {
+    if let Some(call) = code::understand(prompt) {
+        return Some(call);
+    }
     let prompt = prompt.trim().trim_end_matches(['.', '!', '?']);
     RULES.iter().find_map(|(tool, phrase)| {
         let found = phrase.captures(prompt)?;
@@ -124,6 +133,8 @@ mod tests {
             ("Read note.txt.", "fs_read", json!({"path": "note.txt"})),
             ("read the file LICENSE", "fs_read", json!({"path": "LICENSE"})),
             ("Find all **/*.txt files", "fs_glob", json!({"pattern": "**/*.txt"})),
+            ("Read the page at <http://127.0.0.1:1/a?b=c>.", "web_fetch", json!({"url": "http://127.0.0.1:1/a?b=c"})),
+            ("Ask me: which file is it?", "ask_user", json!({"question": "which file is it"})),
             ("Search for two words", "fs_grep", json!({"pattern": "two words"})),
         ] {
             assert_eq!(decide(&samples::request(vec![Message::user(prompt)], &[tool])), Move::Call(tool, arguments));
@@ -134,7 +145,22 @@ mod tests {
     fn every_phrase_that_the_help_shows_is_understood() {
         let phrases = HELP.lines().filter_map(|line| line.strip_prefix("- "));
         let tools: Vec<_> = phrases.map(|phrase| understand(phrase).unwrap().0).collect();
-        assert_eq!(tools, ["fs_list", "fs_write", "fs_read", "fs_glob", "fs_grep"]);
+        assert_eq!(
+            tools,
+            [
+                "fs_list",
+                "fs_write",
+                "fs_read",
+                "fs_glob",
+                "fs_grep",
+                "shell",
+                "run_lua",
+                "run_python",
+                "run_python",
+                "ask_user",
+                "web_fetch"
+            ]
+        );
     }
 
     #[test]

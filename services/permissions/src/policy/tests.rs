@@ -126,6 +126,12 @@ fn an_escalation_looks_into_lists_and_fails_closed() {
 }
 
 #[test]
+fn an_escalation_reads_a_flag() {
+    let policy = policy(&[], catalogue(Tier::Exec, vec![raise("true", Tier::Destructive)]));
+    assert_eq!([true, false].map(|flag| policy.assess(&call(flag)).tier), [Tier::Destructive, Tier::Exec]);
+}
+
+#[test]
 fn always_covers_the_tool_short_of_destructive_calls() {
     let policy = shell(&[]);
     for first in ["ls", "rm x"] {

@@ -38,6 +38,7 @@ impl Tool {
 fn matches(pattern: &Regex, argument: &Value) -> bool {
     match argument {
         Value::String(text) => pattern.is_match(text),
+        Value::Bool(flag) => pattern.is_match(&flag.to_string()),
         Value::Array(items) => items.iter().any(|item| matches(pattern, item)),
         _ => false,
     }

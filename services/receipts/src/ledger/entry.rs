@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemas::{
-    ActorId, Digest, InstanceId, SessionId, Timestamp,
+    ActorId, Digest, InstanceId, QuestionId, SessionId, Timestamp,
     call::{LogPosition, Tier, ToolCall, ToolOutput},
     receipts::{Decision, Effect, EffectStatus, RecordDecision, Resolution},
     text::preview,
@@ -11,6 +11,7 @@ use schemas::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{Asked, parking::Exchange};
 use crate::format::{About, Doubt};
 
 /// A model can ask for a tool by any name, and a chain keeps what it is given for ever.
@@ -31,6 +32,8 @@ pub struct Entry {
     pub attempt: u32,
     pub doubt: Option<Doubt>,
     pub rulings: Vec<Ruling>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub questions: Vec<Asked>,
     /// Stored apart from the rest, so that it can be erased.
     #[serde(skip)]
     pub content: Content,
@@ -49,6 +52,12 @@ pub enum Phase {
     },
     Unknown,
     Retrying,
+    /// Its latest question is open.
+    Parked,
+    /// That question was answered or has expired, and the next attempt has yet to be admitted.
+    Resumable,
+    /// It was denied between a question and the next attempt.
+    Withdrawn,
     /// The outcome of this attempt is the call's result.
     Finished {
         attempt: u32,
@@ -76,6 +85,8 @@ pub struct Content {
     pub fingerprint: Option<Digest>,
     /// By attempt.
     pub outputs: BTreeMap<u32, ToolOutput>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub exchanges: BTreeMap<QuestionId, Exchange>,
 }
 
 impl Content {
@@ -101,6 +112,7 @@ impl Entry {
             attempt: 0,
             doubt: None,
             rulings: Vec::new(),
+            questions: Vec::new(),
             content,
         }
     }
@@ -134,6 +146,7 @@ impl Entry {
             Phase::Resolved { resolution: Resolution::Retry } => ToolOutput::error(format!(
                 "{LOST} A person asked for another attempt, but the call is now denied, so none was made."
             )),
+            Phase::Withdrawn => ToolOutput::error("The call was denied after it had asked its question."),
             _ => return None,
         })
     }
@@ -146,12 +159,18 @@ impl Entry {
         }
     }
 
+    /// When time alone will change it.
+    pub fn due_at(&self) -> Option<Timestamp> {
+        self.doubtful_at().or_else(|| Some(self.open_question()?.expires_at))
+    }
+
     /// A call that was only decided is not an effect, and has none.
     pub fn status(&self) -> Option<EffectStatus> {
         let ended = |is_error| if is_error { EffectStatus::Failed } else { EffectStatus::Succeeded };
         Some(match self.phase {
             Phase::Decided => return None,
-            Phase::Running { .. } => EffectStatus::Running,
+            Phase::Running { .. } | Phase::Parked | Phase::Resumable => EffectStatus::Running,
+            Phase::Withdrawn => EffectStatus::Failed,
             Phase::Unknown => EffectStatus::Unknown,
             Phase::Retrying => EffectStatus::Retrying,
             Phase::Finished { is_error, .. } => ended(is_error),

@@ -5,15 +5,20 @@
 //!    │              │   ▲                ▲ late outcome
 //!    │        lapse ▼   └─ retrying ◀─┐  │
 //!    └─log behind─▶ unknown ──────────┴──┴─▶ resolved
+//!
+//! running ─question─▶ parked ─answer, expiry─▶ resumable ─admit─▶ running
+//!                       └────────── deny ──────────┴─▶ withdrawn
 //! ```
 
 mod entry;
+mod parking;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 pub use entry::{Content, Entry, Phase, Ruling};
+pub use parking::Asked;
 use schemas::{
     ActorId, CallId, Code, Problem, SessionId, Timestamp,
     call::{LogPosition, Tier},
@@ -25,6 +30,9 @@ use schemas::{
 
 use self::entry::MAX_NAME_BYTES;
 use crate::format::{Doubt, Draft, Fact};
+
+/// Keeps a receipt within a line of an export, whatever a tool reports.
+const MAX_LAYERS: usize = 16;
 
 /// One organisation's ledger, or the part of it that some requests name. A request that fails changes nothing.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -84,6 +92,7 @@ impl Ledger {
         if *decision == Decision::Deny && entry.phase == Phase::Retrying {
             entry.phase = Phase::Resolved { resolution: Resolution::Retry };
         }
+        let wake = *decision == Decision::Deny && entry.withdraw(now);
         let fact = Fact::Decision {
             about: entry.about.clone(),
             decision: *decision,
@@ -96,7 +105,7 @@ impl Ledger {
             arguments_digest: entry.arguments_digest,
             fingerprint_digest: entry.content.digest("fingerprint", fingerprint),
         };
-        Ok(Step::receipted(reply(*decision), entry, fact))
+        Ok(Step { wake, ..Step::receipted(reply(*decision), entry, fact) })
     }
 
     pub fn admit(&mut self, request: &Admit, now: Timestamp) -> Step<Admission> {
@@ -109,6 +118,9 @@ impl Ledger {
         if let Some(output) = entry.result() {
             return Step::quiet(Admission::Finished { output });
         }
+        if let Some(asked) = entry.open_question() {
+            return Step::quiet(Admission::Parked { question_id: asked.id.clone(), expires_at: asked.expires_at });
+        }
         let refusal = match entry.decision {
             Decision::Allow if entry.is_bound_to(*fingerprint) => None,
             Decision::Allow => Some("the tool or its scope has changed since the call was allowed"),
@@ -119,7 +131,7 @@ impl Ledger {
             Phase::Unknown => return Step::quiet(Admission::InDoubt),
             Phase::Running { instance: holder, ticket: held, until, .. } if holder == instance && held == ticket => {
                 *until = now + LEASE;
-                return Step::quiet(Admission::Admitted { attempt: entry.attempt });
+                return Step::quiet(entry.admission());
             }
             Phase::Running { until, .. } if now < *until => return Step::quiet(Admission::Running),
             Phase::Running { idempotent: was, .. } if !(*was && *idempotent && refusal.is_none()) => {
@@ -148,7 +160,7 @@ impl Ledger {
             position: call.position.clone(),
             fingerprint_digest: entry.content.digest("fingerprint", fingerprint),
         };
-        Step::receipted(Admission::Admitted { attempt }, entry, fact)
+        Step::receipted(entry.admission(), entry, fact)
     }
 
     /// As [`Self::admit`], but no lease counts as lapsed, since its holder has had no way to renew it.
@@ -174,9 +186,7 @@ impl Ledger {
 
     pub fn record_outcome(&mut self, request: &RecordOutcome) -> Result<Step<()>, Problem> {
         let &RecordOutcome { ref session_id, ref call_id, attempt, ref output } = request;
-        let admitted = |entry: &&mut Entry| entry.session == *session_id && (1..=entry.attempt).contains(&attempt);
-        let entry = self.calls.get_mut(call_id).filter(admitted);
-        let entry = entry.ok_or_else(|| Problem::not_found(&format!("attempt {attempt} at"), call_id))?;
+        let entry = self.admitted(session_id, call_id, attempt)?;
         if entry.content.outputs.contains_key(&attempt) {
             return Ok(Step::quiet(()));
         }
@@ -193,8 +203,20 @@ impl Ledger {
             entry.phase = Phase::Finished { attempt, is_error };
         }
         let result_digest = entry.content.digest("result", &output.text);
-        let fact = Fact::Outcome { about: entry.about.clone(), attempt, is_error, late: !in_time, result_digest };
+        let artifacts_digest =
+            (!output.artifacts.is_empty()).then(|| entry.content.digest("artifacts", &output.artifacts));
+        let layers = output.confinement.iter().take(MAX_LAYERS);
+        let confinement = layers.map(|layer| preview(layer, MAX_NAME_BYTES)).collect();
+        let about = entry.about.clone();
+        let fact =
+            Fact::Outcome { about, attempt, is_error, late: !in_time, result_digest, confinement, artifacts_digest };
         Ok(Step { wake: ends_doubt, ..Step::receipted((), entry, fact) })
+    }
+
+    fn admitted(&mut self, session: &SessionId, call: &CallId, attempt: u32) -> Result<&mut Entry, Problem> {
+        let admitted = |entry: &&mut Entry| entry.session == *session && (1..=entry.attempt).contains(&attempt);
+        let entry = self.calls.get_mut(call).filter(admitted);
+        entry.ok_or_else(|| Problem::not_found(&format!("attempt {attempt} at"), call))
     }
 
     pub fn resolve(&mut self, request: &ResolveEffect, resolver: &ActorId) -> Result<Step<()>, Problem> {
@@ -218,11 +240,12 @@ impl Ledger {
         Ok(Step { wake: true, ..Step::receipted((), entry, fact) })
     }
 
-    /// Notices a lapsed lease that no one has asked about.
+    /// Notices a lapsed lease that no one has asked about, and a question that has expired.
     pub fn sweep(&mut self, id: &CallId, now: Timestamp) -> Step<()> {
-        match self.calls.get_mut(id) {
-            Some(entry) if entry.doubtful_at().is_some_and(|at| at <= now) => doubt((), entry, Doubt::LeaseLapsed),
-            _ => Step::quiet(()),
+        match self.calls.get_mut(id).filter(|entry| entry.due_at().is_some_and(|at| at <= now)) {
+            Some(entry) if entry.phase == Phase::Parked => parking::expire(entry),
+            Some(entry) => doubt((), entry, Doubt::LeaseLapsed),
+            None => Step::quiet(()),
         }
     }
 }

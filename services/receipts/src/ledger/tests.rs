@@ -1,7 +1,10 @@
 use Admission::{Admitted, Finished, InDoubt, Refused, Running};
 use Decision::{Allow, Ask, Deny};
 use proptest::prelude::*;
-use schemas::receipts::EffectStatus;
+use schemas::{
+    questions::{AnswerQuestion, Inquiry, ParkCall, Resumption},
+    receipts::EffectStatus,
+};
 use serde_json::json;
 
 use super::*;
@@ -297,4 +300,101 @@ fn an_outage_does_not_cost_a_call_its_lease() {
     let (mut bench, late) = (Bench::running(&call), at(60));
     assert_eq!(bench.ledger.admit_after_outage(&call.admit("second"), late), Step::quiet(Running));
     assert_eq!(bench.ledger.admit_after_outage(&call.admit("first"), late).reply, Admitted { attempt: 1 });
+}
+
+impl Bench {
+    fn parked(call: &Call) -> Self {
+        let mut bench = Self::running(call);
+        bench.park(call, 1);
+        bench
+    }
+
+    fn park(&mut self, call: &Call, attempt: u32) {
+        let memo = Some(format!("memo {attempt}"));
+        let inquiry = Inquiry { text: "Which?".into(), choices: Vec::new(), expire_seconds: 60, memo };
+        let (session_id, call_id) = (call.call.session_id.clone(), call.call.id.clone());
+        let step = self.ledger.park(&ParkCall { session_id, call_id, attempt, inquiry }, at(self.seconds));
+        self.keep(step.unwrap());
+    }
+
+    /// Answers the latest question with its ticket's text.
+    fn answer(&mut self, call: &Call, ticket: &str) -> Result<(), Code> {
+        let id = self.ledger.calls[&call.call.id].questions.last().unwrap().id.clone();
+        let request = AnswerQuestion { id, answer: ticket.into(), ticket: ticket.into() };
+        let step = self.ledger.answer(&call.call.id, &request, &ActorId::owner(), at(self.seconds));
+        step.map(|step| self.keep(step)).map_err(|problem| problem.code)
+    }
+}
+
+fn resumed(attempt: u32, answer: Option<&str>, asked_by: u32) -> Admission {
+    let resumption = Resumption { answer: answer.map(Into::into), memo: Some(format!("memo {asked_by}")) };
+    Admission::Resumed { attempt, resumption }
+}
+
+#[test]
+fn a_parked_call_holds_no_lease_and_each_answer_buys_one_attempt() {
+    let call = write("s", "a");
+    let mut bench = Bench::parked(&call);
+    assert!(!bench.ledger.renew(&call.renewal(1), at(0)));
+    bench.seconds = 59;
+    bench.sweep(&call);
+    assert!(matches!(bench.start(&call), Admission::Parked { expires_at, .. } if expires_at == at(60)));
+    assert_eq!(
+        ["red", "red", "blue"].map(|text| bench.answer(&call, text)),
+        [Ok(()), Ok(()), Err(Code::AlreadyDecided)]
+    );
+    bench.park(&call, 1);
+    assert_eq!([bench.admit(&call, "second"), bench.admit(&call, "third")], [resumed(2, Some("red"), 1), Running]);
+    bench.park(&call, 1);
+    bench.park(&call, 2);
+    bench.answer(&call, "large").unwrap();
+    assert_eq!(bench.admit(&call, "third"), resumed(3, Some("large"), 2));
+    assert_eq!(bench.kinds()[2..], ["question", "answer", "admission"].repeat(2));
+    assert_eq!(bench.wakes, 2);
+}
+
+#[test]
+fn an_expired_question_takes_no_answer_and_its_call_goes_on() {
+    let call = write("s", "a");
+    let mut bench = Bench::parked(&call);
+    bench.seconds = 60;
+    assert_eq!(bench.answer(&call, "late"), Err(Code::AlreadyDecided));
+    bench.sweep(&call);
+    bench.sweep(&call);
+    assert_eq!((bench.admit(&call, "second"), bench.wakes), (resumed(2, None, 1), 1));
+}
+
+#[test]
+fn a_denial_ends_a_call_before_its_question_during_it_and_after_its_answer() {
+    for (steps_before, status) in [(0, "withdrawn"), (1, "withdrawn"), (2, "answered")] {
+        let call = write("s", "a");
+        let mut bench = Bench::running(&call);
+        for step in 0..3 {
+            if step == steps_before {
+                bench.decide(&call, Deny);
+            }
+            match step {
+                0 => bench.park(&call, 1),
+                _ => assert_eq!(bench.answer(&call, "red").is_ok(), status == "answered"),
+            }
+        }
+        assert!(matches!(bench.admit(&call, "second"), Finished { output } if output.is_error));
+        let entry = &bench.ledger.calls[&call.call.id];
+        assert_eq!((entry.questions[0].status.to_string(), entry.due_at()), (status.into(), None));
+    }
+}
+
+#[test]
+fn a_late_question_ends_a_doubt_unless_its_attempt_was_replaced() {
+    let call = write("s", "a");
+    let mut bench = Bench::in_doubt(&call);
+    bench.park(&call, 1);
+    assert!(matches!(bench.admit(&call, "second"), Admission::Parked { .. }) && bench.wakes == 1);
+
+    let call = read("s", "a");
+    let mut bench = Bench::running(&call);
+    bench.seconds = 3;
+    assert_eq!(bench.admit(&call, "second"), Admitted { attempt: 2 });
+    bench.park(&call, 1);
+    assert_eq!(bench.kinds(), ["decision", "admission", "admission"]);
 }

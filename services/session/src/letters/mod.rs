@@ -153,7 +153,8 @@ pub(crate) async fn set_aside(
         persist(|| store.bind_key(&task.id, intake::unread_digest(delivery), Timestamp::now())).await?;
     }
     let (error, ended_at) = (Some(reason(&letter)), Some(Timestamp::now()));
-    let task = Task { status: TaskStatus::Failed, error, ended_at, waiting_on: Vec::new(), ..task };
+    let task =
+        Task { status: TaskStatus::Failed, error, ended_at, waiting_on: Vec::new(), questions: Vec::new(), ..task };
     // The result goes first: once the row has ended, a repeat of this finds no task to fail.
     report::publish_result(sessions, &org, &task, encoding).await?;
     persist(|| store.save(Arc::new(Snapshot::unlogged(task.clone())))).await?;

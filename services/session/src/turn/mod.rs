@@ -21,7 +21,7 @@ use std::{sync::Arc, time::Duration};
 pub use custody::Custody;
 pub use replay::successor_of;
 use schemas::{
-    ApprovalId, CallId, Problem, TaskId, Timestamp,
+    ApprovalId, CallId, Problem, QuestionId, TaskId, Timestamp,
     call::ToolOutput,
     event::{OfferedTool, Submission},
     llm::Completion,
@@ -68,6 +68,7 @@ pub enum Outcome {
     Replied(Completion),
     Held { approval_id: ApprovalId, expires_at: Timestamp },
     InDoubt,
+    Parked { question_id: QuestionId, expires_at: Timestamp },
     Finished(ToolOutput),
     Failed(Problem),
 }

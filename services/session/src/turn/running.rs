@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use schemas::{
-    CallId, Timestamp,
+    CallId, QuestionId, Timestamp,
     call::{ToolCall, ToolOutput},
     event::{Event, OfferedTool, Submission},
     message::{Message, Part, Role},
@@ -46,6 +46,7 @@ pub(super) enum Stage {
     Runnable,
     Held,
     InDoubt,
+    Asking(QuestionId),
     Finished(Arc<ToolOutput>),
 }
 
@@ -78,6 +79,9 @@ impl Turn {
             Event::ModelResumed { .. } => self.deferred_until = None,
             Event::CallHeld { call_id, .. } => self.stage(call_id, Stage::Held),
             Event::CallInDoubt { call_id, .. } => self.stage(call_id, Stage::InDoubt),
+            Event::QuestionAsked { call_id, question_id, .. } => {
+                self.stage(call_id, Stage::Asking(question_id.clone()))
+            }
             Event::CallWoken { call_id, .. } => self.stage(call_id, Stage::Runnable),
             Event::CompactionStarted { replaces, .. } => {
                 self.compacting = Some(*replaces);

@@ -60,6 +60,7 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
         | Event::ModelResumed { task_id }
         | Event::CallHeld { task_id, .. }
         | Event::CallInDoubt { task_id, .. }
+        | Event::QuestionAsked { task_id, .. }
         | Event::CallWoken { task_id, .. }
         | Event::CallFinished { task_id, .. }
         | Event::CompactionStarted { task_id, .. }
@@ -142,7 +143,7 @@ impl Session {
 
     fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) {
         let Some(submission) = self.dequeue(task_id) else { return };
-        self.history.push(Arc::new(Message::user(&submission.prompt)));
+        self.history.push(Arc::new(prompt::opening(&submission)));
         self.turn = Some(Turn::new(submission, tools, self.history.len() - 1));
     }
 

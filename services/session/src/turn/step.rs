@@ -154,6 +154,11 @@ impl Step<'_> {
                 self.emit(Event::CallInDoubt { task_id, call_id: call_id.clone() });
                 self.review_calls()
             }
+            (Action::Call { call_id, .. }, Outcome::Parked { question_id, expires_at }) => {
+                let (call_id, question_id) = (call_id.clone(), question_id.clone());
+                self.emit(Event::QuestionAsked { task_id, call_id, question_id, expires_at: *expires_at });
+                self.review_calls()
+            }
             (Action::Call { call_id, .. }, Outcome::Finished(output)) => {
                 self.close_call(call_id, output.clone());
                 self.review_calls()
@@ -270,7 +275,11 @@ impl Step<'_> {
         let was_running = turn.is_some();
         let open: Vec<_> = turn.into_iter().flat_map(Turn::unfinished).cloned().collect();
         for open in open {
-            let fate = if open.stage == Stage::Held { "did not run" } else { "may or may not have taken effect" };
+            let fate = match open.stage {
+                Stage::Held => "did not run",
+                Stage::Asking(_) => "was waiting for an answer",
+                _ => "may or may not have taken effect",
+            };
             self.close_call(&open.call.id, ToolOutput::error(format!("The task was stopped. This call {fate}.")));
         }
         self.end(Task { status, error, ..task });
@@ -278,7 +287,8 @@ impl Step<'_> {
     }
 
     fn end(&mut self, task: Task) {
-        self.emit(Event::TaskEnded { task: Task { waiting_on: Vec::new(), ended_at: Some(self.now), ..task } });
+        let (waiting_on, questions) = Default::default();
+        self.emit(Event::TaskEnded { task: Task { waiting_on, questions, ended_at: Some(self.now), ..task } });
     }
 }
 

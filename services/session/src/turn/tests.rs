@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use schemas::{
-    ActorId, ApprovalId, Code, Context, Digest, MessageId, OrgId, Problem, Timestamp,
+    ActorId, ApprovalId, Code, Context, Digest, MessageId, OrgId, Problem, QuestionId, Timestamp,
     call::ToolOutput,
     event::{Entry, OfferedTool, SessionState, Submission, Writer},
     llm::{Completion, ProposedCall},
@@ -35,6 +35,7 @@ fn tools() -> Vec<OfferedTool> {
 
 fn task(id: &str) -> Input {
     let submission = Submission {
+        attachments: Vec::new(),
         task_id: id.parse().unwrap(),
         session_id: "s".parse().unwrap(),
         prompt: format!("prompt {id}"),
@@ -332,6 +333,9 @@ fn play(run: &mut Run, kind: u8, pick: usize) {
                 (Action::Prepare { .. }, _) => Outcome::Prepared(tools()),
                 (Action::Call { .. }, 6..=8) => held(),
                 (Action::Call { .. }, 9) => Outcome::InDoubt,
+                (Action::Call { .. }, 10) => {
+                    Outcome::Parked { question_id: QuestionId::generate(), expires_at: Timestamp::default() }
+                }
                 (Action::Call { .. }, _) => found(&"x".repeat(pick % 3 * 100)),
                 (_, 6) => failure(Code::ModelRateLimited),
                 (_, 7 | 8) => failure(Code::ContextOverflow),

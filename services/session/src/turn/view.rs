@@ -82,7 +82,11 @@ impl Session {
             _ => TaskStatus::Running,
         };
         let waiting_on = waiting.iter().map(|open| open.call.id.clone()).collect();
-        Task { status, usage: turn.usage, waiting_on, ..as_task(&turn.submission) }
+        let questions = waiting.iter().filter_map(|open| match &open.stage {
+            Stage::Asking(question) => Some(question.clone()),
+            _ => None,
+        });
+        Task { status, usage: turn.usage, waiting_on, questions: questions.collect(), ..as_task(&turn.submission) }
     }
 }
 

@@ -1,16 +1,34 @@
 //! The built-in tools. A new one is a module here and a line in [`toolbox`].
 
+mod ask_user;
 mod fs_edit;
 mod fs_glob;
 mod fs_grep;
 mod fs_list;
 mod fs_read;
 mod fs_write;
+mod http_request;
+mod read_artifact;
+mod run_lua;
+mod run_python;
+mod shell;
+mod web_fetch;
+mod web_search;
 
-use crate::{files::Files, toolbox::Toolbox};
+use crate::{artifacts::Artifacts, exec::Runner, files::Files, toolbox::Toolbox, web::Web};
+
+/// What the tools are built from.
+pub(crate) struct Dependencies {
+    pub(crate) files: Files,
+    pub(crate) artifacts: Artifacts,
+    pub(crate) web: Web,
+    pub(crate) runner: Runner,
+    pub(crate) questions: kit::config::Questions,
+}
 
 /// Models are offered the tools in this order. Add to its end, so that providers' prompt caches stay warm.
-pub(crate) fn toolbox(files: &Files) -> anyhow::Result<Toolbox> {
+pub(crate) fn toolbox(dependencies: &Dependencies) -> anyhow::Result<Toolbox> {
+    let Dependencies { files, artifacts, runner, .. } = dependencies;
     let mut toolbox = Toolbox::new(files.roots()[0].to_string_lossy().into());
     toolbox.register(fs_read::FsRead(files.clone()))?;
     toolbox.register(fs_list::FsList(files.clone()))?;
@@ -18,5 +36,22 @@ pub(crate) fn toolbox(files: &Files) -> anyhow::Result<Toolbox> {
     toolbox.register(fs_grep::FsGrep(files.clone()))?;
     toolbox.register(fs_write::FsWrite(files.clone()))?;
     toolbox.register(fs_edit::FsEdit(files.clone()))?;
+    toolbox.register(shell::Shell { runner: runner.clone(), files: files.clone() })?;
+    toolbox.register(run_python::RunPython {
+        runner: runner.clone(),
+        files: files.clone(),
+        artifacts: artifacts.clone(),
+    })?;
+    toolbox.register(run_lua::RunLua::default())?;
+    toolbox.register(read_artifact::ReadArtifact(artifacts.clone(), dependencies.web.reader.clone()))?;
+    toolbox.register(ask_user::AskUser(dependencies.questions))?;
+    let web = &dependencies.web;
+    toolbox.register(web_fetch::WebFetch(web.clone()))?;
+    if let Some(search) = &web.search {
+        toolbox.register(web_search::WebSearch(web.clone(), search.clone()))?;
+    }
+    if !web.connections.is_empty() {
+        toolbox.register(http_request::HttpRequest(web.clone()))?;
+    }
     Ok(toolbox)
 }

@@ -62,6 +62,11 @@ impl Files {
         self.0.sensitive.escalations()
     }
 
+    /// For a tool that takes no `path`: a pattern for each class of those files' names, and what changing one does.
+    pub(crate) fn sensitive_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.sensitive.names()
+    }
+
     /// Runs `work` on a thread that may block. Its reads, walks and writes fail once `stop` is cancelled.
     pub(crate) async fn visit<T: Send + 'static>(
         &self,

@@ -28,8 +28,7 @@ pub(super) struct Private {
 impl Private {
     pub(super) fn new(config: &Config, data_dir: PathBuf) -> Self {
         let files_folder = data_dir.join(FILES_FOLDER);
-        let key_files = config.models.values().filter_map(|model| model.api_key_file.as_ref());
-        let mut paths: Vec<_> = config.source.iter().chain(key_files).cloned().collect();
+        let mut paths: Vec<_> = config.source.iter().chain(config.secret_files()).cloned().collect();
         paths.extend(config.tools.roots.iter().map(|root| root.join(MARK_FILE)));
         // An operator may have moved a store to another disk, and left a link.
         let contents = fs::read_dir(&data_dir).into_iter().flatten().flatten().map(|entry| entry.path());

@@ -13,6 +13,8 @@ use crate::instructions::{PERSONA_FILE, PROJECT_FILE};
 pub(super) struct Sensitive(Vec<Class>);
 
 struct Class {
+    /// A pattern for any of its names.
+    names: String,
     spelling: Regex,
     /// Any of these can be a link, which makes its target sensitive too.
     known: Vec<PathBuf>,
@@ -22,10 +24,10 @@ struct Class {
 impl Class {
     fn new(known: Vec<PathBuf>, reason: &'static str) -> anyhow::Result<Self> {
         let names = known.iter().filter_map(|path| path.file_name());
-        let names: Vec<_> = names.map(|name| regex::escape(&name.to_string_lossy())).collect();
+        let names = names.map(|name| regex::escape(&name.to_string_lossy())).collect::<Vec<_>>().join("|");
         // Some file systems ignore case, and trailing dots and spaces.
-        let spelling = Regex::new(&format!("(?i)(^|/)({})[. ]*(/|$)", names.join("|")))?;
-        Ok(Self { spelling, known, reason })
+        let spelling = Regex::new(&format!("(?i)(^|/)({names})[. ]*(/|$)"))?;
+        Ok(Self { names, spelling, known, reason })
     }
 
     /// A path to `real` that the gate would raise, if `real` is of this class.
@@ -58,6 +60,10 @@ impl Sensitive {
             reason: class.reason.into(),
         };
         self.0.iter().map(escalation).collect()
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|class| (class.names.as_str(), class.reason))
     }
 
     pub(super) fn check_write(&self, spelled: &str, real: &Path) -> anyhow::Result<()> {

@@ -7,8 +7,9 @@ use std::{pin::pin, time::Duration};
 use kit::fail_point::fail_point;
 use lease::Lease;
 use schemas::{
-    CallId, InstanceId, OrgId, Problem,
+    CallId, Context, InstanceId, Problem, SessionId, TaskId,
     call::{ToolCall, ToolOutput},
+    questions::{ParkCall, Resumption},
     receipts::{Admission, Admit, RecordOutcome, RenewLease},
     tools::Execution,
 };
@@ -16,7 +17,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    artifacts::Artifacts,
     ledger::Ledger,
+    tool::Ending,
     toolbox::{Registered, Toolbox, failure},
 };
 
@@ -28,7 +31,12 @@ const TIME_TO_STOP: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub(crate) struct AdmittedCall {
     id: CallId,
+    context: Context,
+    session_id: SessionId,
+    task_id: TaskId,
+    agent: String,
     attempt: u32,
+    resumption: Option<Resumption>,
     stop: CancellationToken,
 }
 
@@ -38,8 +46,30 @@ impl AdmittedCall {
         &self.id
     }
 
+    /// On whose behalf it runs.
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub(crate) fn session_id(&self) -> &SessionId {
+        &self.session_id
+    }
+
+    pub(crate) fn task_id(&self) -> &TaskId {
+        &self.task_id
+    }
+
+    pub(crate) fn agent(&self) -> &str {
+        &self.agent
+    }
+
     pub(crate) fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// What became of the call's latest question, if an earlier attempt asked one.
+    pub(crate) fn resumption(&self) -> Option<&Resumption> {
+        self.resumption.as_ref()
     }
 
     /// Cancelled when the call is cancelled, runs out of time or has been replaced.
@@ -52,8 +82,11 @@ impl AdmittedCall {
 pub(crate) struct Membrane<'a, L> {
     pub(crate) ledger: &'a L,
     pub(crate) toolbox: &'a Toolbox,
-    pub(crate) org: &'a OrgId,
+    /// Keeps a result that is too large for the model.
+    pub(crate) artifacts: &'a Artifacts,
+    pub(crate) context: &'a Context,
     pub(crate) instance: &'a InstanceId,
+    /// For a tool that has none of its own.
     pub(crate) time_limit: Duration,
     /// Stops the call.
     pub(crate) cancelled: &'a CancellationToken,
@@ -68,7 +101,7 @@ impl<L: Ledger> Membrane<'_, L> {
             Err(unknown) => return Ok(Execution::Finished { output: failure(&unknown) }),
         };
         let mut admit = Admit {
-            fingerprint: tool.spec.fingerprint(&call.arguments, self.org, self.toolbox.directory()),
+            fingerprint: tool.spec.fingerprint(&call.arguments, &self.context.org, self.toolbox.directory()),
             idempotent: tool.spec.idempotent,
             instance: self.instance.clone(),
             ticket: fresh_ticket(),
@@ -77,33 +110,38 @@ impl<L: Ledger> Membrane<'_, L> {
         fail_point("tools.before_admit");
         let output = loop {
             let asked_at = Instant::now();
-            match self.ledger.admit(&admit).await? {
-                Admission::Admitted { attempt } => {
-                    fail_point("tools.after_admit");
-                    if let Some(output) = self.attempt(tool, &admit.call, attempt, asked_at).await? {
-                        break output;
-                    }
-                    // The old ticket would only name the attempt that is over.
-                    admit.ticket = fresh_ticket();
+            let (attempt, resumption) = match self.ledger.admit(&admit).await? {
+                Admission::Admitted { attempt } => (attempt, None),
+                Admission::Resumed { attempt, resumption } => (attempt, Some(resumption)),
+                Admission::Parked { question_id, expires_at } => {
+                    return Ok(Execution::Parked { question_id, expires_at });
                 }
                 Admission::Running => {
                     let waited = self.abandoned.run_until_cancelled(sleep(ASK_AGAIN_AFTER)).await;
                     waited.ok_or_else(|| Problem::unavailable("another attempt is still running the call"))?;
+                    continue;
                 }
                 Admission::Finished { output } => break output,
                 Admission::InDoubt => return Ok(Execution::InDoubt),
                 Admission::Refused { reason } => break ToolOutput::error(format!("the call did not run: {reason}")),
+            };
+            fail_point("tools.after_admit");
+            if let Some(output) = self.attempt(tool, &admit.call, attempt, resumption, asked_at).await? {
+                break output;
             }
+            // The old ticket would only name the attempt that is over.
+            admit.ticket = fresh_ticket();
         };
         Ok(Execution::Finished { output })
     }
 
-    /// Returns nothing if the lease may have lapsed on the way, since only the ledger then knows which result stands.
+    /// Returns nothing if it asked a question, or if the lease may have lapsed. Only the ledger then knows what stands.
     async fn attempt(
         &self,
         tool: &Registered,
         call: &ToolCall,
         attempt: u32,
+        resumption: Option<Resumption>,
         asked_at: Instant,
     ) -> Result<Option<ToolOutput>, Problem> {
         let mut lease = Lease::new(self.ledger, RenewLease { call_id: call.id.clone(), attempt }, asked_at);
@@ -118,11 +156,30 @@ impl<L: Ledger> Membrane<'_, L> {
             return Ok(None);
         }
 
-        let admitted = AdmittedCall { id: call.id.clone(), attempt, stop: self.cancelled.child_token() };
+        let admitted = AdmittedCall {
+            id: call.id.clone(),
+            context: self.context.clone(),
+            session_id: call.session_id.clone(),
+            task_id: call.task_id.clone(),
+            agent: call.agent.clone(),
+            attempt,
+            resumption,
+            stop: self.cancelled.child_token(),
+        };
         let mut work = pin!(async {
-            let output = self.run(tool, &admitted, call).await;
+            let ending = self.run(tool, &admitted, call).await;
             fail_point("tools.after_run");
-            let Some(outcome) = output.map(outcome) else { return Ok(None) };
+            let output = match ending {
+                Some(Ending::Output(output)) => output,
+                Some(Ending::Question(inquiry)) => {
+                    let (session_id, call_id) = (call.session_id.clone(), call.id.clone());
+                    self.ledger.park(&ParkCall { session_id, call_id, attempt, inquiry }).await?;
+                    fail_point("tools.after_question");
+                    return Ok(None);
+                }
+                None => return Ok(None),
+            };
+            let outcome = outcome(self.artifacts.fit_for_model(&admitted, &call.tool, output).await);
             self.ledger.record(&outcome).await?;
             fail_point("tools.after_outcome");
             Ok(Some(outcome.output))
@@ -142,23 +199,26 @@ impl<L: Ledger> Membrane<'_, L> {
     }
 
     /// Returns nothing if the call gave way to another attempt.
-    async fn run(&self, tool: &Registered, admitted: &AdmittedCall, call: &ToolCall) -> Option<ToolOutput> {
+    async fn run(&self, tool: &Registered, admitted: &AdmittedCall, call: &ToolCall) -> Option<Ending> {
         if self.cancelled.is_cancelled() {
-            return Some(ToolOutput::error("the call was cancelled before it started"));
+            return Some(Ending::Output(ToolOutput::error("the call was cancelled before it started")));
         }
+        let time_limit = tool.time_limit.unwrap_or(self.time_limit);
         let mut running = pin!(tool.run(admitted, &call.arguments));
         let cause = tokio::select! {
             biased;
             () = admitted.stop.cancelled() => self.cancelled.is_cancelled().then(|| "was cancelled".to_owned()),
-            output = &mut running => return Some(output),
-            () = sleep(self.time_limit) => Some(format!("timed out after {:?}", self.time_limit)),
+            ending = &mut running => return Some(ending),
+            () = sleep(time_limit) => Some(format!("timed out after {time_limit:?}")),
         };
         admitted.stop.cancel();
-        match timeout(TIME_TO_STOP, running).await {
-            Ok(output) if !output.is_error => Some(output),
-            Ok(stopped) => Some(ToolOutput { text: format!("the call {}: {}", cause?, stopped.text), ..stopped }),
-            Err(_) => Some(ToolOutput::error(format!("the call {}, and may have taken effect", cause?))),
-        }
+        Some(Ending::Output(match timeout(TIME_TO_STOP, running).await {
+            Ok(Ending::Output(stopped)) if stopped.is_error => {
+                ToolOutput { text: format!("the call {}: {}", cause?, stopped.text), ..stopped }
+            }
+            Ok(ending) => return Some(ending),
+            Err(_) => ToolOutput::error(format!("the call {}, and may have taken effect", cause?)),
+        }))
     }
 }
 

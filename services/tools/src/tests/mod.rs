@@ -1,10 +1,12 @@
 //! Tools on real files, through the membrane. The ledger here is scripted; the whole-system tests use the real one.
 
+mod artifacts;
 mod changing;
 mod confinement;
 mod membrane;
 mod prompt;
 mod reading;
+mod running;
 
 use std::{
     collections::VecDeque,
@@ -16,8 +18,9 @@ use std::{
 
 use kit::config::Config;
 use schemas::{
-    CallId, InstanceId, MessageId, OrgId, Problem, SessionId, TaskId,
+    CallId, Context, InstanceId, MessageId, OrgId, Problem, SessionId, TaskId,
     call::{LogPosition, ToolCall, ToolOutput},
+    questions::ParkCall,
     receipts::{Admission, Admit, RecordOutcome, RenewLease},
     task::Surface,
     tools::{Execution, Preview},
@@ -26,7 +29,14 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use crate::{builtin, files::Files, ledger::Ledger, membrane::Membrane, toolbox::Toolbox};
+use crate::{
+    artifacts::Artifacts,
+    builtin::{self, Dependencies},
+    files::Files,
+    ledger::Ledger,
+    membrane::Membrane,
+    toolbox::Toolbox,
+};
 
 const AMPLE_TIME: Duration = Duration::from_secs(60);
 
@@ -40,6 +50,7 @@ struct Scripted {
     admits: Mutex<Vec<Admit>>,
     renewals: Mutex<usize>,
     outcomes: Mutex<Vec<RecordOutcome>>,
+    questions: Mutex<Vec<ParkCall>>,
 }
 
 impl Scripted {
@@ -66,6 +77,11 @@ impl Ledger for Scripted {
         Ok(!self.loses_leases)
     }
 
+    async fn park(&self, request: &ParkCall) -> Result<(), Problem> {
+        self.questions.lock().unwrap().push(request.clone());
+        Ok(())
+    }
+
     async fn record(&self, request: &RecordOutcome) -> Result<(), Problem> {
         self.outcomes.lock().unwrap().push(request.clone());
         Ok(())
@@ -75,6 +91,7 @@ impl Ledger for Scripted {
 struct Bench {
     home: TempDir,
     files: Files,
+    artifacts: Artifacts,
     toolbox: Toolbox,
     time_limit: Duration,
     cancelled: CancellationToken,
@@ -93,8 +110,18 @@ impl Bench {
         fs::write(&file, toml).unwrap();
         fs::create_dir(&data).unwrap();
         let files = Files::open(&Config::load(Some(&file), &data).unwrap(), &data).unwrap();
-        let (toolbox, [cancelled, abandoned]) = (builtin::toolbox(&files).unwrap(), Default::default());
-        Self { home, files, toolbox, time_limit: AMPLE_TIME, cancelled, abandoned }
+        let artifacts = Artifacts::in_memory(&data);
+        let runner = crate::exec::Runner::new(&Config::load(Some(&file), &data).unwrap(), &data, &files);
+        let web = crate::web::Web::new(&Config::default()).unwrap();
+        let dependencies = Dependencies {
+            runner,
+            web,
+            files: files.clone(),
+            artifacts: artifacts.clone(),
+            questions: Default::default(),
+        };
+        let (toolbox, [cancelled, abandoned]) = (builtin::toolbox(&dependencies).unwrap(), Default::default());
+        Self { home, files, artifacts, toolbox, time_limit: AMPLE_TIME, cancelled, abandoned }
     }
 
     fn path(&self, path: impl AsRef<Path>) -> PathBuf {
@@ -119,7 +146,8 @@ impl Bench {
         let membrane = Membrane {
             ledger,
             toolbox: &self.toolbox,
-            org: &OrgId::default(),
+            artifacts: &self.artifacts,
+            context: &Context::system(OrgId::default()),
             instance: &InstanceId::generate(),
             time_limit: self.time_limit,
             cancelled: &self.cancelled,
@@ -131,7 +159,7 @@ impl Bench {
     async fn output(&self, ledger: &Scripted, tool: &str, arguments: Value) -> ToolOutput {
         match self.execute(ledger, call(tool, arguments)).await.unwrap() {
             Execution::Finished { output } => output,
-            Execution::InDoubt => panic!("{tool} is in doubt"),
+            other => panic!("{tool} has no result: {other:?}"),
         }
     }
 

@@ -1,4 +1,4 @@
-//! What a task can need from a person: leave for a held call, or a verdict on an effect in doubt.
+//! What a task can need from a person: leave for a held call, an answer, or a verdict on an effect in doubt.
 
 use std::time::Duration;
 
@@ -6,9 +6,10 @@ use anyhow::Result;
 use schemas::{
     Code, SessionId,
     permissions::{Approval, ApprovalStatus, Choice},
+    questions::{Question, QuestionStatus},
     receipts::{Effect, EffectStatus, Resolution},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
@@ -21,8 +22,9 @@ use super::{
 /// How soon a question that was settled elsewhere leaves the screen.
 const RECHECK: Duration = Duration::from_millis(700);
 
-pub(super) enum Question {
+pub(super) enum Need {
     Approval(Approval),
+    Question(Question),
     Effect(Effect),
 }
 
@@ -48,18 +50,19 @@ const RESOLUTIONS: &[Offer] = &[
     ("retry", "run it again, which repeats the effect if it did happen", Answer::Resolution(Resolution::Retry)),
 ];
 
-impl Question {
+impl Need {
     /// What the session waits for, oldest first.
     pub(super) async fn open_in(api: &Api, session: &SessionId) -> Result<Vec<Self>> {
-        let pending =
-            [("status", Some(ApprovalStatus::Pending.to_string())), ("session_id", Some(session.to_string()))];
+        let pending = [("status", Some("pending".into())), ("session_id", Some(session.to_string()))];
         let unknown = [("status", Some(EffectStatus::Unknown.to_string()))];
-        let (approvals, effects) = tokio::try_join!(
+        let (approvals, questions, effects) = tokio::try_join!(
             api.list::<Approval>("/v1/approvals", &pending, None),
+            api.list::<Question>("/v1/questions", &pending, None),
             api.list::<Effect>("/v1/effects", &unknown, None),
         )?;
         let effects = effects.into_iter().rev().filter(|effect| effect.session_id == *session).map(Self::Effect);
-        Ok(effects.chain(approvals.into_iter().rev().map(Self::Approval)).collect())
+        let questions = questions.into_iter().rev().map(Self::Question);
+        Ok(effects.chain(questions).chain(approvals.into_iter().rev().map(Self::Approval)).collect())
     }
 
     /// The commands that answer it from another terminal or a script.
@@ -69,6 +72,12 @@ impl Question {
                 "{} {}\n  {program} approvals show {id}\n  {program} approvals approve {id}\n  {program} approvals deny {id}\n",
                 paint(WAITING, "Waiting for approval:"),
                 line(summary),
+            ),
+            Self::Question(question) => format!(
+                "{} {}  {program} questions answer {} \"YOUR ANSWER\"\n",
+                paint(WAITING, "Waiting for an answer:"),
+                describe::question(question, false),
+                question.id,
             ),
             Self::Effect(Effect { id, tool, .. }) => format!(
                 "{} no one knows whether {} took effect\n  {program} effects show {id}\n  {program} effects resolve {id} happened   # or failed, or retry\n",
@@ -84,14 +93,17 @@ impl Question {
         if self.settlement(api).await?.is_some() {
             return Ok(true);
         }
-        let (heading, details, prompt, offers) = match self {
-            Self::Approval(approval) => ("Approval needed:", describe::approval(approval), "Allow?", DECISIONS),
-            Self::Effect(effect) => ("Outcome unknown:", describe::effect(effect), "Did it happen?", RESOLUTIONS),
+        let (heading, details, menu) = match self {
+            Self::Approval(approval) => ("Approval needed:", describe::approval(approval), menu(DECISIONS)),
+            Self::Question(question) => {
+                ("Answer needed:", describe::question(question, can_be_numbered(&question.choices)), String::new())
+            }
+            Self::Effect(effect) => ("Outcome unknown:", describe::effect(effect), menu(RESOLUTIONS)),
         };
-        screen::tell(&format!("\n{} {details}\n{}", paint(WAITING.bold(), heading), menu(offers)));
+        screen::tell(&format!("\n{} {details}\n{menu}", paint(WAITING.bold(), heading)));
         let settlement = tokio::select! {
-            answer = choose(keyboard, prompt, offers) => match answer? {
-                Some(answer) => self.send(api, answer).await?,
+            body = self.hear(keyboard) => match body? {
+                Some(body) => self.send(api, &body).await?,
                 None => {
                     screen::tell("\n");
                     return Ok(false);
@@ -106,14 +118,26 @@ impl Question {
         Ok(true)
     }
 
-    async fn send(&self, api: &Api, answer: Answer) -> Result<String> {
-        let body = match answer {
+    /// What the person says, as the body of a request.
+    async fn hear(&self, keyboard: &Keyboard) -> Result<Option<Value>> {
+        let answer = match self {
+            Self::Approval(_) => choose(keyboard, "Allow?", DECISIONS).await?,
+            Self::Effect(_) => choose(keyboard, "Did it happen?", RESOLUTIONS).await?,
+            Self::Question(question) => {
+                return Ok(compose(keyboard, &question.choices).await?.map(|answer| json!({ "answer": answer })));
+            }
+        };
+        Ok(answer.map(|answer| match answer {
             Answer::Decision(decision) => json!({ "decision": decision }),
             Answer::Resolution(resolution) => json!({ "resolution": resolution }),
-        };
+        }))
+    }
+
+    async fn send(&self, api: &Api, body: &Value) -> Result<String> {
         let sent = match self {
-            Self::Approval(_) => api.post(&self.path(), &body).await.map(|approval| describe::verdict(&approval)),
-            Self::Effect(_) => api.post(&self.path(), &body).await.map(|effect| describe::outcome(&effect)),
+            Self::Approval(_) => api.post(&self.path(), body).await.map(|approval| describe::verdict(&approval)),
+            Self::Question(_) => api.post(&self.path(), body).await.map(|question| describe::answer(&question)),
+            Self::Effect(_) => api.post(&self.path(), body).await.map(|effect| describe::outcome(&effect)),
         };
         match sent {
             Err(error) if refused_as(&error, Code::AlreadyDecided) => {
@@ -139,6 +163,10 @@ impl Question {
                 let approval: Approval = api.get(&self.path()).await?;
                 (approval.status != ApprovalStatus::Pending).then(|| describe::verdict(&approval))
             }
+            Self::Question(_) => {
+                let question: Question = api.get(&self.path()).await?;
+                (question.status != QuestionStatus::Pending).then(|| describe::answer(&question))
+            }
             Self::Effect(asked) => {
                 let effect: Effect = api.get(&self.path()).await?;
                 let settled = effect.status != EffectStatus::Unknown || effect.attempt != asked.attempt;
@@ -150,6 +178,7 @@ impl Question {
     fn path(&self) -> String {
         match self {
             Self::Approval(approval) => format!("/v1/approvals/{}", approval.id),
+            Self::Question(question) => format!("/v1/questions/{}", question.id),
             Self::Effect(effect) => format!("/v1/effects/{}", effect.id),
         }
     }
@@ -180,9 +209,41 @@ fn parse(typed: &str, offers: &[Offer]) -> Option<Answer> {
     offers.iter().find(|(word, ..)| typed == *word || typed == word.split_at(1).0).map(|&(.., answer)| answer)
 }
 
+/// Reads an answer in the person's own words, or the number of a choice.
+async fn compose(keyboard: &Keyboard, choices: &[String]) -> Result<Option<String>> {
+    let hint = if can_be_numbered(choices) { " (a number, or your own words)" } else { "" };
+    let prompt = format!("{}{hint}: ", paint(BOLD, "Answer"));
+    while let Some(typed) = keyboard.ask_text(&prompt).await? {
+        if !typed.trim().is_empty() {
+            return Ok(Some(meaning(typed.trim(), choices).into()));
+        }
+    }
+    Ok(None)
+}
+
+/// Among `2`, `4` and `8`, no one could tell what a typed `2` meant.
+fn can_be_numbered(choices: &[String]) -> bool {
+    !choices.is_empty()
+        && !choices.iter().any(|choice| choice.trim_start().starts_with(|first: char| first.is_ascii_digit()))
+}
+
+fn meaning<'a>(typed: &'a str, choices: &'a [String]) -> &'a str {
+    let picked = choices.iter().zip(1..).find(|(_, number): &(_, usize)| typed == number.to_string());
+    picked.filter(|_| can_be_numbered(choices)).map_or(typed, |(choice, _)| choice)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_number_picks_a_choice_unless_it_could_be_one() {
+        let (colours, sizes) = (["red", "blue"].map(String::from), ["2 GB", "4 GB"].map(String::from));
+        for (typed, meant) in [("2", "blue"), ("0", "0"), ("3", "3"), ("green", "green"), ("1 or 2", "1 or 2")] {
+            assert_eq!(meaning(typed, &colours), meant);
+        }
+        assert_eq!((meaning("2", &sizes), meaning("2", &[])), ("2", "2"));
+    }
 
     #[test]
     fn only_a_whole_word_or_its_initial_is_an_answer() {

@@ -1,0 +1,35 @@
+//! `chancery sandbox build`: the programs and libraries that `shell` and `run_python` find.
+
+use std::path::{self, PathBuf};
+
+use anstream::{eprintln, println};
+use kit::config::Config;
+use sandbox::Environment;
+
+use crate::data_dir::DataDir;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Install pinned Python, Node and data, chart, PDF and Office libraries, and print their folder
+    Build {
+        /// The configuration file, for `sandbox.environment`
+        #[arg(long, env = "CHANCERY_CONFIG", value_name = "FILE")]
+        config: Option<PathBuf>,
+        /// Build in this folder instead, such as for an image or another host
+        #[arg(long, value_name = "DIR")]
+        into: Option<PathBuf>,
+    },
+}
+
+pub(crate) async fn run(Command::Build { config, into }: Command, data: &DataDir) -> anyhow::Result<()> {
+    let environment = match into {
+        Some(folder) => Environment::at(path::absolute(folder)?),
+        None => Environment::of(&Config::load(config.as_deref(), data.root())?)?,
+    };
+    if !environment.is_current() {
+        eprintln!("Installing Python, Node and their libraries. This takes a few minutes, and about 1 GB.");
+        environment.build().await?;
+    }
+    println!("{}", environment.path().display());
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! Secrets that the configuration names, as `NAME_env` or `NAME_file`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, bail, ensure};
+use secrecy::SecretString;
+
+use super::Config;
+
+impl Config {
+    /// Every file that holds a secret. No tool may reach one.
+    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let models = self.models.values().map(|model| &model.api_key_file);
+        let connections = self.connections.values().map(|connection| &connection.secret_file);
+        let others = models.chain([&self.artifacts.key_file]);
+        others.chain(connections).chain(self.web.search.iter().map(|search| &search.api_key_file)).flatten()
+    }
+}
+
+/// Reads the secret that the keys `{name}_env` and `{name}_file` point to, if either is set.
+pub fn read_secret(
+    name: &str,
+    variable: Option<&str>,
+    file: Option<&Path>,
+    variables: &dyn Fn(&str) -> Option<String>,
+) -> anyhow::Result<Option<SecretString>> {
+    let text = match (variable, file) {
+        (None, None) => return Ok(None),
+        (Some(_), Some(_)) => bail!("give `{name}_env` or `{name}_file`, not both"),
+        (Some(variable), None) => variables(variable).with_context(|| unset_variable(name, variable))?,
+        (None, Some(file)) => {
+            std::fs::read_to_string(file).with_context(|| format!("cannot read the key in {}", file.display()))?
+        }
+    };
+    let key = text.trim_start_matches('\u{feff}').trim();
+    ensure!(!key.is_empty(), "the key is empty");
+    ensure!(key.bytes().all(|byte| byte.is_ascii_graphic()), "the key must be one word of ASCII, with nothing else");
+    Ok(Some(key.into()))
+}
+
+/// Repeats the variable only if it looks like one, because people paste the key itself there.
+fn unset_variable(name: &str, variable: &str) -> String {
+    let is_word = |word: &str| word.len() < 16 && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if variable.split('_').all(is_word) {
+        format!("the variable {variable} is not set: export the key in it")
+    } else {
+        format!("`{name}_env` names no variable that is set: it takes a variable's name, not the key")
+    }
+}

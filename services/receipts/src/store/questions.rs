@@ -1,0 +1,79 @@
+//! An index over the questions that the ledger's entries hold.
+
+use kit::{
+    params, sql,
+    sql::{Row, Statement},
+};
+use schemas::{
+    OrgId, Page, Problem, QuestionId, Timestamp,
+    page::PAGE_SIZE,
+    questions::{ListQuestions, Question, QuestionStatus},
+};
+
+use super::{Reader, Writer, entry};
+use crate::ledger::Entry;
+
+/// From here on, `calls.doubtful_at` is also when a parked call's question expires.
+pub(super) const MIGRATION: &str = "
+CREATE TABLE questions (
+    org TEXT NOT NULL, id TEXT NOT NULL, call_id TEXT NOT NULL, session_id TEXT NOT NULL,
+    created_at BIGINT NOT NULL, expires_at BIGINT NOT NULL, status TEXT NOT NULL,
+    PRIMARY KEY (org, id));
+CREATE INDEX questions_by_age ON questions (org, created_at, id);
+CREATE INDEX questions_by_status ON questions (org, status, created_at, id);
+CREATE INDEX questions_by_session ON questions (org, session_id, created_at, id);";
+
+impl Reader<'_> {
+    pub(crate) async fn question(&self, id: &QuestionId, now: Timestamp) -> Result<Question, Problem> {
+        let row = self.database.fetch_optional(select(self.org).and("AND q.id = ?", params![id.as_str()])).await?;
+        question(&row.ok_or_else(|| Problem::not_found("question", id))?, now)
+    }
+
+    pub(crate) async fn questions(&self, filter: &ListQuestions, now: Timestamp) -> Result<Page<Question>, Problem> {
+        let (time, id) = filter.page.before()?;
+        let mut select = select(self.org).and("AND (q.created_at, q.id) < (?, ?)", params![time, id]);
+        select = match filter.status {
+            None => select,
+            Some(QuestionStatus::Pending) => select.and("AND q.status = 'pending' AND q.expires_at > ?", params![now]),
+            Some(QuestionStatus::Expired) => {
+                select.and("AND (q.status = 'expired' OR q.status = 'pending' AND q.expires_at <= ?)", params![now])
+            }
+            Some(status) => select.and("AND q.status = ?", params![status.to_string()]),
+        };
+        if let Some(session) = &filter.session_id {
+            select = select.and("AND q.session_id = ?", params![session]);
+        }
+        let select = select.and("ORDER BY q.created_at DESC, q.id DESC LIMIT ?", params![PAGE_SIZE + 1]);
+        let rows = self.database.fetch_all(select).await?;
+        let questions = rows.iter().map(|row| question(row, now)).collect::<Result<_, _>>()?;
+        Ok(Page::newest_first(questions, |question: &Question| (question.created_at, question.id.as_str())))
+    }
+}
+
+impl Writer<'_> {
+    pub(super) async fn index_questions(&mut self, entries: Vec<&Entry>) -> Result<(), Problem> {
+        let mut rows = Vec::new();
+        for Entry { about, session, questions, .. } in entries {
+            rows.extend(questions.iter().map(|asked| {
+                let (id, status) = (asked.id.as_str(), asked.status.to_string());
+                params![self.org, id, &about.call, session, asked.created_at, asked.expires_at, status]
+            }));
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let update = "ON CONFLICT (org, id) DO UPDATE SET status = excluded.status";
+        self.tx.execute(sql!("INSERT INTO questions VALUES").rows(rows).and(update, vec![])).await.map(drop)
+    }
+}
+
+fn select(org: &OrgId) -> Statement {
+    let select = "SELECT q.id, c.entry, c.content FROM questions q JOIN calls c ON c.org = q.org AND c.id = q.call_id
+                  WHERE q.org = $1";
+    sql!(select, org)
+}
+
+fn question(row: &Row, now: Timestamp) -> Result<Question, Problem> {
+    let id: QuestionId = row.parse("id")?;
+    entry(row)?.into_question(&id, now).ok_or_else(|| Problem::internal(format!("no call holds question {id}")))
+}

@@ -1,0 +1,100 @@
+//! Runs a command in the sandbox, with the roots writable.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use sandbox::Mount;
+use schemars::JsonSchema;
+use schemas::{
+    call::{Tier, ToolOutput},
+    tools::Escalation,
+};
+use serde::Deserialize;
+
+use crate::{
+    exec::{Runner, destructive},
+    files::Files,
+    membrane::AdmittedCall,
+    tool::{Plan, Tool},
+};
+
+/// Linux refuses an argument of 128 KiB.
+const MAX_COMMAND_BYTES: usize = 120 << 10;
+/// Git refuses a repository that another user owns, and on a shared volume most seem to be.
+const TRUST_THE_ROOTS: [(&str, &str); 3] =
+    [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "safe.directory"), ("GIT_CONFIG_VALUE_0", "*")];
+
+pub(super) struct Shell {
+    pub(super) runner: Runner,
+    pub(super) files: Files,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Arguments {
+    command: String,
+    /// Ask for network access
+    #[serde(default)]
+    network: bool,
+}
+
+impl Arguments {
+    fn check(&self) -> anyhow::Result<()> {
+        let command = &self.command;
+        ensure!(!command.trim().is_empty(), "`command` is empty");
+        ensure!(!command.contains('\0'), "`command` cannot hold a NUL character");
+        ensure!(
+            command.len() <= MAX_COMMAND_BYTES,
+            "`command` is longer than {} KiB; write it to a file, and run that",
+            MAX_COMMAND_BYTES >> 10
+        );
+        Ok(())
+    }
+}
+
+impl Tool for Shell {
+    type Arguments = Arguments;
+    const NAME: &str = "shell";
+    const DESCRIPTION: &str = "Run a shell command in the workspace, offline. Only changes to the workspace last.";
+    const TIER: Tier = Tier::Exec;
+    const IDEMPOTENT: bool = false;
+
+    fn escalations(&self) -> Vec<Escalation> {
+        let online = Escalation {
+            argument: "network".into(),
+            pattern: "true".into(),
+            tier: Tier::Destructive,
+            reason: "can reach the network, and send the workspace's files anywhere".into(),
+        };
+        [online].into_iter().chain(destructive::escalations(&self.files)).collect()
+    }
+
+    fn withheld_argument(&self) -> Option<&str> {
+        self.runner.network_agents().is_empty().then_some("network")
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        Some(self.runner.call_time())
+    }
+
+    async fn preview(&self, arguments: Arguments) -> anyhow::Result<Plan> {
+        arguments.check()?;
+        let how = if arguments.network { " with network access" } else { "" };
+        Ok(format!("Run{how}: {}", arguments.command).into())
+    }
+
+    async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
+        arguments.check()?;
+        let agent = call.agent();
+        ensure!(
+            !arguments.network || self.runner.network_agents().iter().any(|allowed| allowed == agent),
+            "the agent {agent:?} may not use the network, since `sandbox.network_agents` does not list it"
+        );
+        let mut job = self.runner.job(&[self.runner.shell(), "-c", "--", &arguments.command]);
+        job.mounts.extend(self.files.roots().iter().map(Mount::writable));
+        job.directory = self.files.roots()[0].clone();
+        job.network = arguments.network;
+        job.environment.extend(TRUST_THE_ROOTS.map(|(name, value)| (name.into(), value.into())));
+        Ok(self.runner.run(call, job).await?.0)
+    }
+}

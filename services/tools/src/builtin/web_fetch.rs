@@ -1,0 +1,58 @@
+//! Reads a URL as text.
+
+use anyhow::{Context as _, bail};
+use outbound::Url;
+use schemars::JsonSchema;
+use schemas::{
+    call::{Tier, ToolOutput},
+    text,
+};
+use serde::Deserialize;
+
+use crate::{
+    membrane::AdmittedCall,
+    tool::{Plan, Tool},
+    web::{Content, Web},
+};
+
+const MAX_ERROR_PAGE_BYTES: usize = 2000;
+
+pub(super) struct WebFetch(pub(super) Web);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Arguments {
+    url: String,
+}
+
+impl WebFetch {
+    async fn fetch(&self, url: Url) -> anyhow::Result<String> {
+        let response = self.0.client.get(url.clone()).await?;
+        let moved = if response.url == url { String::new() } else { format!("[Redirected to {}]\n", response.url) };
+        let status = response.status;
+        let text = self.0.reader.text_of(Content::of(response)).await;
+        if !status.is_success() {
+            let page = text::preview(&text.unwrap_or_default(), MAX_ERROR_PAGE_BYTES);
+            bail!("the server answered {status}\n{moved}{page}");
+        }
+        let text = text.context("cannot read the response")?;
+        Ok(moved + if text.is_empty() { "[The response is empty.]" } else { &text })
+    }
+}
+
+impl Tool for WebFetch {
+    type Arguments = Arguments;
+    const NAME: &str = "web_fetch";
+    const DESCRIPTION: &str = "Read a web page, PDF or text file at a URL.";
+    const TIER: Tier = Tier::Network;
+    const IDEMPOTENT: bool = true;
+
+    async fn preview(&self, arguments: Arguments) -> anyhow::Result<Plan> {
+        Ok(format!("Fetch {}", outbound::parse_url(&arguments.url)?).into())
+    }
+
+    async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
+        let url = outbound::parse_url(&arguments.url)?;
+        Ok(self.0.run(call, "the page had not been fetched and read", self.fetch(url)).await)
+    }
+}

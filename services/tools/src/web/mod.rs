@@ -1,0 +1,134 @@
+//! What the web tools share: the guarded client, named connections, and turning a response into text.
+
+mod connection;
+mod content;
+pub(crate) mod reader;
+mod redaction;
+mod search;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, ensure};
+use kit::config::Config;
+use outbound::{AllowList, Client, Limits};
+use schemas::call::ToolOutput;
+use tokio::sync::Semaphore;
+
+pub(crate) use self::{
+    connection::{Connection, Verb},
+    content::Content,
+    search::Search,
+};
+use crate::membrane::AdmittedCall;
+
+/// Each may hold a whole response in memory.
+const CALLS_AT_ONCE: usize = 64;
+
+/// Reads an environment variable.
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+#[derive(Clone)]
+pub(crate) struct Web {
+    pub(crate) client: Client,
+    pub(crate) reader: reader::Reader,
+    pub(crate) connections: Arc<BTreeMap<String, Connection>>,
+    pub(crate) search: Option<Arc<Search>>,
+    turns: Arc<Semaphore>,
+}
+
+impl Web {
+    /// Checks the settings and reads the secrets. It opens no connection.
+    pub(crate) fn new(config: &Config) -> anyhow::Result<Self> {
+        Self::with_variables(config, &|name| std::env::var(name).ok())
+    }
+
+    fn with_variables(config: &Config, variables: Variables) -> anyhow::Result<Self> {
+        // A little past the membrane's limit, which says more about what happened.
+        let time = Duration::from_secs(config.tools.timeout_seconds.get().saturating_add(1));
+        let limits = Limits { bytes: usize::from(config.web.max_megabytes.get()) << 20, time };
+        let client = Client::new(AllowList::parse(&config.web.allow).context("`web.allow`")?, limits);
+        let mut connections = BTreeMap::new();
+        for (name, settings) in &config.connections {
+            let is_word =
+                !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "-_".contains(letter));
+            ensure!(is_word, "the name of the connection {name:?} must be letters, digits, - and _");
+            let connection = Connection::configured(settings, &client, variables);
+            connections.insert(name.clone(), connection.with_context(|| format!("[connections.{name}]"))?);
+        }
+        let search = config.web.search.as_ref().map(|settings| Search::new(settings, &client, variables).map(Arc::new));
+        Ok(Self {
+            search: search.transpose().context("[web.search]")?,
+            connections: connections.into(),
+            reader: reader::Reader::new(limits),
+            turns: Semaphore::new(CALLS_AT_ONCE).into(),
+            client,
+        })
+    }
+
+    /// Does a call's work when its turn comes, unless the call is stopped. A failure can quote a server, so it is
+    /// untrusted too.
+    pub(crate) async fn run(
+        &self,
+        call: &AdmittedCall,
+        if_stopped: &str,
+        work: impl Future<Output = anyhow::Result<String>>,
+    ) -> ToolOutput {
+        let in_turn = async {
+            let _turn = self.turns.acquire().await?;
+            work.await
+        };
+        match call.stop().run_until_cancelled(in_turn).await {
+            Some(Ok(text)) => ToolOutput::untrusted(text),
+            Some(Err(error)) => ToolOutput { is_error: true, ..ToolOutput::untrusted(format!("{error:#}")) },
+            None => ToolOutput::error(if_stopped),
+        }
+    }
+}
+
+/// Checks the settings of the web tools. An error names the one to mend.
+pub fn check_web(config: &Config) -> anyhow::Result<()> {
+    Web::new(config).map(drop)
+}
+
+/// The environment variables that hold the secrets of the web tools.
+pub fn web_variables(config: &Config) -> Vec<String> {
+    let connections = config.connections.values().map(|connection| &connection.secret_env);
+    connections.chain(config.web.search.iter().map(|search| &search.api_key_env)).flatten().cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn connection(extra: Value) -> Value {
+        let mut settings = json!({"base_url": "http://127.0.0.1:1/v1"});
+        settings.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        json!({"connections": {"crm": settings}})
+    }
+
+    #[test]
+    fn a_bad_setting_is_named_and_a_secret_is_not() {
+        for (config, words) in [
+            (json!({"web": {"allow": ["*"]}}), "`web.allow`: entry 1"),
+            (json!({"web": {"search": {"provider": "searxng"}}}), "[web.search]: set `base_url`"),
+            (json!({"web": {"search": {"provider": "brave", "base_url": "http://127.0.0.1:1"}}}), "`api_key_env`"),
+            (connection(json!({"base_url": "127.0.0.1:1"})), "[connections.crm]: `base_url`"),
+            (connection(json!({"base_url": "http://me:hunter2@127.0.0.1:1"})), "must not hold a user name"),
+            (connection(json!({"base_url": "http://127.0.0.1:1?key=hunter2"})), "auth = { query"),
+            (connection(json!({"methods": ["TRACE"]})), "\"TRACE\" is not one of"),
+            (connection(json!({"secret_env": "UNSET"})), "UNSET is not set"),
+            (connection(json!({"secret_env": "sk-hunter2"})), "not the key"),
+            (connection(json!({"auth": "bearer"})), "`secret_env` or `secret_file`"),
+            (connection(json!({"secret_env": "KEY", "auth": {"header": "X Key"}})), "not a header's name"),
+            (connection(json!({"headers": {"Authorization": "Bearer hunter2"}})), "`secret_env` or `secret_file`"),
+            (connection(json!({"headers": {"X-Note": "hunter2\n"}})), "X-Note"),
+        ] {
+            let variables = |name: &str| (name == "KEY").then(|| "hunter2".to_owned());
+            let error = Web::with_variables(&serde_json::from_value(config).unwrap(), &variables).err().unwrap();
+            let error = format!("{error:#}");
+            assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
+        }
+    }
+}
