@@ -21,17 +21,17 @@ async fn try_upload(chancery: &Installation, name: &str, content: impl Into<Vec<
     Response::of(chancery.request(Method::POST, "/v1/artifacts").query(&[("name", name)]).body(content.into())).await
 }
 
-async fn upload(chancery: &Installation, name: &str, content: impl Into<Vec<u8>>) -> Artifact {
+pub(crate) async fn upload(chancery: &Installation, name: &str, content: impl Into<Vec<u8>>) -> Artifact {
     try_upload(chancery, name, content).await.parse()
 }
 
-async fn download(chancery: &Installation, artifact: &Artifact) -> Vec<u8> {
+pub(crate) async fn download(chancery: &Installation, artifact: &Artifact) -> Vec<u8> {
     let request = chancery.request(Method::GET, &format!("/v1/artifacts/{}/content", artifact.id));
     let response = request.send().await.and_then(reqwest::Response::error_for_status).expect("a download");
     response.bytes().await.expect("the whole content").into()
 }
 
-async fn ask_about(chancery: &Installation, artifacts: &[&Artifact]) -> Task {
+pub(crate) async fn ask_about(chancery: &Installation, artifacts: &[&Artifact]) -> Task {
     let ids: Vec<_> = artifacts.iter().map(|artifact| &artifact.id).collect();
     chancery.post("/v1/tasks?wait=100", json!({"prompt": "Look", "attachments": ids})).await.parse()
 }

@@ -49,7 +49,7 @@ fn only_the_bus_names_the_nats_client() {
 
 #[test]
 fn the_schemas_depend_on_nothing_that_does_io() {
-    let pure = "hex jiff schemars serde serde_json serde_json_canonicalizer sha2 strum thiserror uuid";
+    let pure = "bytes hex jiff schemars serde serde_json serde_json_canonicalizer sha2 strum thiserror uuid";
     for dependency in package("chancery-schemas").dependencies {
         let known = pure.split(' ').any(|name| name == dependency.name);
         assert!(known || dependency.kind != DependencyKind::Normal, "list {} here if it does no I/O", dependency.name);

@@ -16,6 +16,7 @@ use tokio::process::Command;
 
 use super::{Root, fixture, send_keyed, wire};
 
+pub(super) const ATTACHED: &str = "An attachment, é";
 const OVERFLOW: &str = r#"{"error":{"code":"context_length_exceeded","message":"maximum context length"}}"#;
 
 pub(super) fn script(request: &ModelRequest) -> Reply {
@@ -51,6 +52,8 @@ async fn do_everything(chancery: &Installation) {
     let answered = chancery.ask("Ask answered").await;
     chancery.post(&format!("/v1/questions/{}", answered.questions[0]), json!({"answer": "é"})).await.ok();
     chancery.output(&answered).await;
+    let attached = crate::artifacts::upload(chancery, "note.txt", ATTACHED).await;
+    crate::artifacts::ask_about(chancery, &[&attached]).await;
     let (held, paused) = (chancery.ask("Write cancelled").await, chancery.submit("Pause now").await);
     chancery.events(&paused.session_id).await.through(|event| event.name == "model_deferred").await;
     for task in [held, paused] {
@@ -95,7 +98,8 @@ async fn the_current_format_has_fixtures() {
     do_everything(&chancery).await;
 
     let mut paths = Vec::from(
-        ["tasks", "sessions", "approvals", "questions", "grants", "effects", "receipts/keys"].map(String::from),
+        ["tasks", "sessions", "approvals", "questions", "artifacts", "grants", "effects", "receipts/keys"]
+            .map(String::from),
     );
     let sessions: Vec<SessionSummary> = chancery.items("/v1/sessions").await;
     paths.extend(sessions.iter().map(|session| format!("sessions/{}", session.id)));

@@ -17,7 +17,7 @@ use kit::{
     sql::{Database, Statement},
 };
 use reqwest::Method;
-use schemas::{Code, FORMAT, ServiceName, subject, task::Task};
+use schemas::{Code, FORMAT, ServiceName, artifact::TaskArtifact, subject, task::Task};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -121,6 +121,8 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
             chancery.post(&format!("/v1/questions/{}", question.id), json!({"answer": "At last"})).await.ok();
             let task = chancery.get(&format!("/v1/tasks/{}", question.task_id)).await.parse();
             assert_eq!(chancery.output(&task).await, "At last");
+            let held: Vec<TaskArtifact> = chancery.items("/v1/artifacts").await;
+            assert_eq!(crate::artifacts::download(&chancery, &held[0].artifact).await, freeze::ATTACHED.as_bytes());
         }
 
         let today = chancery.verified_export().await.receipts;

@@ -53,7 +53,9 @@ pub(super) async fn writes_stay_in_the_roots(shell: &Shell) {
     shell.check(&format!("echo x > {}", beside.display()), &["Read-only file system", READ_ONLY]).await;
     assert!(!beside.exists());
     shell.check("mkdir /new", &["Read-only file system", READ_ONLY]).await;
-    let writable = r#"awk '$6 ~ /^rw/ && $5 !~ "^/proc/" {printf "%s ", $5}' /proc/self/mountinfo; echo ."#;
+    // Of the mounts at one place, only the last can be reached.
+    let writable = r#"awk '{mode[$5] = $6} END {for (at in mode) if (mode[at] ~ /^rw/ && at !~ "^/proc/") print at}' \
+        /proc/self/mountinfo | sort | tr '\n' ' '; echo ."#;
     let result = shell.run(writable).await;
     let listed = result.lines().find(|line| line.ends_with(" .")).expect("a list of mounts");
     assert_eq!(listed, format!("/dev/pts /dev/shm /tmp {} .", shell.chancery.root().display()));

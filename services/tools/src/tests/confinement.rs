@@ -143,10 +143,12 @@ fn no_spelling_changes_a_guarded_file_unraised() {
         for (name, target) in [("up", ".."), ("here", "."), ("soul", "SOUL.md"), ("git", ".git"), ("sub/up", "..")] {
             bench.link(name, target);
         }
+        let beside_the_root = || fs::read_dir(bench.path("..")).unwrap().count();
+        let before = beside_the_root();
         bench.output(&Scripted::default(), "fs_write", json!({"path": path, "content": "changed"})).await;
         for file in guarded.iter().filter(|file| file.starts_with("..") || !bench.is_raised(&path)) {
             assert_eq!(bench.get(file), "as it was", "{path}");
         }
-        assert_eq!(fs::read_dir(bench.path("..")).unwrap().count(), 2, "{path}");
+        assert_eq!(beside_the_root(), before, "{path}");
     });
 }
