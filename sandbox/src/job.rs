@@ -15,7 +15,7 @@ pub struct Job {
     pub directory: PathBuf,
     /// All that it sees besides the system directories. Private files in them are covered up.
     pub mounts: Vec<Mount>,
-    /// Added to, or in place of, `PATH`, `HOME`, `TMPDIR`, `USER` and `LANG`. Nothing is inherited.
+    /// Added to, or in place of, those that every job has, such as `PATH` and `HOME`. Nothing is inherited.
     pub environment: BTreeMap<String, String>,
     #[serde(with = "serde_bytes")]
     pub stdin: Vec<u8>,

@@ -14,6 +14,8 @@ pub struct Settings {
     pub(crate) hidden: Vec<PathBuf>,
     /// Hidden too, unless a mount is that very folder.
     pub(crate) home: Option<PathBuf>,
+    /// Root's jobs act as its owner.
+    pub(crate) first_root: Option<PathBuf>,
 }
 
 impl Settings {
@@ -24,7 +26,8 @@ impl Settings {
         let moved = contents.filter(|path| path.is_symlink() && !path.ends_with("files"));
         let key_files = config.secret_files().cloned();
         let hidden = moved.chain(key_files).chain(config.source.clone()).chain([data_dir.into()]).collect();
-        Self { config: config.sandbox.clone(), hidden, home: std::env::home_dir() }
+        let first_root = config.tools.roots.first().cloned();
+        Self { config: config.sandbox.clone(), hidden, home: std::env::home_dir(), first_root }
     }
 
     /// Hides these too, wherever a mount would show them.

@@ -1,5 +1,7 @@
 //! Requests to `llm`.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,7 +18,7 @@ pub struct Complete {
     pub system: String,
     /// Valid as it stands: no blank text, and each call has exactly one result. Untrusted text is already wrapped.
     pub messages: Vec<Message>,
-    pub tools: Vec<ToolDefinition>,
+    pub tools: Arc<[ToolDefinition]>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]

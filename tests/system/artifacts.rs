@@ -167,7 +167,7 @@ async fn a_key_is_bound_to_the_attachments_and_its_task_outlives_them() {
     submit(&second).await.problem(409, "idempotency_conflict");
     assert_eq!(
         Vec::from_iter(held_by(&chancery, &task).await.into_iter().map(|held| held.artifact.id)),
-        [first.id.clone()]
+        std::slice::from_ref(&first.id)
     );
     chancery.delete(&format!("/v1/artifacts/{}", first.id)).await.ok();
     assert_eq!(submit(&first).await.parse::<Task>().id, task.id);
@@ -337,4 +337,17 @@ async fn artifacts_move_to_s3() {
 #[ignore = "make test-full"]
 async fn artifacts_move_to_azure() {
     moves_to(Bucket::azure().await).await;
+}
+
+#[tokio::test]
+async fn two_attachments_of_one_name_are_told_apart_by_id() {
+    let chancery = Installation::builder().toml("[[rules]]\ntool = 'run_python'\ndecision = 'allow'").start().await;
+    let (old, new) = (upload(&chancery, "a.txt", "old").await, upload(&chancery, "a.txt", "new").await);
+    let inputs = [&old, &new].map(|artifact| format!("{}/a.txt", artifact.id));
+    let code = format!("print(*(open(path).read() for path in {inputs:?}))");
+    let calls =
+        [("read_artifact", json!({"artifact": "a.txt"})), ("run_python", json!({"code": code, "inputs": inputs}))];
+    chancery.model.set_script(call_then_report(calls));
+    let output = chancery.output(&ask_about(&chancery, &[&old, &new]).await).await;
+    assert!(output.contains("give an id") && output.contains("old new"), "{output}");
 }

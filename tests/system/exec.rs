@@ -256,6 +256,14 @@ async fn the_built_environment_charts_a_csv_and_writes_documents() {
     chancery.configure(&format!("{demo}\n[sandbox]\nenvironment = 'equipment'"));
     chancery.restart().await;
     let task = chancery.ask("Chart sales.csv").await;
-    assert_has(&chancery.output(&task).await, &["Charted 3 rows", "'units': 12"]);
+    assert_has(&chancery.output(&task).await, &["Charted 3 rows", "units 12"]);
     assert!(artifacts(&chancery, &task).await[0].1.starts_with(PNG_SIGNATURE));
+    for (saved, answer) in [
+        (&b"Month,Sales\nJan,10,\nFeb,\"1,200\",\n"[..], "Sales 1210"),
+        (b"Report;\r\n\r\nMonat;Umsatz\r\nM\xe4rz;12,5\r\nApril;1.200\r\n", "Umsatz 1212.5"),
+        (b"Month;Sales\nJan;1.200\nFeb;900\n", "1.200 in Sales may have decimals or thousands"),
+    ] {
+        fs::write(chancery.root().join("Q1 sales.csv"), saved).unwrap();
+        assert_has(&chancery.output(&chancery.ask("Chart 'Q1 sales.csv'").await).await, &[answer]);
+    }
 }

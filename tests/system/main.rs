@@ -1,5 +1,7 @@
 //! Whole-system tests, in one binary. Each starts its own installation of real processes.
 
+#![expect(clippy::unwrap_used, reason = "a panic is how a test or its helper fails")]
+
 mod approvals;
 mod artifacts;
 mod bus_clients;

@@ -32,12 +32,19 @@ use crate::{Exit, Job, SCRATCH};
 /// How the command ended, or why it did not start.
 pub(super) type Verdict = Result<Exit, String>;
 
-const ENVIRONMENT: [(&str, &str); 5] = [
+const ENVIRONMENT: [(&str, &str); 11] = [
     ("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
     ("HOME", SCRATCH),
     ("TMPDIR", SCRATCH),
     ("USER", stage::USER),
     ("LANG", "C.UTF-8"),
+    ("MPLBACKEND", "agg"),
+    ("PYTHONUNBUFFERED", "1"),
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+    // Git refuses a repository that another user owns, and on a shared volume most seem to be.
+    ("GIT_CONFIG_COUNT", "1"),
+    ("GIT_CONFIG_KEY_0", "safe.directory"),
+    ("GIT_CONFIG_VALUE_0", "*"),
 ];
 /// The launcher and init count toward the user's processes.
 const OWN_PROCESSES: u64 = 2;
@@ -90,7 +97,9 @@ impl Init {
         std::env::set_current_dir(directory).with_context(|| format!("cannot enter {}", directory.display()))?;
 
         let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(ENVIRONMENT).envs(environment);
+        // Numeric libraries would start a thread for each of the host's cores, and so reach the limit.
+        let cores = self.config.cpu_percent.get().div_ceil(100).to_string();
+        command.args(arguments).env_clear().envs(ENVIRONMENT).env("OMP_NUM_THREADS", cores).envs(environment);
         let doors = self.doors.iter().flatten().map(File::try_clone).collect::<io::Result<Vec<_>>>()?;
         let limits = self.resource_limits();
         let submit_to_caps = move || {

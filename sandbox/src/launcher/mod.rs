@@ -50,7 +50,7 @@ fn run(Request { settings, mut job }: Request, withheld: &mut Vec<Withheld>) -> 
     let config = &settings.config;
     let watch = Watch::new()?;
     let view = View::plan(&settings, &job)?;
-    let identity = Identity::for_mounts(&job.mounts)?;
+    let identity = Identity::for_root(settings.first_root.as_deref());
     let callers_umask = umask(Mode::from_bits_truncate(0o022));
 
     let mut layers = Vec::from_iter((!job.network).then_some(Layer::NetworkNamespace));

@@ -7,6 +7,7 @@ use std::{
     fs,
     io::{self, Read as _, Write as _},
     os::unix::fs::MetadataExt as _,
+    path::Path,
 };
 
 use anyhow::{Context as _, ensure};
@@ -17,8 +18,6 @@ use nix::{
     sys::wait::{WaitStatus, waitpid},
     unistd::{ForkResult, Gid, Pid, Uid, fork, setgroups},
 };
-
-use crate::Mount;
 
 /// The job's user and group, as it sees them.
 pub(super) const ID: u32 = 1000;
@@ -40,15 +39,11 @@ impl Identity {
         Self { user: Uid::effective().as_raw(), group: Gid::effective().as_raw() }
     }
 
-    /// Root without capabilities could not write in another user's folder, so it acts as the first one's owner.
-    pub(super) fn for_mounts(mounts: &[Mount]) -> io::Result<Self> {
-        match mounts.iter().find(|mount| mount.writable) {
-            Some(first) if Uid::effective().is_root() => {
-                let folder = fs::metadata(&first.source)?;
-                Ok(if folder.uid() == 0 { Self::own() } else { Self { user: folder.uid(), group: folder.gid() } })
-            }
-            _ => Ok(Self::own()),
-        }
+    /// Root without capabilities could not write in another user's folder, so it acts as the owner of the first root.
+    pub(super) fn for_root(first_root: Option<&Path>) -> Self {
+        let folder = first_root.filter(|_| Uid::effective().is_root()).and_then(|root| fs::metadata(root).ok());
+        let anothers = folder.filter(|folder| folder.uid() != 0);
+        anothers.map_or_else(Self::own, |folder| Self { user: folder.uid(), group: folder.gid() })
     }
 
     pub(super) fn is_hosts_root(self) -> bool {

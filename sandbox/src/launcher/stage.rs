@@ -49,6 +49,8 @@ pub(super) fn build(view: &View, shares_network: bool) -> anyhow::Result<()> {
             _ if own.iter().any(|(name, _)| place == etc.join(name)) => Ok(()),
             Kind::Copy(source) => make_way().and_then(|()| fs::copy(source, &place).map(drop)),
             Kind::Link(to) => make_way().and_then(|()| symlink(to, &place)),
+            // libcontainer would not say which source is out of the job's reach.
+            Kind::Bind { source, .. } => fs::metadata(source).map(drop),
             _ => Ok(()),
         };
         placed.with_context(|| target.display().to_string())?;

@@ -213,7 +213,7 @@ mod tests {
     use super::*;
 
     fn plan(mounts: &[PathBuf], hidden: &[PathBuf], home: Option<PathBuf>) -> anyhow::Result<View> {
-        let settings = Settings { config: Default::default(), hidden: hidden.into(), home };
+        let settings = Settings { config: Default::default(), hidden: hidden.into(), home, first_root: None };
         let mounts = mounts.iter().map(Mount::writable).collect();
         View::plan(&settings, &Job { mounts, ..Job::new(["true"], Duration::ZERO) })
     }

@@ -13,7 +13,7 @@ use schemas::{
     permissions::{Decide, Verdict},
     receipts::RecordNote,
     task::Usage,
-    tools::{Catalogue, Execute, Execution, GetCatalogue, GetInstructions, Instructions},
+    tools::{Execute, Execution, GetCatalogue, GetInstructions, Instructions, ToolSpec},
 };
 
 use crate::{
@@ -28,7 +28,7 @@ const LEAST_EXCERPT_BYTES: usize = 1 << 10;
 
 /// An organisation's catalogue, with the digests that a turn records.
 pub(crate) struct Toolbox {
-    catalogue: Catalogue,
+    definitions: Arc<[ToolDefinition]>,
     pub(crate) offer: Vec<OfferedTool>,
 }
 
@@ -65,7 +65,12 @@ impl Sessions {
             let catalogue = self.ask(&Context::system(org.clone()), &GetCatalogue {}).await?;
             let offer =
                 catalogue.tools.iter().map(|tool| OfferedTool { name: tool.name.clone(), digest: tool.digest() });
-            Ok(Toolbox { offer: offer.collect(), catalogue })
+            let offer = offer.collect();
+            let definitions = catalogue
+                .tools
+                .into_iter()
+                .map(|ToolSpec { name, description, parameters, .. }| ToolDefinition { name, description, parameters });
+            Ok(Toolbox { offer, definitions: definitions.collect() })
         };
         self.toolboxes.get(org, load).await
     }
@@ -90,12 +95,10 @@ impl Job {
         let instructions = self.sessions.instructions.get(org, || self.ask(&GetInstructions {})).await?;
         self.receipt_cuts(&instructions).await?;
         let toolbox = self.sessions.toolbox(org).await?;
-        let tools = offered.iter().filter_map(|tool| toolbox.catalogue.find(&tool.name)).map(|tool| ToolDefinition {
-            name: tool.name.clone(),
-            description: tool.description.clone(),
-            parameters: tool.parameters.clone(),
-        });
-        let request = self.completion(Purpose::Turn, prompt::system(&instructions), messages, tools.collect());
+        let find = |offered: &OfferedTool| toolbox.definitions.iter().find(|tool| tool.name == offered.name).cloned();
+        let is_unchanged = *offered == *toolbox.offer;
+        let tools = if is_unchanged { toolbox.definitions.clone() } else { offered.iter().filter_map(find).collect() };
+        let request = self.completion(Purpose::Turn, prompt::system(&instructions), messages, tools);
         self.ask(&request).await.map(Outcome::Replied)
     }
 
@@ -122,7 +125,7 @@ impl Job {
             let excerpt = compaction::excerpt(&messages, budget);
             budget = excerpt.len().min(budget) / 2;
             let (system, messages) = (compaction::INSTRUCTION.into(), vec![Message::user(excerpt)]);
-            match self.ask(&self.completion(Purpose::Compaction, system, messages, Vec::new())).await {
+            match self.ask(&self.completion(Purpose::Compaction, system, messages, Arc::default())).await {
                 Err(problem) if problem.code == Code::ContextOverflow => {}
                 done => return done.map(Outcome::Replied),
             }
@@ -136,7 +139,7 @@ impl Job {
         purpose: Purpose,
         system: String,
         messages: Vec<Message>,
-        tools: Vec<ToolDefinition>,
+        tools: Arc<[ToolDefinition]>,
     ) -> Complete {
         let (session_id, task_id) = (self.task.session_id.clone(), self.task.task_id.clone());
         Complete { session_id, task_id, purpose, system, messages, tools }

@@ -67,10 +67,24 @@ impl fmt::Display for Park {
 
 impl std::error::Error for Park {}
 
+/// Ends an attempt that cannot tell whether it took effect. No outcome is recorded, so the call is treated as after a
+/// crash. Without this, the model would read a failure and might do the thing twice.
+#[derive(Debug)]
+pub(crate) struct Doubt(pub(crate) String);
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; it may have taken effect", self.0)
+    }
+}
+
+impl std::error::Error for Doubt {}
+
 /// How an attempt ends.
 pub(crate) enum Ending {
     Output(ToolOutput),
     Question(Inquiry),
+    Doubt(Doubt),
 }
 
 /// What an approver is shown.

@@ -94,7 +94,8 @@ impl Toolbox {
 impl Registered {
     pub(crate) async fn run(&self, call: &AdmittedCall, arguments: &Value) -> Ending {
         let ran = surviving_panics(self.tool.run(&self.schema, call, arguments)).await;
-        let ending = ran.map(Ending::Output).or_else(|error| -> anyhow::Result<_> {
+        let ending = ran.map(Ending::Output).or_else(|error| error.downcast().map(Ending::Doubt));
+        let ending = ending.or_else(|error| -> anyhow::Result<_> {
             let Park(inquiry) = error.downcast()?;
             inquiry.validate()?;
             Ok(Ending::Question(inquiry))

@@ -112,3 +112,16 @@ async fn a_write_waits_for_leave_and_is_sent_once() {
     let [_, stuck] = site.visits().try_into().unwrap();
     assert_eq!(stuck.headers["idempotency-key"], effect["id"].as_str().unwrap());
 }
+
+#[tokio::test]
+async fn a_write_that_gets_no_answer_goes_to_review_and_a_read_only_fails() {
+    let site = Site::start(Router::new().fallback(std::future::pending::<()>)).await;
+    let shop = format!("[connections.shop]\nbase_url = '{}'\nmethods = ['GET', 'POST']", site.url(""));
+    let hurried = "[tools]\ntimeout_seconds = 1\n[[rules]]\ntool = 'http_request'\ndecision = 'allow'\nup_to = 'write'";
+    let chancery = Installation::builder().toml(&shop).toml(hurried).start().await;
+    check(&chancery, "http_request", &[(request("shop", "GET", "orders"), "1s")]).await;
+
+    let task = submit(&chancery, "http_request", [request("shop", "POST", "orders")]).await;
+    chancery.reaches(&task, schemas::task::TaskStatus::NeedsReview).await;
+    assert_eq!(chancery.items::<Value>("/v1/effects?status=unknown").await.len(), 1);
+}

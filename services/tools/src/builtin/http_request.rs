@@ -1,6 +1,6 @@
 //! Calls an API through a named connection.
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, anyhow, ensure};
 use outbound::{Request, header::CONTENT_TYPE};
 use schemars::JsonSchema;
 use schemas::{
@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::{
     membrane::AdmittedCall,
-    tool::{Plan, Tool},
+    tool::{Doubt, Plan, Tool},
     web::{Connection, Verb, Web},
 };
 
@@ -93,11 +93,11 @@ impl Tool for HttpRequest {
 
     async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
         let (connection, mut request) = self.prepare(&arguments)?;
-        let mut if_stopped = "the server had not answered";
+        let mut if_stopped = anyhow!("the server had not answered");
         if arguments.method.writes() {
             // With this, a server that honours it acts once even if a person retries a call that was in doubt.
             request.headers_mut().insert("idempotency-key", call.id().as_str().parse()?);
-            if_stopped = "the server had not answered; the request may have taken effect";
+            if_stopped = Doubt(if_stopped.to_string()).into();
         }
         let exchange = async {
             let answer = connection.send(request).await?;
@@ -105,6 +105,6 @@ impl Tool for HttpRequest {
             ensure!(answer.status.is_success(), "{text}");
             Ok(text)
         };
-        Ok(self.0.run(call, if_stopped, exchange).await)
+        self.0.run(call, if_stopped, exchange).await
     }
 }

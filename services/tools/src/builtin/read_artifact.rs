@@ -58,7 +58,7 @@ impl ReadArtifact {
             read => read?,
         };
         let unreadable = || format!("cannot read {}", artifact.id);
-        if artifact.media_type == "application/pdf" {
+        if artifact.media_type == "application/pdf" || content.starts_with(b"%PDF-") {
             match self.1.text_of(Content::pdf(content.into())).await.with_context(unreadable) {
                 Ok(text) => content = text.into(),
                 // A parser's message can quote the file.

@@ -61,7 +61,10 @@ impl RunPython {
             let clashes = |(other, content): (&PathBuf, &Vec<u8>)| {
                 if *other == path { *content != bytes } else { other.starts_with(&path) || path.starts_with(other) }
             };
-            ensure!(!copies.iter().any(clashes), "two inputs would both be at {path:?}; leave one out, or rename it");
+            ensure!(
+                !copies.iter().any(clashes),
+                "two inputs would both be at {path:?}; give an artifact as \"ID/NAME\", to have it there"
+            );
             copies.insert(path, bytes);
             let size: usize = copies.values().map(Vec::len).sum();
             ensure!(size <= MAX_INPUT_BYTES, "the inputs are over {} MiB in all; use `shell`", MAX_INPUT_BYTES >> 20);
@@ -70,6 +73,12 @@ impl RunPython {
     }
 
     async fn find(&self, call: &AdmittedCall, input: &str) -> anyhow::Result<File> {
+        if let Some((id, _)) = input.split_once('/')
+            && let Ok((artifact, content)) = self.artifacts.read(call, id).await
+            && artifact.id.as_str() == id
+        {
+            return Ok(File { path: place_of(input), bytes: content.into() });
+        }
         let spelled = input.to_owned();
         let in_roots = self.files.visit(call.stop(), move |visit| {
             let mut bytes = Vec::new();

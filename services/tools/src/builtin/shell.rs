@@ -20,9 +20,6 @@ use crate::{
 
 /// Linux refuses an argument of 128 KiB.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
-/// Git refuses a repository that another user owns, and on a shared volume most seem to be.
-const TRUST_THE_ROOTS: [(&str, &str); 3] =
-    [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "safe.directory"), ("GIT_CONFIG_VALUE_0", "*")];
 
 pub(super) struct Shell {
     pub(super) runner: Runner,
@@ -94,7 +91,6 @@ impl Tool for Shell {
         job.mounts.extend(self.files.roots().iter().map(Mount::writable));
         job.directory = self.files.roots()[0].clone();
         job.network = arguments.network;
-        job.environment.extend(TRUST_THE_ROOTS.map(|(name, value)| (name.into(), value.into())));
         Ok(self.runner.run(call, job).await?.0)
     }
 }

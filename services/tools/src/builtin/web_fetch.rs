@@ -53,6 +53,6 @@ impl Tool for WebFetch {
 
     async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
         let url = outbound::parse_url(&arguments.url)?;
-        Ok(self.0.run(call, "the page had not been fetched and read", self.fetch(url)).await)
+        self.0.run(call, anyhow::anyhow!("the page had not been fetched and read"), self.fetch(url)).await
     }
 }

@@ -40,6 +40,6 @@ impl Tool for WebSearch {
     }
 
     async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
-        Ok(self.0.run(call, "the search service had not answered", self.1.find(arguments.query()?)).await)
+        self.0.run(call, anyhow::anyhow!("the search service had not answered"), self.1.find(arguments.query()?)).await
     }
 }

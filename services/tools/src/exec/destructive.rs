@@ -5,16 +5,17 @@ use schemas::{call::Tier, tools::Escalation};
 use crate::files::Files;
 
 /// Where a command can begin: after an operator, in a substitution, or as the argument of `sh -c` or `find -exec`.
-const OPENING: &str = r#"(?:^|[;&|(){`\n]|\s-(?:[a-z]*c|exec|execdir)\s)[\s'"\\]*"#;
+const OPENING: &str =
+    r#"(?:^|[;&|(){`\n]|(?:sh|su|flock)(?:\s+[^\s;&|]+)*\s+-[a-z]*c\s|\s-(?:exec|execdir)\s)[\s'"\\]*"#;
 /// What can stand between there and its name.
 const LEAD_IN: &str = concat!(
-    r#"(?:(?:if|then|elif|else|while|until|do|eval|!|[A-Za-z0-9_]+=\S*)\s[\s'"\\]*"#,
+    r#"(?:(?:if|then|elif|else|while|until|do|eval|!|[A-Za-z0-9_]+=(?:"[^"]*"|'[^']*'|\S)*|[0-9]*[<>]+\S+)\s[\s'"\\]*"#,
     r#"|(?:sudo|doas|env|xargs|parallel|time|timeout|nice|nohup|command|exec|busybox)\s+(?:[^\s;&|]+\s+)*)*"#,
     r#"['"\\]*(?:[^\s;&|]*/)?"#,
 );
 /// The space after a word, and any further words of the same command. A quoted one, such as a message, is passed whole.
 const THEN: &str = r#"(?:[ \t](?:[^;&|\n'"]|\\\n|'[^']*'|"[^"]*")*)?[ \t]['"]?"#;
-const END: &str = r#"(?:$|[\s;&|)`'"])"#;
+const END: &str = r#"(?:$|[\s;&|)<>`'"])"#;
 
 /// What a call does, and the commands that do it. A space stands for [`THEN`].
 const COMMANDS: &[(&str, &[&str])] = &[

@@ -54,15 +54,6 @@ impl Runner {
     /// The environment is looked for each time, so one that was just built needs no restart.
     pub(crate) fn job(&self, command: &[&str]) -> Job {
         let mut job = Job::new(command.iter().copied(), self.job_time);
-        let cores = self.settings.cpu_percent.get().div_ceil(100).to_string();
-        let variables = [
-            // Numeric libraries would start a thread for each of the host's cores, and so reach the limit.
-            ("OMP_NUM_THREADS", cores.as_str()),
-            ("MPLBACKEND", "agg"),
-            ("PYTHONUNBUFFERED", "1"),
-            ("PYTHONDONTWRITEBYTECODE", "1"),
-        ];
-        job.environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
         if let Some(environment) = &self.environment {
             environment.add_to(&mut job);
         }

@@ -135,7 +135,8 @@ impl<L: Ledger> Membrane<'_, L> {
         Ok(Execution::Finished { output })
     }
 
-    /// Returns nothing if it asked a question, or if the lease may have lapsed. Only the ledger then knows what stands.
+    /// Returns nothing after a question or a doubt, or if the lease may have lapsed. Only the ledger then knows what
+    /// stands.
     async fn attempt(
         &self,
         tool: &Registered,
@@ -175,6 +176,14 @@ impl<L: Ledger> Membrane<'_, L> {
                     let (session_id, call_id) = (call.session_id.clone(), call.id.clone());
                     self.ledger.park(&ParkCall { session_id, call_id, attempt, inquiry }).await?;
                     fail_point("tools.after_question");
+                    return Ok(None);
+                }
+                // No one waits for a cancelled call, so no one would review it.
+                Some(Ending::Doubt(doubt)) if self.cancelled.is_cancelled() => {
+                    ToolOutput::error(format!("the call was cancelled: {doubt}"))
+                }
+                Some(Ending::Doubt(doubt)) => {
+                    tracing::warn!(call = %call.id, tool = call.tool, "{doubt}");
                     return Ok(None);
                 }
                 None => return Ok(None),

@@ -101,9 +101,18 @@ impl OrgArtifacts<'_> {
 
     pub(crate) async fn find_in_session(self, session: &SessionId, wanted: &str) -> Result<Option<Artifact>, Problem> {
         let id = wanted.parse::<ArtifactId>().ok();
-        let (held, newest) = (sql!(HELD, self.org).and("AND h.session_id = ?", params![session]), "LIMIT 1");
-        let matching = "AND (h.artifact_id = ? OR h.name = ?) ORDER BY h.created_at DESC, h.id DESC";
-        self.first(held.and(matching, params![id.as_ref(), Json(&wanted)]).and(newest, params![])).await
+        let held = sql!(HELD, self.org).and("AND h.session_id = ?", params![session]);
+        let matching = "AND (h.artifact_id = ? OR h.name = ?) ORDER BY h.created_at DESC LIMIT 2";
+        let rows = self.database.fetch_all(held.and(matching, params![id.as_ref(), Json(&wanted)])).await?;
+        let found: Vec<Artifact> = rows.iter().map(|row| row.json("artifact")).collect::<Result<_, _>>()?;
+        if let [one, other] = &found[..]
+            && one.id != other.id
+            && rows[0].integer::<i64>("created_at")? == rows[1].integer::<i64>("created_at")?
+        {
+            let detail = format!("{} and {} came together under that name; give an id", one.id, other.id);
+            return Err(Problem::invalid(detail));
+        }
+        Ok(found.into_iter().next())
     }
 
     /// Oldest first.

@@ -21,6 +21,9 @@ fn a_destructive_command_is_raised_wherever_it_stands() {
     for (command, reason) in [
         ("rm -rf build", "deletes"),
         ("rm notes.txt", "deletes"),
+        ("rm>/dev/null x", "deletes"),
+        ("2>/dev/null rm x", "deletes"),
+        ("A='b c' rm x", "deletes"),
         ("/bin/rm\t-r x", "deletes"),
         (r"\rm x", "deletes"),
         ("find . -name '*.o' -delete", "deletes"),
@@ -58,6 +61,7 @@ fn ordinary_work_is_not_raised() {
     for command in [
         "ls -la | sort | head",
         "grep -rn rm src",
+        "grep -c rm notes",
         "echo do not rm this",
         "terraform fmt && ./confirm && rmdir empty",
         "cc -o hello hello.c && ./hello > out.txt",

@@ -13,6 +13,7 @@ use secrecy::{ExposeSecret as _, SecretString};
 use serde::Deserialize;
 
 use super::{Content, Variables, redaction::Redactor};
+use crate::tool::Doubt;
 
 /// What a model needs to go on. Others, such as `Set-Cookie`, can be credentials themselves.
 const SHOWN_HEADERS: [HeaderName; 4] = [header::CONTENT_TYPE, header::LOCATION, header::LINK, header::RETRY_AFTER];
@@ -163,8 +164,8 @@ impl Connection {
             request.url_mut().query_pairs_mut().clear().extend_pairs(others).append_pair(name, secret.expose_secret());
         }
         let response = self.client.send(request).await.map_err(|error| {
-            let doubt = if writes && error.may_have_arrived() { "; the request may have taken effect" } else { "" };
-            anyhow!("{}{doubt}", self.hide(error.to_string()))
+            let cause = self.hide(error.to_string());
+            if writes && error.may_have_arrived() { Doubt(cause).into() } else { anyhow!(cause) }
         })?;
         let redactor = self.redactor.clone();
         let answer = tokio::task::spawn_blocking(move || {

@@ -19,7 +19,7 @@ pub(crate) use self::{
     content::Content,
     search::Search,
 };
-use crate::membrane::AdmittedCall;
+use crate::{membrane::AdmittedCall, tool::Doubt};
 
 /// Each may hold a whole response in memory.
 const CALLS_AT_ONCE: usize = 64;
@@ -70,17 +70,18 @@ impl Web {
     pub(crate) async fn run(
         &self,
         call: &AdmittedCall,
-        if_stopped: &str,
+        if_stopped: anyhow::Error,
         work: impl Future<Output = anyhow::Result<String>>,
-    ) -> ToolOutput {
+    ) -> anyhow::Result<ToolOutput> {
         let in_turn = async {
             let _turn = self.turns.acquire().await?;
             work.await
         };
         match call.stop().run_until_cancelled(in_turn).await {
-            Some(Ok(text)) => ToolOutput::untrusted(text),
-            Some(Err(error)) => ToolOutput { is_error: true, ..ToolOutput::untrusted(format!("{error:#}")) },
-            None => ToolOutput::error(if_stopped),
+            Some(Ok(text)) => Ok(ToolOutput::untrusted(text)),
+            Some(Err(error)) if error.is::<Doubt>() => Err(error),
+            Some(Err(error)) => Ok(ToolOutput { is_error: true, ..ToolOutput::untrusted(format!("{error:#}")) }),
+            None => Err(if_stopped),
         }
     }
 }

@@ -12,7 +12,11 @@ static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
           (?:run\s+)? python: \s* (?<python>.+)
         | (?: (?:run\s+)? lua: \s* | (?:calculate|compute) :?\s+ ) (?<lua>.+)
         | (?:run|execute) :?\s+ (?<shell>.+)
-        | (?:chart|plot)\b .*? (?<csv>[^\s"'`]+\.csv)
+        | (?:chart|plot)\b .*? (?:
+              Attached\s (?<attached>\S+): [^\n]+ \.csv\s\(
+            | ["'`] (?<quoted>[^"'`\n]+\.csv) ["'`]
+            | (?<csv>[^\s"'`]+\.csv)
+        )
     )"#;
     Regex::new(phrase).expect("a valid phrase")
 });
@@ -27,7 +31,10 @@ pub(super) fn understand(prompt: &str) -> Option<(&'static str, Value)> {
         .map(|code| ("run_python", json!({"code": code})))
         .or_else(|| part("lua").map(|code| ("run_lua", json!({"code": code}))))
         .or_else(|| part("shell").map(|command| ("shell", json!({"command": command}))))
-        .or_else(|| part("csv").map(|file| ("run_python", json!({"code": CHART, "inputs": [file]}))))
+        .or_else(|| {
+            let file = ["attached", "quoted", "csv"].into_iter().find_map(part)?;
+            Some(("run_python", json!({"code": CHART, "inputs": [file]})))
+        })
 }
 
 #[cfg(test)]
@@ -43,6 +50,12 @@ mod tests {
             ("Run Python: print('a')", "run_python", json!({"code": "print('a')"})),
             ("Calculate 2^10", "run_lua", json!({"code": "2^10"})),
             ("Chart the file \"a/b.CSV\".", "run_python", json!({"code": CHART, "inputs": ["a/b.CSV"]})),
+            ("Plot 'Q1 sales.csv'", "run_python", json!({"code": CHART, "inputs": ["Q1 sales.csv"]})),
+            (
+                "Chart this\nAttached art_1: Q1 sales.csv (text/csv, 9 bytes)",
+                "run_python",
+                json!({"code": CHART, "inputs": ["art_1"]}),
+            ),
         ] {
             assert_eq!(understand(prompt), Some((tool, arguments)));
         }

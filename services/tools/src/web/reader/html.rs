@@ -1,6 +1,9 @@
 //! A page's title and main text, as Markdown.
 
-use std::{collections::BTreeSet, iter::successors};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::successors,
+};
 
 use htmd::{
     Element, HtmlToMarkdown,
@@ -16,6 +19,7 @@ use crate::web::Content;
 const NEVER_TEXT: [&str; 11] =
     ["head", "script", "style", "template", "svg", "iframe", "noframes", "nav", "dialog", "select", "datalist"];
 const NEVER_TEXT_ROLES: [&str; 6] = ["navigation", "banner", "contentinfo", "search", "dialog", "alertdialog"];
+const MAX_SPAN: usize = 200;
 
 pub(super) fn markdown(mut content: Content) -> anyhow::Result<String> {
     content.charset = content.charset.or_else(|| declared_charset(&content.bytes));
@@ -68,7 +72,8 @@ fn is_main(node: &Node) -> bool {
 /// What surrounds the text, or is hidden from a person who reads it.
 fn is_clutter(node: &Node) -> bool {
     let Some(tag) = node.tag_name() else { return false };
-    let is_in_text = || ancestors(node).any(|outer| is_main(&outer) || is(&outer, "article"));
+    let is_in_text = || ancestors(node).any(|outer| is_main(&outer) || is(&outer, "article") || is(&outer, "section"));
+    let is_headline = || tag == "header" && node.find(|inner| is(inner, "h1")).is_some();
     // A page may hide its whole body until a script has run.
     let is_hidden = !matches!(tag, "html" | "body")
         && (node.attr("hidden").is_some_and(|hidden| hidden != "until-found")
@@ -77,7 +82,7 @@ fn is_clutter(node: &Node) -> bool {
     is_hidden
         || NEVER_TEXT.contains(&tag)
         || node.attr("role").is_some_and(|role| NEVER_TEXT_ROLES.contains(&&*role))
-        || (matches!(tag, "header" | "footer" | "aside") && !is_in_text())
+        || (matches!(tag, "header" | "footer" | "aside") && !is_in_text() && !is_headline())
 }
 
 fn converter(page: &Node, base: Url) -> HtmlToMarkdown {
@@ -99,6 +104,7 @@ fn converter(page: &Node, base: Url) -> HtmlToMarkdown {
         .options(options)
         .add_handler(vec!["a", "img"], move |handlers: &dyn Handlers, element: &Element| link(handlers, element, &base))
         .add_handler(vec!["table"], table)
+        .add_handler(vec!["sup", "del", "s", "strike"], raised_or_struck)
         .add_handler(cluttered.iter().map(String::as_str).collect(), unless_clutter)
         .build()
 }
@@ -130,20 +136,54 @@ fn table(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     let mut blocks: Vec<_> = parts.iter().filter(|part| is(part, "caption")).map(text_of).collect();
     let holds_blocks =
         |node: &Node| node != element.node && matches!(node.tag_name(), Some("table" | "pre" | "h1" | "h2"));
-    let width = rows.iter().map(Vec::len).max().unwrap_or(0);
-    if width < 2 || element.node.find(holds_blocks).is_some() {
+    if rows.iter().all(|row| row.len() < 2) || element.node.find(holds_blocks).is_some() {
         blocks.extend(rows.iter().flatten().map(text_of).filter(|text| !text.is_empty()));
     } else {
-        let cell = |node: &Node| {
-            let span = node.attr("colspan").and_then(|span| span.parse().ok()).unwrap_or(1).clamp(1, width);
-            format!(" {} {}", one_line(&text_of(node)).replace('|', "\\|"), "|".repeat(span))
+        let grid = grid(&rows, |cell| one_line(&text_of(cell)).replace('|', "\\|"));
+        let width = grid.iter().filter_map(|row| Some(row.iter().rfind(|(_, text)| text.is_some())?.0 + 1)).max();
+        let columns = 0..width.unwrap_or(1);
+        let line = |row: &Row| {
+            let cell = |column| Some(format!(" {} |", row.get(&column)?.as_ref()?));
+            format!("|{}", columns.clone().map(|column| cell(column).unwrap_or("|".into())).collect::<String>())
         };
-        let mut lines: Vec<_> =
-            rows.iter().map(|row| format!("|{}", row.iter().map(cell).collect::<String>())).collect();
-        lines.insert(1, format!("|{}", "---|".repeat(width)));
+        let mut lines: Vec<_> = grid.iter().map(line).collect();
+        lines.insert(1, format!("|{}", "---|".repeat(columns.len())));
         blocks.push(lines.join("\n"));
     }
     Some(format!("\n\n{}\n\n", blocks.join("\n\n")).into())
+}
+
+/// By column. A place that the cell on its left covers has no text.
+type Row = BTreeMap<usize, Option<String>>;
+
+/// Puts each cell in the column where a browser shows it. One that spans rows is repeated in each.
+fn grid(rows: &[Vec<Node>], text_of: impl Fn(&Node) -> String) -> Vec<Row> {
+    let span = |cell: &Node, name| cell.attr(name).and_then(|span| span.parse().ok()).unwrap_or(1).clamp(1, MAX_SPAN);
+    let mut grid = vec![Row::new(); rows.len()];
+    for (top, cells) in rows.iter().enumerate() {
+        let mut left = 0;
+        for cell in cells {
+            while grid[top].contains_key(&left) {
+                left += 1;
+            }
+            let (text, columns) = (text_of(cell), left..left + span(cell, "colspan"));
+            for row in grid[top..].iter_mut().take(span(cell, "rowspan")) {
+                row.extend(columns.clone().map(|column| (column, (column == left).then(|| text.clone()))));
+            }
+        }
+    }
+    grid
+}
+
+/// Unmarked, 10<sup>3</sup> would read as 103, and an old price as a current one.
+fn raised_or_struck(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let words = handlers.walk_children_content(element.node, element.context);
+    let marked = match (element.tag, words.trim()) {
+        (_, text) if text.is_empty() || element.context.literal => return Some(words.into()),
+        ("sup", text) => format!("^{text}^"),
+        (_, text) => format!("~~{text}~~"),
+    };
+    Some(words.replacen(words.trim(), &marked, 1).into())
 }
 
 fn is(node: &Node, tag: &str) -> bool {
@@ -183,6 +223,7 @@ mod tests {
             ("<p>Menu</p><article><header><h1>H</h1></header>Text</article>", "# H\n\nText"),
             ("<article><h1>A</h1></article><article>B</article>", "# A\n\nB"),
             ("<h1>H</h1><article>Teaser</article>", "# H\n\nTeaser"),
+            ("<header><h1>H</h1></header><section><aside>Warning</aside></section>", "# H\n\nWarning"),
             ("<main></main><form><p>Text</p></form>", "Text"),
             ("<main hidden>Old</main><div role=main>New</div>", "New"),
             ("<header>A</header><nav>B</nav><p>Text</p><script>C</script><footer>D</footer>", "Text"),
@@ -202,6 +243,12 @@ mod tests {
             ("<ul><li>A<li><b>B</b></ul>", "- A\n- **B**"),
             ("<pre><code>if a &lt; <a href=b>b</a>:\n  c_d</code></pre>", "```\nif a < b:\n  c_d\n```"),
             ("<table><tr><td>A<td>B|C<tr><th>1<td>2<tr><td colspan=2>3", "| A | B\\|C |\n|---|---|\n| 1 | 2 |\n| 3 ||"),
+            ("<table><tr><td>A<td>B<tr><td rowspan=2>N<td>1<tr><td>2", "| A | B |\n|---|---|\n| N | 1 |\n| N | 2 |"),
+            (
+                "<table><tr><td>A<td colspan=2>B<td>C<tr><td colspan=3>D<td>9<tr><td colspan=99>E",
+                "| A | B || C |\n|---|---|---|---|\n| D ||| 9 |\n| E ||||",
+            ),
+            ("10<sup>3</sup> mg at <del>20 </del>15", "10^3^ mg at ~~20~~ 15"),
             ("<table><tr><td>Side<td><h2>H</h2>Text</table>", "Side\n\n## H\n\nText"),
         ] {
             assert_eq!(read(page), text, "{page}");
