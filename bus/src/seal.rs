@@ -40,7 +40,10 @@ pub(crate) struct Binding<'a> {
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>, Problem> {
-    rmp_serde::to_vec_named(value).map_err(Problem::internal)
+    // Room for most messages, which would otherwise be copied several times as they grow.
+    let mut body = Vec::with_capacity(1024);
+    rmp_serde::encode::write_named(&mut body, value).map_err(Problem::internal)?;
+    Ok(body)
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {

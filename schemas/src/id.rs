@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Digest, Problem, text};
 
+/// Of a version 7 UUID, these tell the time to a quarter of a second.
+const TIME_DIGITS: usize = 10;
 const MAX_LENGTH: usize = 128;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -46,6 +48,15 @@ macro_rules! ids {
             pub fn derive(parts: &[&str]) -> Self {
                 let digest = Digest::of_json(&parts);
                 Self(format!("{}_{}", $prefix, hex::encode(&digest.as_bytes()[..16])))
+            }
+
+            /// The same, but it sorts by the time in `fresh`, a generated id. Rows that are written together then
+            /// share their pages of an index.
+            pub fn derive_near(fresh: &str, parts: &[&str]) -> Self {
+                let digest = hex::encode(Digest::of_json(&parts).as_bytes());
+                let time = fresh.rsplit('_').next().unwrap_or_default().chars().take(TIME_DIGITS);
+                let digits = time.filter(char::is_ascii_hexdigit).chain(digest.chars()).take(32);
+                Self(format!("{}_{}", $prefix, digits.collect::<String>()))
             }
 
             pub fn as_str(&self) -> &str {
@@ -138,6 +149,15 @@ mod tests {
             assert!(id.parse::<TaskId>().is_err(), "{id:?}");
             assert!(serde_json::from_value::<TaskId>(id.into()).is_err(), "{id:?}");
         }
+    }
+
+    #[test]
+    fn an_id_derived_near_another_sorts_by_its_time_and_stays_apart_from_its_siblings() {
+        let near = |fresh, part| CallId::derive_near(fresh, &[part]);
+        let (early, late) = ("msg_019b00000000ffff", "msg_019b000001000000");
+        assert!(["a", "b", "c"].iter().all(|part| near(early, part) < near(late, "d")));
+        assert_ne!(near(early, "a"), near(early, "b"));
+        assert_eq!(near("é", "a"), CallId::derive(&["a"]));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Requests to `llm`.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,29 @@ pub enum Purpose {
 pub struct ToolDefinition {
     pub name: String,
     pub description: String,
-    pub parameters: Value,
+    pub parameters: ArgumentSchema,
+}
+
+/// A JSON Schema. It goes to the provider with every call, and text is far cheaper to pass on than a tree.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum ArgumentSchema {
+    Json(String),
+    /// As format 1 sent it.
+    Tree(Value),
+}
+
+impl ArgumentSchema {
+    pub fn of(schema: &Value) -> Self {
+        Self::Json(schema.to_string())
+    }
+
+    pub fn json(&self) -> Cow<'_, str> {
+        match self {
+            Self::Json(text) => text.into(),
+            Self::Tree(tree) => tree.to_string().into(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

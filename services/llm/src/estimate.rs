@@ -12,7 +12,7 @@ pub(crate) fn tokens(bytes: usize) -> u64 {
 
 pub(crate) fn input_tokens(request: &Complete) -> u64 {
     let tools = request.tools.iter();
-    let tools = tools.map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
+    let tools = tools.map(|tool| tool.name.len() + tool.description.len() + tool.parameters.json().len());
     tokens(tools.sum::<usize>() + conversation_bytes(request))
 }
 

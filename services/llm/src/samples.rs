@@ -2,7 +2,7 @@
 
 use schemas::{
     SessionId, TaskId,
-    llm::{Complete, Purpose, ToolDefinition},
+    llm::{ArgumentSchema, Complete, Purpose, ToolDefinition},
     message::Message,
 };
 
@@ -10,7 +10,7 @@ pub(crate) fn tool(name: &str) -> ToolDefinition {
     ToolDefinition {
         name: name.into(),
         description: "A tool.".into(),
-        parameters: serde_json::json!({"type": "object"}),
+        parameters: ArgumentSchema::of(&serde_json::json!({"type": "object"})),
     }
 }
 

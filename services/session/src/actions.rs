@@ -8,7 +8,7 @@ use schemas::{
     Code, Context, Digest, Endpoint, MessageId, OrgId, Problem,
     call::{ToolCall, ToolOutput},
     event::{OfferedTool, Submission},
-    llm::{Complete, Completion, Purpose, ToolDefinition},
+    llm::{ArgumentSchema, Complete, Completion, Purpose, ToolDefinition},
     message::Message,
     permissions::{Decide, Verdict},
     receipts::RecordNote,
@@ -66,10 +66,9 @@ impl Sessions {
             let offer =
                 catalogue.tools.iter().map(|tool| OfferedTool { name: tool.name.clone(), digest: tool.digest() });
             let offer = offer.collect();
-            let definitions = catalogue
-                .tools
-                .into_iter()
-                .map(|ToolSpec { name, description, parameters, .. }| ToolDefinition { name, description, parameters });
+            let definitions = catalogue.tools.into_iter().map(|ToolSpec { name, description, parameters, .. }| {
+                ToolDefinition { name, description, parameters: ArgumentSchema::of(&parameters) }
+            });
             Ok(Toolbox { offer, definitions: definitions.collect() })
         };
         self.toolboxes.get(org, load).await

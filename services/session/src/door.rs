@@ -52,6 +52,15 @@ pub(crate) fn own_session(org: &OrgId, task: &TaskId) -> SessionId {
     SessionId::derive(&[org.as_str(), task.as_str()])
 }
 
+/// The same, for a task whose id the gateway has just generated.
+fn fresh_session(org: &OrgId, task: &TaskId) -> SessionId {
+    SessionId::derive_near(task.as_str(), &[org.as_str(), task.as_str()])
+}
+
+pub(crate) fn opens_session(Submission { requester, task_id, session_id, .. }: &Submission) -> bool {
+    [fresh_session, own_session].iter().any(|derive| derive(&requester.org, task_id) == *session_id)
+}
+
 /// What an idempotency key is bound to.
 pub(crate) fn request_digest(submission: &Submission) -> Digest {
     let digest = Digest::of_json(&(Digest::of(&submission.prompt), &submission.session_id, &submission.agent));
@@ -70,11 +79,12 @@ impl Sessions {
         task_id: TaskId,
         task: NewTask,
         surface: Surface,
+        new_session: fn(&OrgId, &TaskId) -> SessionId,
     ) -> Result<Submission, Problem> {
         task.validate()?;
         let session_id = match &task.session_id {
             Some(id) => self.store.of(&requester.org).session(id).await?.id,
-            None => own_session(&requester.org, &task_id),
+            None => new_session(&requester.org, &task_id),
         };
         let mut attachments = Vec::new();
         if !task.attachments.is_empty() {
@@ -130,7 +140,8 @@ pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<Submit
     let (context, SubmitTask { id, keyed, task, surface }) = (&request.context, request.body);
     let store = sessions.store.of(&context.org);
     let (id, earlier) = if keyed { holder_of_key(store, id).await? } else { (id, None) };
-    let submission = sessions.check_task(context.clone(), id.clone(), task, surface).await?;
+    let new_session = if keyed { own_session } else { fresh_session };
+    let submission = sessions.check_task(context.clone(), id.clone(), task, surface, new_session).await?;
     if earlier.is_none() {
         sessions.room.check()?;
         sessions.rate.take(&context.org).map_err(|wait| sessions.rate.refusal(wait))?;

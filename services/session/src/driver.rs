@@ -137,7 +137,7 @@ impl Driver {
             self.owe(vec![submission.task_id.clone()]);
             let toolbox = timeout(CATALOGUE_PATIENCE, self.sessions.toolbox(self.session.org())).await;
             *tools = toolbox.ok().and_then(Result::ok).map(|toolbox| toolbox.offer.clone());
-            opens_session = submission.session_id == door::own_session(self.session.org(), &submission.task_id);
+            opens_session = door::opens_session(submission);
         }
         // A new session's log is taken to be empty. If it is not, the append says so.
         if self.sequence > 0 || !opens_session {

@@ -142,7 +142,7 @@ async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) 
     let requester = Context { org: org.clone(), actor: ActorId::service_account(), traceparent };
     let newer = delivery.header(bus::FORMAT_HEADER).and_then(|format| Problem::if_newer("the task", format));
     let checked = match newer.map_or(parsed.task, Err) {
-        Ok(task) => sessions.check_task(requester, id.clone(), task, Surface::Bus).await,
+        Ok(task) => sessions.check_task(requester, id.clone(), task, Surface::Bus, door::own_session).await,
         Err(malformed) => Err(malformed),
     };
     let request = match &checked {

@@ -1,6 +1,6 @@
 //! The two kinds of child: how each is started, and how it shows that it is alive.
 
-use std::{fs::File, io, net::TcpListener, os::fd::OwnedFd, path::PathBuf, process::Stdio};
+use std::{fs::File, io, net::TcpListener, num::NonZero, os::fd::OwnedFd, path::PathBuf, process::Stdio};
 
 use futures::stream::{self, BoxStream, StreamExt};
 use schemas::{InstanceId, ServiceName};
@@ -78,6 +78,7 @@ impl Program {
             Role::Nats { server, config, lock, .. } => {
                 let mut command = Command::new(&server.path);
                 command.arg("--config").arg(config).stdin(lock.try_clone()?).stdout(Stdio::null());
+                command.envs(go_settings());
                 Ok(command)
             }
             Role::Service { name, data, listener } => {
@@ -90,6 +91,14 @@ impl Program {
             }
         }
     }
+}
+
+/// Those that the operator has not set. A thread that waits for a sync keeps its slot in Go's scheduler for a while,
+/// so there are slots to spare; and the server's heap is small, so it need not be collected so often.
+fn go_settings() -> impl Iterator<Item = (&'static str, String)> {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let settings = [("GOMAXPROCS", cores + 4), ("GOGC", 300)].into_iter();
+    settings.filter(|(name, _)| std::env::var_os(name).is_none()).map(|(name, value)| (name, value.to_string()))
 }
 
 fn heartbeats(child: &mut Child) -> Pulse {

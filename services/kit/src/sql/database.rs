@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{fail_point::fail_point, files, sql};
 
-const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+/// A longer log lets a checkpoint copy a busy page once for many commits. A statement's own journal needs no file.
+const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+                               PRAGMA wal_autocheckpoint = 4000; PRAGMA temp_store = MEMORY";
 
 #[derive(Clone)]
 pub struct Database {
@@ -118,6 +120,7 @@ impl Transaction {
 
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, statement: Statement) -> Result<u64, Problem> {
+        let statement = if self.watch.is_none() { statement.unnumbered() } else { statement };
         Ok(run(&self.watch, statement.into_query().execute(&mut *self.inner)).await?.rows_affected())
     }
 

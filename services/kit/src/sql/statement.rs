@@ -1,6 +1,10 @@
 //! Statements, their parameters and their rows.
 
-use std::{borrow::Cow, fmt::Display, str::FromStr};
+use std::{
+    borrow::Cow,
+    fmt::{Display, Write as _},
+    str::FromStr,
+};
 
 use schemas::{
     ActorId, ApprovalId, ArtifactId, CallId, Digest, GrantId, InstanceId, MessageId, OrgId, Problem, SessionId, TaskId,
@@ -95,7 +99,23 @@ impl Statement {
 
     fn bind(&mut self, param: Param) {
         self.params.push(param);
-        self.text.to_mut().push_str(&format!("${}", self.params.len()));
+        write!(self.text.to_mut(), "${}", self.params.len()).expect("a string takes any text");
+    }
+
+    /// With `?` for each mark, if they come once each and in order. SQLite searches a list for each numbered one,
+    /// which makes a statement of many rows quadratic.
+    pub(super) fn unnumbered(self) -> Self {
+        let mut pieces = self.text.split('$');
+        let mut text = String::with_capacity(self.text.len());
+        text.extend(pieces.next());
+        for (expected, piece) in (1_usize..).zip(pieces) {
+            let (number, rest) = piece.split_at(piece.bytes().take_while(u8::is_ascii_digit).count());
+            if number.parse() != Ok(expected) {
+                return self;
+            }
+            text.extend(["?", rest]);
+        }
+        Self { text: text.into(), ..self }
     }
 
     pub(super) fn into_query(self) -> Query<'static, Any, AnyArguments> {
@@ -138,4 +158,18 @@ impl Row {
 
 fn unreadable(column: &str, error: impl Display) -> Problem {
     Problem::internal(format!("the stored column `{column}` is unreadable: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_lose_their_numbers_only_if_the_order_says_the_same() {
+        let unnumbered = |text| Statement::new(text, Vec::new()).unnumbered().text;
+        assert_eq!(unnumbered("VALUES ($1, $2), ($3)"), "VALUES (?, ?), (?)");
+        for kept in ["$1, $2, $1", "$2, $1", "$1, $12", "$1, '$'"] {
+            assert_eq!(unnumbered(kept), kept);
+        }
+    }
 }

@@ -169,9 +169,9 @@ impl Step<'_> {
     }
 
     fn take_reply(&mut self, task_id: TaskId, reply: &Completion) -> Stepped {
-        let ids: Vec<_> = (0..reply.calls.len())
-            .map(|at| CallId::derive(&[self.session.id().as_str(), reply.message_id.as_str(), &at.to_string()]))
-            .collect();
+        let (session, message) = (self.session.id().as_str(), reply.message_id.as_str());
+        let id_at = |at: usize| CallId::derive_near(message, &[session, message, &at.to_string()]);
+        let ids: Vec<_> = (0..reply.calls.len()).map(id_at).collect();
         let tainted = self.session.history.iter().any(|message| message.is_tainted());
         let text = Some(reply.text.clone()).filter(|text| !text.trim().is_empty());
         let mut parts = Vec::from_iter(text.clone().map(|text| Part::Text { text, origin: Origin::Model, tainted }));

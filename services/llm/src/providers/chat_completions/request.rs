@@ -3,11 +3,11 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use schemas::{
-    llm::Complete,
+    llm::{ArgumentSchema, Complete},
     message::{self, Part, Role},
 };
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Serialize, Serializer, ser::Error as _};
+use serde_json::{Value, value::RawValue};
 
 use crate::tool_names::wire_name;
 
@@ -65,7 +65,12 @@ struct Tool<'a> {
 struct Definition<'a> {
     name: Cow<'a, str>,
     description: &'a str,
-    parameters: &'a Value,
+    #[serde(serialize_with = "verbatim")]
+    parameters: &'a ArgumentSchema,
+}
+
+fn verbatim<S: Serializer>(schema: &ArgumentSchema, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_json::from_str::<&RawValue>(&schema.json()).map_err(S::Error::custom)?.serialize(serializer)
 }
 
 pub(super) fn encode<'a>(request: &'a Complete, fields: &'a BTreeMap<String, Value>) -> Request<'a> {
