@@ -16,6 +16,8 @@ if [ "$1" = postgres ] && [ ! -s $PGDATA/PG_VERSION ]; then
   echo "CREATE DATABASE $POSTGRES_DB" | postgres --single postgres
   echo "listen_addresses = '*'" >>$PGDATA/postgresql.conf
 fi
+# Unlike a container's, this server can see its killed predecessor until the host has reaped that.
+rm -f $PGDATA/postmaster.pid
 exec "$@""#;
 const SWITCH: &str = "mount -t tmpfs none /run; ip link add name switch type bridge; ip link set dev switch up";
 const PLUG: &str = "ip netns add $1; ip link add name to-$2 type veth peer name eth0 netns $1

@@ -61,7 +61,10 @@ async fn a_result_that_one_node_alone_holds_does_not_pass_for_stored() {
     cluster.member(&leader).kill().await;
     followers().for_each(|node| node.signal(Signal::SIGCONT));
 
-    bus::retry(PATIENCE, publish).await.unwrap();
+    let connect =
+        async || Bus::connect(cluster.credentials(ServiceName::Session).bus, InstanceId::generate()).await.ok();
+    let bus = eventually("a connection to a survivor", connect).await;
+    bus::retry(PATIENCE, || bus.record_once(subject.clone(), "text/plain", b"done".into())).await.unwrap();
     let results = client.get_stream_no_info(subject::results_stream(&org)).await.unwrap();
     let stored = eventually("the result", async || results.get_last_raw_message_by_subject(&subject).await.ok()).await;
     assert_eq!(stored.payload, "done");

@@ -39,6 +39,8 @@ pub(super) struct OpenCall {
     /// Rises with each wake-up, so that a "held" which a person has overtaken is not taken.
     round: u32,
     pub(super) stage: Stage,
+    /// A driver that was replaced may live on, and run the call once it is approved, with no word in the log.
+    has_changed_hands: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -100,14 +102,19 @@ impl Turn {
     }
 
     pub(super) fn open_call(&mut self, call: ToolCall) {
-        self.calls.push(OpenCall { call: Arc::new(call), round: 0, stage: Stage::Runnable });
+        self.calls.push(OpenCall { call: Arc::new(call), round: 0, stage: Stage::Runnable, has_changed_hands: false });
+    }
+
+    pub(super) fn change_hands(&mut self) {
+        let under_way = self.calls.iter_mut().filter(|open| open.stage == Stage::Runnable);
+        under_way.for_each(|open| open.has_changed_hands = true);
     }
 
     /// Returns all of the reply's results, if this was the last.
     pub(super) fn close_call(&mut self, call_id: &CallId, output: &ToolOutput) -> Option<Message> {
         let open = self.calls.iter_mut().find(|open| open.call.id == *call_id)?;
         let output = Arc::new(output.clone());
-        if open.stage != Stage::Held {
+        if !open.has_surely_not_run() {
             self.made.push((open.call.clone(), output.clone()));
         }
         open.stage = Stage::Finished(output);
@@ -137,6 +144,10 @@ impl Turn {
 }
 
 impl OpenCall {
+    pub(super) fn has_surely_not_run(&self) -> bool {
+        self.stage == Stage::Held && !self.has_changed_hands
+    }
+
     fn into_result(self) -> Option<Part> {
         let Stage::Finished(output) = self.stage else { return None };
         let (call_id, tool) = (self.call.id.clone(), self.call.tool.clone());

@@ -101,6 +101,9 @@ impl Session {
             if is_by_driver && !entry.claims {
                 turn.worked += entry.at.since(self.driven_at);
             }
+            if entry.claims && !is_by_driver && self.driver.is_some() {
+                turn.change_hands();
+            }
         }
         if is_by_driver || entry.claims {
             self.driven_at = entry.at;

@@ -276,7 +276,7 @@ impl Step<'_> {
         let open: Vec<_> = turn.into_iter().flat_map(Turn::unfinished).cloned().collect();
         for open in open {
             let fate = match open.stage {
-                Stage::Held => "did not run",
+                _ if open.has_surely_not_run() => "did not run",
                 Stage::Asking(_) => "was waiting for an answer",
                 _ => "may or may not have taken effect",
             };

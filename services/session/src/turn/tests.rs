@@ -120,6 +120,22 @@ impl Run {
 }
 
 #[test]
+fn a_held_call_is_said_not_to_have_run_unless_a_replaced_driver_had_it() {
+    for (is_replaced, fate) in [(false, "did not run"), (true, "may or may not")] {
+        let mut run = Run::new();
+        run.deliver(task("t"));
+        run.finish(reply("", &["read"]));
+        if is_replaced {
+            run.append(run.session.claim(&writer("0", 2, "b"), run.now));
+        }
+        run.finish(held());
+        run.deliver(cancel("t"));
+        let last = format!("{:?}", run.log.last().unwrap());
+        assert!(last.contains(fate), "{last}");
+    }
+}
+
+#[test]
 fn a_replay_makes_only_the_calls_that_never_ran_however_often_it_is_replayed() {
     let give_up = |run: &mut Run| {
         let (submission, reason) = (run.session.current().unwrap().clone(), Problem::new(Code::DeadLetter, "no"));
