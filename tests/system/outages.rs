@@ -20,7 +20,8 @@ async fn leader_of_results(cluster: &Cluster, client: &jetstream::Context) -> (S
 
 async fn client_of(cluster: &Cluster) -> jetstream::Context {
     let options = cluster.nats_options().add_root_certificates(cluster.data().join("tls/ca.pem"));
-    jetstream::new(options.connect(&cluster.endpoint().nats.url).await.unwrap())
+    let every_node = cluster.credentials(ServiceName::Session).bus.address.urls;
+    jetstream::new(options.connect(every_node).await.unwrap())
 }
 
 #[tokio::test]
