@@ -23,7 +23,7 @@ pub enum Custody {
     Drive,
     /// Append [`Session::claim`].
     TakeOver,
-    /// A later delivery of it has the session. Let go without acknowledging.
+    /// A later delivery of it has the session, or a message that took it for lost. Let go without acknowledging.
     Yield,
     /// Report what changed under it, then acknowledge it.
     Finish,
@@ -45,6 +45,9 @@ impl Session {
         } else if may_claim && now.since(self.driven_at) > limits.work.saturating_add(GRACE) {
             // A live driver would have ended the task by now, so the broker must have lost its message.
             Custody::TakeOver
+        } else if self.driven_by.contains(&holder.input) {
+            // The message that took over was nobody's duty to keep, so its acknowledgement may be on its way already.
+            Custody::Yield
         } else {
             Custody::Finish
         }

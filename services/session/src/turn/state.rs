@@ -36,6 +36,8 @@ pub struct Session {
     /// When the driver last wrote. Other writers' entries say nothing of whether it lives.
     pub(super) driven_at: Timestamp,
     pub(super) claims: Vec<Writer>,
+    /// The inputs that have driven since the session last had nothing to do.
+    pub(super) driven_by: BTreeSet<String>,
     /// The tasks that changed under each input.
     pub(super) touched: HashMap<String, BTreeSet<TaskId>>,
     replies: u64,
@@ -84,6 +86,7 @@ impl Session {
             driver: None,
             driven_at: never,
             claims: Vec::new(),
+            driven_by: BTreeSet::new(),
             touched: HashMap::new(),
             replies: 0,
             version: 0,
@@ -115,10 +118,12 @@ impl Session {
         touched.extend(entry.events.iter().filter_map(task_of).cloned());
         if entry.claims {
             self.claims.push(entry.writer.clone());
+            self.driven_by.insert(entry.writer.input.clone());
             self.driver = Some(entry.writer.clone());
         }
         if self.actions().is_empty() {
             self.driver = None;
+            self.driven_by.clear();
         }
     }
 

@@ -276,6 +276,11 @@ fn a_redelivery_fences_off_the_first_worker() {
     assert_eq!(custody(&run, &bystander), Custody::Finish);
     run.now = run.now + 2 * LIMITS.work;
     assert_eq!(custody(&run, &bystander), Custody::TakeOver);
+
+    run.append(run.session.claim(&bystander, run.now));
+    assert_eq!(custody(&run, &second), Custody::Yield, "its message outlasts the work");
+    run.finish(reply("done", &[]));
+    assert_eq!(custody(&run, &second), Custody::Finish);
 }
 
 #[test]
