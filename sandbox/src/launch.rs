@@ -7,7 +7,7 @@ use std::{pin::pin, process::Stdio};
 
 use anyhow::{Context as _, ensure};
 use serde::{Deserialize, Serialize};
-use tokio::{io::AsyncWriteExt as _, process::Command};
+use tokio::io::AsyncWriteExt as _;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Finished, Job, Layer, Settings};
@@ -42,9 +42,8 @@ pub struct Withheld {
 pub(crate) async fn launch(request: Request, cancel: &CancellationToken) -> anyhow::Result<Report> {
     ensure!(cfg!(target_os = "linux"), "the sandbox needs Linux");
     let request = rmp_serde::to_vec(&request)?;
-    // This very build, even after an upgrade has replaced its file.
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("chancery").arg(ARGUMENT).env_clear().process_group(0);
+    let mut command = kit::process::this_program()?;
+    command.arg(ARGUMENT).env_clear().process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut launcher = command.spawn().context("cannot start the sandbox's launcher")?;
     let mut lifeline = launcher.stdin.take().context("the launcher has no input")?;

@@ -66,15 +66,7 @@ pub(crate) fn tether(command: &mut Command) {
     }
 }
 
-/// A command that runs this very build, even after an upgrade has replaced its file.
-pub(crate) fn this_program() -> std::io::Result<Command> {
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(program);
-    command.arg0("chancery");
-    Ok(command)
-}
-
-/// Otherwise `top` would show a child from [`this_program`] as `exe`.
+/// Otherwise `top` would show a child from [`kit::process::this_program`] as `exe`.
 pub(crate) fn restore_name() {
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_name(c"chancery");

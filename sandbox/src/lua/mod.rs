@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context as _, bail, ensure};
 pub use child::serve;
 use nix::sys::signal::Signal;
-use tokio::{io::AsyncWriteExt as _, process::Command, sync::Semaphore};
+use tokio::{io::AsyncWriteExt as _, sync::Semaphore};
 
 use crate::Layer;
 
@@ -66,10 +66,8 @@ impl Interpreter {
 }
 
 async fn run_child(code: &str) -> anyhow::Result<Output> {
-    // This very build, even after an upgrade has replaced its file.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(program);
-    command.arg0("chancery").arg(ARGUMENT).env_clear().current_dir("/").kill_on_drop(true);
+    let mut command = kit::process::this_program()?;
+    command.arg(ARGUMENT).env_clear().current_dir("/").kill_on_drop(true);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     // The child reads to the end before it writes, so neither waits for the other.
     child.stdin.take().context("the child has no input")?.write_all(code.as_bytes()).await?;

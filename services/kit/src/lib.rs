@@ -9,6 +9,7 @@ pub mod fail_point;
 pub mod files;
 pub mod logging;
 pub mod outbox;
+pub mod process;
 pub mod roll;
 pub mod sql;
 

@@ -83,7 +83,7 @@ impl Program {
             }
             Role::Service { name, data, listener } => {
                 let listener = listener.as_ref().map(TcpListener::try_clone).transpose()?;
-                let mut command = process::this_program()?;
+                let mut command = kit::process::this_program()?;
                 command.args(["serve", name.into(), "--supervised", instance.as_str(), "--data"]).arg(data.root());
                 command.stdin(listener.map_or_else(Stdio::null, |listener| OwnedFd::from(listener).into()));
                 command.stdout(Stdio::piped());

@@ -44,7 +44,7 @@ impl Default for Artifacts {
             key_env: None,
             key_file: None,
             host_identity: false,
-            megabytes_per_task: const { NonZeroU32::new(1024).unwrap() },
+            megabytes_per_task: positive!(1024),
             keep_days: None,
         }
     }

@@ -22,18 +22,18 @@ impl Config {
             toml::from_str(&text).map_err(|error| anyhow!("{}{}", file.display(), explain(&error, &text)))?;
         let file = path::absolute(file)?;
         let base = file.parent().unwrap_or(&file);
-        let key_files = config.models.values_mut().filter_map(|model| model.api_key_file.as_mut());
-        let key_files = key_files
+        let paths = (config.tools.roots.iter_mut())
+            .chain(&mut config.agent.persona_file)
+            .chain(config.models.values_mut().filter_map(|model| model.api_key_file.as_mut()))
             .chain(config.connections.values_mut().filter_map(|connection| connection.secret_file.as_mut()))
-            .chain(config.web.search.as_mut().and_then(|search| search.api_key_file.as_mut()));
-        for path in config.tools.roots.iter_mut().chain(&mut config.agent.persona_file).chain(key_files) {
+            .chain(config.web.search.as_mut().and_then(|search| search.api_key_file.as_mut()))
+            .chain(&mut config.artifacts.key_file)
+            .chain(&mut config.sandbox.rootfs)
+            .chain(&mut config.sandbox.read_only)
+            .chain(&mut config.sandbox.environment);
+        for path in paths {
             *path = base.join(&*path);
         }
-        for path in config.sandbox.rootfs.iter_mut().chain(&mut config.sandbox.read_only) {
-            *path = base.join(&*path);
-        }
-        config.artifacts.key_file = config.artifacts.key_file.map(|path| base.join(path));
-        config.sandbox.environment = config.sandbox.environment.map(|folder| base.join(folder));
         config.source = Some(file);
         Ok(config)
     }

@@ -74,10 +74,8 @@ impl Reader {
 }
 
 fn command() -> io::Result<Command> {
-    // This very build, even after an upgrade has replaced its file.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(program);
-    command.arg0("chancery").arg(READ_DOCUMENT).kill_on_drop(true);
+    let mut command = kit::process::this_program()?;
+    command.arg(READ_DOCUMENT).kill_on_drop(true);
     // The allocator would otherwise reserve a gigabyte before the limit is set.
     command.env_clear().env("MIMALLOC_ARENA_RESERVE", "32MiB");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
