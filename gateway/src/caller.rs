@@ -21,13 +21,13 @@ use crate::{
 pub(crate) const PATIENCE: Duration = Duration::from_secs(8);
 
 #[derive(Clone)]
-pub(crate) struct Caller {
-    pub(crate) gateway: Arc<Gateway>,
-    pub(crate) context: Context,
+pub struct Caller {
+    pub gateway: Arc<Gateway>,
+    pub context: Context,
 }
 
 impl Caller {
-    pub(crate) async fn ask<E: Endpoint>(&self, request: &E) -> Result<E::Reply, Problem> {
+    pub async fn ask<E: Endpoint>(&self, request: &E) -> Result<E::Reply, Problem> {
         self.gateway.bus.call(&self.context, request, PATIENCE).await
     }
 

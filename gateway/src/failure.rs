@@ -13,7 +13,7 @@ pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
 pub(crate) type Reply<T> = Result<Json<T>, Failure>;
 
 #[derive(Debug)]
-pub(crate) struct Failure(pub(crate) Problem);
+pub struct Failure(pub Problem);
 
 impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {

@@ -5,11 +5,12 @@ mod api;
 mod body;
 mod caller;
 mod download;
-mod events;
+pub mod events;
 mod failure;
 mod openapi;
 mod params;
 mod server;
+mod site;
 mod trace;
 mod waiting;
 
@@ -28,7 +29,7 @@ use axum::{
     response::Response,
 };
 use bus::Bus;
-use kit::cache::Cache;
+use kit::{cache::Cache, config::Config, roll};
 use schemas::{
     Code, Digest, Problem,
     identity::{KEY_LIFETIME, Principal},
@@ -36,12 +37,23 @@ use schemas::{
     text::preview,
 };
 
-use crate::{failure::Failure, waiting::Notices};
+use crate::waiting::Notices;
+pub use crate::{caller::Caller, failure::Failure, site::Site, waiting::Waiter};
 
 const ROLL_LIFETIME: Duration = Duration::from_millis(100);
+/// How long a silent service has to answer a roll call.
+const ROLL_CALL_LIMIT: Duration = Duration::from_millis(750);
+/// How long further replicas have, once every service has answered.
+const STRAGGLERS: Duration = Duration::from_millis(50);
 
-struct Gateway {
+/// Routes to serve beside the API.
+pub type Pages = Router<Arc<Gateway>>;
+
+/// The state of every route.
+pub struct Gateway {
     bus: Bus,
+    config: Arc<Config>,
+    site: Site,
     principals: Cache<Digest, Principal>,
     roll: Cache<(), Vec<Instance>>,
     notices: Arc<Notices>,
@@ -49,30 +61,54 @@ struct Gateway {
 }
 
 impl Gateway {
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The live processes. Probes need no key, so those who ask together share one roll call.
+    pub async fn present(&self) -> Result<Arc<Vec<Instance>>, Problem> {
+        self.roll.get(&(), || roll::call(&self.bus, ROLL_CALL_LIMIT, STRAGGLERS)).await
+    }
+
     /// Names one HTTP request, so that a service can tell its retry on the bus from a second request.
-    fn ticket(&self) -> String {
+    pub fn ticket(&self) -> String {
         format!("{}-{}", self.bus.instance(), self.tickets.fetch_add(1, Ordering::Relaxed))
     }
 }
 
 /// Serves HTTP on `listener` until the process stops, and then finishes the requests in hand.
 pub async fn start(service: kit::Service, listener: std::net::TcpListener) -> anyhow::Result<()> {
+    start_with(service, listener, Pages::new()).await
+}
+
+/// The same, with `pages` beside the API.
+pub async fn start_with(service: kit::Service, listener: std::net::TcpListener, pages: Pages) -> anyhow::Result<()> {
     let bus = service.bus;
-    let router = router(Gateway {
-        bus: bus.clone(),
-        principals: Cache::new(KEY_LIFETIME),
-        roll: Cache::new(ROLL_LIFETIME),
-        notices: Notices::listen(&bus).await?,
-        tickets: AtomicU64::new(0),
-    });
+    let router = router(
+        pages,
+        Gateway {
+            bus: bus.clone(),
+            site: Site::default(),
+            config: service.config,
+            principals: Cache::new(KEY_LIFETIME),
+            roll: Cache::new(ROLL_LIFETIME),
+            notices: Notices::listen(&bus).await?,
+            tickets: AtomicU64::new(0),
+        },
+    );
     listener.set_nonblocking(true)?;
     bus.spawn(server::serve(bus.clone(), tokio::net::TcpListener::from_std(listener)?, router));
     Ok(())
 }
 
-fn router(gateway: Gateway) -> Router {
+fn router(pages: Pages, gateway: Gateway) -> Router {
     api::routes()
         .into_router()
+        .merge(pages)
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
         .layer(map_response(keep_private))

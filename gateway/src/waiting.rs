@@ -100,7 +100,7 @@ async fn has_open_question(caller: &Caller, task: &Task) -> Result<bool, Problem
 }
 
 /// Make it before the request whose outcome it waits for, or the notice can pass unheard.
-pub(crate) struct Waiter<'a> {
+pub struct Waiter<'a> {
     caller: &'a Caller,
     request: GetTask,
     subject: String,
@@ -108,25 +108,25 @@ pub(crate) struct Waiter<'a> {
 }
 
 impl<'a> Waiter<'a> {
-    pub(crate) fn new(caller: &'a Caller, id: &TaskId) -> Self {
+    pub fn new(caller: &'a Caller, id: &TaskId) -> Self {
         let subject = subject::notice(&caller.context.org, id);
         let notices = caller.gateway.notices.tasks().entry(subject.clone()).or_default().subscribe();
         Self { caller, request: GetTask { id: id.clone() }, subject, notices }
     }
 
     /// The task once it has ended or needs a person, or as last seen after `limit`.
-    pub(crate) async fn until_settled(self, task: Task, limit: Duration) -> Task {
+    pub async fn until_settled(self, task: Task, limit: Duration) -> Task {
         self.until(task, limit, POLL, Goal::Settled).await
     }
 
     /// The task once a cancellation has ended it, or as last seen after a short while.
-    pub(crate) async fn until_ended(self, task: Task) -> Task {
+    pub async fn until_ended(self, task: Task) -> Task {
         self.until(task, UPTAKE, POLL / 10, Goal::Ended).await
     }
 
     /// Returns once the task no longer waits on `call`, or after a short while, so that a client that has just
     /// decided the call is not told that it still needs a person.
-    pub(crate) async fn until_taken_up(self, call: &CallId) {
+    pub async fn until_taken_up(self, call: &CallId) {
         if let Ok(Ok(task)) = timeout(UPTAKE, self.caller.ask(&self.request)).await {
             self.until(task, UPTAKE, EAGER_POLL, Goal::TakenUp(call)).await;
         }

@@ -53,7 +53,6 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/status",               list_instances,   "List the live service processes")
         .route(Method::GET,    "/healthz",                 check_health,     "Succeeds while the gateway runs")
         .route(Method::GET,    "/readyz",                  check_readiness,  "Succeeds while every service answers")
-        .route(Method::GET,    "/",                        get_index,        "Say where to look next")
 }
 
 #[cfg(test)]

@@ -86,7 +86,7 @@ pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
         ServiceName::Session => boot::run(options, session::start).await,
         ServiceName::Gateway => {
             let listener = if supervised { inherited_listener()? } else { ports::listen(listen).await? };
-            boot::run(options, async |service| gateway::start(service, listener).await).await
+            boot::run(options, async |service| gateway::start_with(service, listener, dashboard::pages()).await).await
         }
     }
 }

@@ -1,0 +1,7 @@
+//! The chat page.
+
+use gateway::Pages;
+
+pub(crate) fn routes() -> Pages {
+    Pages::new()
+}

@@ -1,0 +1,147 @@
+//! What surrounds every page: the navigation, how much waits for a person, and which services are down.
+
+use askama::Template;
+use axum::{
+    http::StatusCode,
+    response::{Html, IntoResponse, Response},
+    routing::get,
+};
+use gateway::{Gateway, Pages};
+use schemas::{
+    Page, Problem,
+    permissions::{Approval, ApprovalStatus, ListApprovals},
+    questions::{ListQuestions, Question, QuestionStatus},
+    receipts::{Effect, EffectStatus, ListEffects},
+};
+
+use crate::visitor::Visitor;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Section {
+    name: &'static str,
+    path: &'static str,
+    /// An SVG path on a 24-unit grid.
+    icon: &'static str,
+}
+
+impl Section {
+    pub(crate) const OVERVIEW: Self = Self { name: "Overview", path: "./", icon: "M4 20V11M10 20V4M16 20v-6M21 20H3" };
+    pub(crate) const CHAT: Self = Self { name: "Chat", path: "chat", icon: "M4 5h16v11H10l-4 4v-4H4z" };
+    pub(crate) const APPROVALS: Self = Self {
+        name: "Approvals",
+        path: "approvals",
+        icon: "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6zM8.5 12l2.5 2.5 4.5-5",
+    };
+    pub(crate) const TASKS: Self = Self { name: "Tasks", path: "tasks", icon: "M4 6h8M8 12h9M13 18h7" };
+    pub(crate) const RECEIPTS: Self =
+        Self { name: "Receipts", path: "receipts", icon: "M6 3h12v18l-3-2-3 2-3-2-3 2zM9 8h6M9 12h6" };
+    pub(crate) const SYSTEM: Self =
+        Self { name: "System", path: "system", icon: "M4 4h16v7H4zM4 13h16v7H4zM8 7.5h.01M8 16.5h.01" };
+    const ALL: &[Self] = &[Self::OVERVIEW, Self::CHAT, Self::APPROVALS, Self::TASKS, Self::RECEIPTS, Self::SYSTEM];
+}
+
+/// The first page of each thing that waits for a person. One service's outage leaves the other's lists.
+pub(crate) struct Waiting {
+    pub(crate) approvals: Result<Page<Approval>, Problem>,
+    pub(crate) questions: Result<Page<Question>, Problem>,
+    pub(crate) effects: Result<Page<Effect>, Problem>,
+}
+
+impl Waiting {
+    pub(crate) async fn read(visitor: &Visitor) -> Self {
+        let approvals = ListApprovals { status: Some(ApprovalStatus::Pending), ..Default::default() };
+        let questions = ListQuestions { status: Some(QuestionStatus::Pending), ..Default::default() };
+        let effects = ListEffects { status: Some(EffectStatus::Unknown), ..Default::default() };
+        let (approvals, questions, effects) =
+            tokio::join!(visitor.read(&approvals), visitor.read(&questions), visitor.read(&effects));
+        Self { approvals, questions, effects }
+    }
+
+    /// Empty if nothing waits.
+    fn tally(&self) -> String {
+        fn count<T>(page: &Result<Page<T>, Problem>) -> usize {
+            page.as_ref().map_or(0, |page| page.items.len())
+        }
+        match count(&self.approvals) + count(&self.questions) + count(&self.effects) {
+            0 => String::new(),
+            few @ ..100 => few.to_string(),
+            _ => "99+".into(),
+        }
+    }
+}
+
+struct Navigation {
+    current: Section,
+    waiting: String,
+    absent: Vec<&'static str>,
+}
+
+#[derive(Template)]
+#[template(path = "frame.html")]
+struct Frame<'a> {
+    base: &'a str,
+    title: &'a str,
+    navigation: Option<Navigation>,
+    body: String,
+}
+
+#[derive(Template)]
+#[template(path = "trouble.html")]
+pub(crate) struct Trouble {
+    problem: Problem,
+}
+
+impl Visitor {
+    /// A whole page, with what `body` gives or with its problem.
+    pub(crate) async fn show<T: Template>(
+        &self,
+        current: Section,
+        title: &str,
+        body: impl Future<Output = Result<T, Problem>>,
+    ) -> Response {
+        let (body, waiting, absent) = tokio::join!(body, Waiting::read(self), self.absent());
+        respond(&self.caller.gateway, title, Some(Navigation { current, waiting: waiting.tally(), absent }), body)
+    }
+
+    /// Ends a form's request: on to the path that `outcome` gives, or a page with its problem.
+    pub(crate) async fn conclude(&self, current: Section, outcome: Result<String, Problem>) -> Response {
+        match outcome {
+            Ok(path) => self.redirect(&path),
+            Err(problem) => self.show::<Trouble>(current, problem.code.title(), async { Err(problem) }).await,
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(ext = "html", source = "")]
+struct Blank;
+
+/// The frame alone, for a page that has nothing else to keep current.
+pub(crate) fn routes() -> Pages {
+    let alone = async |visitor: Visitor| visitor.show(Section::OVERVIEW, "", async { Ok(Blank) }).await;
+    Pages::new().route("/frame", get(alone))
+}
+
+/// A page with no navigation, for someone who is not known yet.
+pub(crate) fn bare<T: Template>(gateway: &Gateway, title: &str, body: Result<T, Problem>) -> Response {
+    respond(gateway, title, None, body)
+}
+
+fn respond<T: Template>(
+    gateway: &Gateway,
+    title: &str,
+    navigation: Option<Navigation>,
+    body: Result<T, Problem>,
+) -> Response {
+    let (status, body) = match body {
+        Ok(body) => (StatusCode::OK, body.render()),
+        Err(problem) => {
+            let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+            (status, Trouble { problem }.render())
+        }
+    };
+    match body.and_then(|body| Frame { base: gateway.site().base(), title, navigation, body }.render()) {
+        Ok(page) => (status, Html(page)).into_response(),
+        Err(error) => gateway::Failure(Problem::internal(error)).into_response(),
+    }
+}

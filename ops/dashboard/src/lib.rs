@@ -1,0 +1,50 @@
+//! The operator's pages, rendered on the server and served by the gateway. They know no store: each page asks the
+//! services through a [`gateway::Caller`], as the API does.
+//!
+//! A page is a module with its `routes`, a template and a style sheet. Links are relative to the document's `<base>`.
+
+mod approvals;
+mod assets;
+mod chat;
+mod frame;
+mod input;
+mod overview;
+mod receipts;
+mod show;
+mod sign_in;
+mod system;
+mod tasks;
+mod visitor;
+
+use axum::{
+    http::{HeaderValue, header},
+    middleware::map_response,
+    response::Response,
+};
+use gateway::Pages;
+
+/// Nothing inline runs or styles, and nothing loads from elsewhere, so markup that slipped through would be inert.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                              connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
+
+pub fn pages() -> Pages {
+    Pages::new()
+        .merge(assets::routes())
+        .merge(frame::routes())
+        .merge(sign_in::routes())
+        .merge(overview::routes())
+        .merge(chat::routes())
+        .merge(approvals::routes())
+        .merge(tasks::routes())
+        .merge(receipts::routes())
+        .merge(system::routes())
+        .layer(map_response(confine))
+}
+
+async fn confine(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONTENT_POLICY));
+    // `no-referrer` would blank the `Origin` of our own forms, by which the gateway knows them.
+    headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
+    response
+}

@@ -1,0 +1,7 @@
+//! The overview page.
+
+use gateway::Pages;
+
+pub(crate) fn routes() -> Pages {
+    Pages::new()
+}

@@ -1,0 +1,7 @@
+//! The system page.
+
+use gateway::Pages;
+
+pub(crate) fn routes() -> Pages {
+    Pages::new()
+}
