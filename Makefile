@@ -16,6 +16,7 @@ run: build
 
 # All targets at once, so that the binary and the tests share one build of each dependency.
 test test-full:
+	tests/browser-env
 	$(CARGO) build --locked --workspace --all-targets
 	"$(DEBUG_BINARY)" fetch-nats
 	$(CARGO) test --locked --workspace --no-fail-fast -- $(TEST_FLAGS)
