@@ -167,6 +167,101 @@ pub struct ResolveEffect {
     pub ticket: String,
 }
 
+/// The kinds of receipt that are stored.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ReceiptKind {
+    Decision,
+    Admission,
+    Outcome,
+    Doubt,
+    Resolution,
+    Question,
+    Answer,
+    Expiry,
+    Note,
+    Boot,
+    Checkpoint,
+}
+
+impl ReceiptKind {
+    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+}
+
+/// Newest first. One request searches a bounded stretch, so a filtered page may be short, or empty, and have a `next`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ListReceipts {
+    pub session_id: Option<SessionId>,
+    /// Give its `session_id` too, or every chain is searched.
+    pub task_id: Option<TaskId>,
+    pub call_id: Option<CallId>,
+    pub kind: Option<ReceiptKind>,
+    pub tool: Option<String>,
+    pub page: PageRequest,
+}
+
+/// A stored receipt. All but its place and its `line` is read from that line, and has not been verified.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReceiptRow {
+    /// Its place among all of the organisation's receipts, from 1.
+    pub serial: u64,
+    /// Null on the system chain.
+    pub session_id: Option<SessionId>,
+    /// Its place in its chain, from 1.
+    pub seq: u64,
+    pub at: Option<Timestamp>,
+    /// `unreadable` if the line is not a receipt.
+    pub kind: String,
+    pub task_id: Option<TaskId>,
+    pub call_id: Option<CallId>,
+    pub tool: Option<String>,
+    /// What it says, in one line.
+    pub summary: String,
+    /// An unsigned receipt is covered by the next checkpoint.
+    pub signed: bool,
+    /// Exactly as it is exported.
+    pub line: String,
+}
+
+/// Checks the stored receipts against the installation's own keys. A request joins a like one that is under way.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct VerifyReceipts {
+    /// Only this session's chain.
+    pub session_id: Option<SessionId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Verification {
+    Verified {
+        receipts: u64,
+        chains: u64,
+        /// Receipts written after this were not checked.
+        as_of: Timestamp,
+    },
+    /// The check stops at the first fault.
+    Invalid {
+        /// The `serial` of the first broken receipt, or its `seq` if one session was checked.
+        position: u64,
+        cause: String,
+        /// What is stored there, or null if nothing is.
+        receipt: Option<Box<ReceiptRow>>,
+    },
+}
+
 /// One piece of an export. The pieces, joined, are a file that verifies.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ExportReceipts {

@@ -40,6 +40,10 @@ impl Receipts {
                 other => return Err(other.misplaced()),
             },
         };
+        // Far from the end, a short page means that rows are missing. The rest must still come a page at a time.
+        if last > page_end.saturating_add(PAGE_LINES) {
+            return Ok(page(store.lines(chain, after, page_end).await?, Some(page_end)));
+        }
         let mut lines = store.lines(chain, after, last).await?;
         let pen = Pen { signer: &self.signer, instance: &self.instance, org: &context.org, now };
         lines.push(pen.seal(chain.unwrap_or(SYSTEM_CHAIN), head));

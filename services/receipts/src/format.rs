@@ -20,6 +20,10 @@ pub fn chain_name(session: Option<&SessionId>) -> String {
     session.map_or_else(|| SYSTEM_CHAIN.into(), |id| format!("session/{id}"))
 }
 
+pub(crate) fn session_of(chain: &str) -> Option<SessionId> {
+    chain.strip_prefix("session/")?.parse().ok()
+}
+
 /// The last receipt of a chain, which commits to all before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {

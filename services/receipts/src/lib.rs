@@ -2,7 +2,9 @@
 //!
 //! [`ledger`], [`book`] and [`verify`] are pure. The rest stores what they decide and puts it on the bus.
 
+mod audit;
 pub mod book;
+mod browse;
 mod clerk;
 mod export;
 #[cfg(test)]
@@ -24,6 +26,7 @@ use kit::{batch::Batcher, fail_point::fail_point, outbox::Outbox, sql::Database}
 use schemas::{Code, Context, InstanceId, OrgId, Page, Problem, Timestamp, questions::*, receipts::*};
 
 use crate::{
+    audit::Auditor,
     clerk::{Answer, Clerk, Job},
     signer::Signer,
     store::Store,
@@ -45,6 +48,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     // The decoder's own message would quote part of the key.
     let seed = hex::FromHex::from_hex(seed.expose().trim()).ok().context("`signing_key` is not 64 hex digits")?;
     let (bus, database) = (service.bus.clone(), service.database(store::MIGRATIONS).await?);
+    store::watch(&database);
     let outbox = Outbox::start(database.clone(), bus.clone());
     let receipts = Receipts::new(database, Signer::from_seed(&seed), bus.instance().clone(), move || outbox.flush());
     receipts.submit(Context::system(OrgId::default()), Job::Boot).await.context("cannot write the boot receipt")?;
@@ -62,6 +66,8 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&receipts, get_question).await?;
     bus.serve(&receipts, answer_question).await?;
     bus.serve(&receipts, export_receipts).await?;
+    bus.serve(&receipts, list_receipts).await?;
+    bus.serve(&Auditor::new(receipts.clone()), verify_receipts).await?;
     bus.serve(&receipts, get_keys).await?;
     Ok(())
 }
@@ -167,6 +173,14 @@ async fn answer_question(receipts: Arc<Receipts>, request: Request<AnswerQuestio
 
 async fn export_receipts(receipts: Arc<Receipts>, request: Request<ExportReceipts>) -> Result<ExportPage, Problem> {
     receipts.export(&request.context, &request.body).await
+}
+
+async fn list_receipts(receipts: Arc<Receipts>, request: Request<ListReceipts>) -> Result<Page<ReceiptRow>, Problem> {
+    receipts.list(&request.context.org, &request.body).await
+}
+
+async fn verify_receipts(auditor: Arc<Auditor>, request: Request<VerifyReceipts>) -> Result<Verification, Problem> {
+    auditor.verify(&request.context, request.body.session_id).await
 }
 
 async fn get_keys(receipts: Arc<Receipts>, _: Request<GetKeys>) -> Result<PublicKeys, Problem> {

@@ -1,5 +1,6 @@
 //! All of this service's SQL.
 
+mod browse;
 mod questions;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -16,6 +17,7 @@ use schemas::{
 };
 use serde_json::Value;
 
+pub(crate) use self::browse::Stored;
 use crate::{
     book::{Book, Receipt},
     format::{Head, SYSTEM_CHAIN, chain_name},
@@ -44,6 +46,18 @@ CREATE INDEX calls_by_age ON calls (org, created_at, id);
 CREATE INDEX calls_in_doubt ON calls (org, created_at, id) WHERE status = 'unknown';
 CREATE INDEX calls_to_sweep ON calls (doubtful_at) WHERE doubtful_at IS NOT NULL;
 CREATE TABLE notes (org TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (org, digest));";
+
+/// Reports what waits for a person.
+pub(crate) fn watch(database: &Database) {
+    kit::metrics::watch_waiting(database, "unknown_effect", |_| {
+        sql!("SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM calls WHERE status = 'unknown'")
+    });
+    kit::metrics::watch_waiting(database, "question", |now| {
+        let select = "SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM questions
+                      WHERE status = 'pending' AND expires_at > $1";
+        sql!(select, now)
+    });
+}
 
 #[derive(Clone)]
 pub(crate) struct Store(pub Database);

@@ -1,6 +1,8 @@
 //! The service below the bus, as two replicas on one store. That is a SQLite file, or the PostgreSQL database that
 //! `CHANCERY_TEST_DATABASE_URL` names.
 
+mod browsing;
+
 use std::collections::BTreeMap;
 
 use futures::future::join_all;

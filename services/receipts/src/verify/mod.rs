@@ -1,6 +1,7 @@
 //! The offline verifier. It reads an export once, keeps one head for each chain, and stops at the first fault.
 
 mod line;
+mod pieces;
 mod pins;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use std::{
     io::{BufRead, Read},
 };
 
+pub(crate) use pieces::Verifier;
 pub use pins::Pins;
 use schemas::{Digest, OrgId, Timestamp};
 pub use trust::Trust;
@@ -71,11 +73,7 @@ pub struct Verified {
 pub fn verify(export: impl BufRead, trust: &Trust, pins: &Pins) -> Result<Verified, Fault> {
     let mut walk = Walk::default();
     let lines = for_each_line(export, trust, |number, line| walk.step(number, line, pins))?;
-    match walk.verified {
-        Some(verified) => Ok(verified),
-        None if walk.receipts == 0 => Err(Fault::invalid("it holds no receipts")),
-        None => Err(Fault::invalid("the export has been cut short: it ends without its seal").on_line(lines + 1)),
-    }
+    walk.finish(lines)
 }
 
 /// Returns the number of the last line that is not blank.
@@ -146,6 +144,14 @@ impl Walk {
                 self.verified = Some(Verified { org: line.org, only, receipts, chains, sealed_at: line.at });
                 Ok(())
             }
+        }
+    }
+
+    fn finish(self, lines: u64) -> Result<Verified, Fault> {
+        match self.verified {
+            Some(verified) => Ok(verified),
+            None if self.receipts == 0 => Err(Fault::invalid("it holds no receipts")),
+            None => Err(Fault::invalid("the export has been cut short: it ends without its seal").on_line(lines + 1)),
         }
     }
 

@@ -1,0 +1,126 @@
+//! Lists of receipts, and how each reads.
+
+use schemas::{
+    OrgId, Page, Problem,
+    page::PAGE_SIZE,
+    receipts::{ListReceipts, ReceiptRow},
+    text::preview,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    Receipts,
+    format::{chain_name, session_of},
+    store::Stored,
+};
+
+/// How many receipts one request searches.
+pub(crate) const STRETCH: u64 = 5000;
+const MAX_SUMMARY_BYTES: usize = 400;
+
+impl Receipts {
+    pub(crate) async fn list(&self, org: &OrgId, filter: &ListReceipts) -> Result<Page<ReceiptRow>, Problem> {
+        let bad_cursor = |_| Problem::invalid("`cursor` is not the `next` of an earlier page");
+        let cursor: Option<u64> = filter.page.cursor.as_deref().map(str::parse).transpose().map_err(bad_cursor)?;
+        let store = self.store.org(org);
+        let session = match (&filter.session_id, &filter.call_id) {
+            (None, Some(call)) => match store.session_of(call).await? {
+                None => return Ok(Page::whole(Vec::new())),
+                found => found,
+            },
+            (given, _) => given.clone(),
+        };
+        let chain = session.map(|id| chain_name(Some(&id)));
+        let last = store.last_position(chain.as_deref()).await?.min(cursor.unwrap_or(u64::MAX));
+        let after = last.saturating_sub(STRETCH);
+
+        let mut found = store.search(chain.as_deref(), after, last, &members(filter)).await?;
+        let next = found.get(PAGE_SIZE).map_or(after, |row| if chain.is_some() { row.seq } else { row.serial });
+        found.truncate(PAGE_SIZE);
+        Ok(Page { items: found.into_iter().map(read).collect(), next: (next > 0).then(|| next.to_string()) })
+    }
+}
+
+/// What a line must hold. Lines are canonical, and a quote inside a value is escaped, so no value can pass for a member.
+fn members(filter: &ListReceipts) -> Vec<String> {
+    let ListReceipts { call_id, task_id, tool, kind, .. } = filter;
+    let wanted = [("call", json!(call_id)), ("task", json!(task_id)), ("tool", json!(tool)), ("kind", json!(kind))];
+    wanted.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| format!(r#""{name}":{value}"#)).collect()
+}
+
+/// Takes any line, since a damaged receipt is the one that people most need to see.
+pub(crate) fn read(Stored { serial, chain, seq, line }: Stored) -> ReceiptRow {
+    let parsed: Value = serde_json::from_str(&line).unwrap_or_default();
+    let payload = &parsed["payload"];
+    ReceiptRow {
+        serial,
+        session_id: session_of(&chain),
+        seq,
+        at: member(payload, "at"),
+        kind: member(payload, "kind").unwrap_or_else(|| "unreadable".into()),
+        task_id: member(payload, "task").or_else(|| member(&payload["facts"], "task_id")),
+        call_id: member(payload, "call"),
+        tool: member(payload, "tool"),
+        summary: preview(&summarise(payload), MAX_SUMMARY_BYTES),
+        signed: parsed["sig"].is_string(),
+        line,
+    }
+}
+
+fn member<'a, T: Deserialize<'a>>(object: &'a Value, name: &str) -> Option<T> {
+    T::deserialize(&object[name]).ok()
+}
+
+fn summarise(payload: &Value) -> String {
+    let text = |name: &str| plain(&payload[name]);
+    let (tool, attempt) = (text("tool"), payload["attempt"].as_u64().unwrap_or(1));
+    let call = if attempt > 1 { format!("{tool}, attempt {attempt},") } else { tool.clone() };
+    match payload["kind"].as_str() {
+        Some("decision") => summarise_decision(payload),
+        Some("admission") => format!("{call} was admitted to run"),
+        Some("outcome") => {
+            let ended = if payload["is_error"] == true { "failed" } else { "succeeded" };
+            format!("{call} {ended}{}", if payload["late"] == true { ", and reported late" } else { "" })
+        }
+        Some("doubt") => format!("{call} is in doubt: {}", text("cause").replace('_', " ")),
+        Some("resolution") if payload["resolution"] == "retry" => format!("{} had {tool} retried", text("resolver")),
+        Some("resolution") => format!("{} said that {call} {}", text("resolver"), text("resolution")),
+        Some("question") => format!("{call} asked a person"),
+        Some("answer") => format!("{} answered {tool}", text("answerer")),
+        Some("expiry") => format!("No one answered {tool} in time"),
+        Some("note") => {
+            let facts = payload["facts"].as_object().into_iter().flatten();
+            let facts: String = facts.map(|(name, value)| format!(", {name} {}", plain(value))).collect();
+            format!("Noted for {}: {}{facts}", text("actor"), text("topic").replace('_', " "))
+        }
+        Some("boot") => format!("Release {} started, as {}", text("release"), text("instance")),
+        Some("checkpoint") => match payload["heads"].as_object().map_or(0, |heads| heads.len()) {
+            0 => "Signed the system chain".into(),
+            1 => "Signed the latest receipts of 1 session".into(),
+            sessions => format!("Signed the latest receipts of {sessions} sessions"),
+        },
+        Some(_) => "A kind of receipt that this release does not know".into(),
+        None => "This line is not a receipt".into(),
+    }
+}
+
+fn summarise_decision(payload: &Value) -> String {
+    let [tool, decision, basis] = ["tool", "decision", "basis"].map(|name| plain(&payload[name]));
+    let verdict = match decision.as_str() {
+        "allow" => "allowed",
+        "ask" => "held for approval",
+        "deny" => "denied",
+        other => other,
+    };
+    let approvers: Vec<_> = payload["approvers"].as_array().into_iter().flatten().map(plain).collect();
+    if approvers.is_empty() {
+        format!("{tool} was {verdict} ({basis})")
+    } else {
+        format!("{tool} was {verdict} by {} ({basis})", approvers.join(" and "))
+    }
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
