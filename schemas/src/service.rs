@@ -53,3 +53,16 @@ pub struct Instance {
     pub version: String,
     pub started_at: Timestamp,
 }
+
+/// How much work one of the broker's queues holds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct QueueDepth {
+    /// `tasks`, or `inputs` for the wake-ups and cancels of parked and running tasks.
+    pub name: String,
+    /// Messages that no worker has taken.
+    pub waiting: u64,
+    /// Messages that a worker has taken and not finished. A parked task holds none.
+    pub in_hand: u64,
+    /// How many of both it holds before it refuses more, if it has a limit.
+    pub capacity: Option<u64>,
+}

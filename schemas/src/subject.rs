@@ -16,10 +16,14 @@ pub const ARTIFACTS_BUCKET: &str = "ARTIFACTS";
 pub const ALL_NOTICES: &str = "notice.*.*";
 /// A [`crate::tools::CancelCalls`], for every `tools` replica.
 pub const CANCEL_CALLS: &str = "cancel.calls";
+/// Carries a [`SessionId`]. Asks the `llm` that is writing its reply to announce the text so far again.
+pub const RECAP: &str = "recap";
 /// Asks every process to say that it is there.
 pub const ROLL_CALL: &str = "presence.call";
 /// A [`crate::service::Instance`].
 pub const PRESENT: &str = "presence.answer";
+/// A [`crate::catalogue::readings::Scrape`], for every process.
+pub const SCRAPE: &str = "metrics.call";
 /// Where stock clients take their replies and deliveries.
 pub const CLIENT_INBOXES: &str = "_INBOX.>";
 
@@ -80,6 +84,11 @@ pub fn approvals(session: &SessionId) -> String {
     format!("approvals.{session}")
 }
 
+/// A [`crate::catalogue::readings::Answer`] from `service`.
+pub fn readings(service: impl std::fmt::Display) -> String {
+    format!("metrics.answer.{service}")
+}
+
 pub fn request(server: ServiceName, caller: impl std::fmt::Display, endpoint: &str) -> String {
     format!("rpc.{server}.{caller}.{endpoint}")
 }
@@ -110,7 +119,8 @@ pub struct Rights {
 impl Rights {
     pub fn of_service(service: ServiceName) -> Self {
         let mut rights = Self::default();
-        rights.publish(&[PRESENT]);
+        rights.publish(&[PRESENT, &readings(service)]);
+        rights.subscribe(&[SCRAPE]);
         rights.subscribe(&[ROLL_CALL, &format!("{}.>", inbox(service)), &format!("{}.>", replies(service, "*"))]);
         for route in ROUTES {
             if route.server == service {
@@ -134,11 +144,15 @@ impl Rights {
                 rights.write_bucket(BODIES_BUCKET);
             }
             ServiceName::Gateway => {
-                rights.publish(&[ROLL_CALL]);
+                rights.publish(&[ROLL_CALL, SCRAPE, RECAP, "$JS.API.CONSUMER.INFO.*.session"]);
+                rights.subscribe(&[&readings("*")]);
                 rights.subscribe(&[PRESENT, ALL_NOTICES, "stored.session.*", "session.*.delta"]);
                 rights.read_logs();
             }
-            ServiceName::Llm => rights.publish(&["session.*.delta"]),
+            ServiceName::Llm => {
+                rights.publish(&["session.*.delta"]);
+                rights.subscribe(&[RECAP]);
+            }
             ServiceName::Permissions => rights.publish(&["approvals.*", &inputs(service)]),
             ServiceName::Receipts => rights.publish(&[&inputs(service)]),
             ServiceName::Tools => {

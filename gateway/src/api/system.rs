@@ -1,4 +1,4 @@
-//! The installation itself: its tools, its processes and its probes.
+//! The installation itself: its tools, its processes, its queues and its probes.
 
 use std::sync::Arc;
 
@@ -7,12 +7,12 @@ use kit::roll;
 use schemars::JsonSchema;
 use schemas::{
     Page, Problem,
-    service::Instance,
+    service::{Instance, QueueDepth},
     tools::{GetCatalogue, ToolSpec},
 };
 use serde::Serialize;
 
-use crate::{Gateway, caller::Caller, failure::Reply};
+use crate::{Gateway, caller::Caller, failure::Reply, queues::queue_depths};
 
 pub(super) async fn list_tools(caller: Caller) -> Reply<Page<ToolSpec>> {
     Ok(Json(Page::whole(caller.ask(&GetCatalogue {}).await?.tools)))
@@ -20,6 +20,10 @@ pub(super) async fn list_tools(caller: Caller) -> Reply<Page<ToolSpec>> {
 
 pub(super) async fn list_instances(caller: Caller) -> Reply<Page<Instance>> {
     Ok(Json(Page::whole(caller.gateway.present().await?.to_vec())))
+}
+
+pub(super) async fn list_queues(caller: Caller) -> Reply<Page<QueueDepth>> {
+    Ok(Json(Page::whole(queue_depths(&caller).await?)))
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -7,7 +7,10 @@ use anstream::{eprintln, println};
 use anyhow::ensure;
 use bus::Address;
 use futures::future::join_all;
-use schemas::{ServiceName, Timestamp, service::Instance};
+use schemas::{
+    ServiceName, Timestamp,
+    service::{Instance, QueueDepth},
+};
 use serde::Serialize;
 
 use crate::{Target, client, cluster::Plan, data_dir::DataDir, json_file, process::Condition, secrets::Secrets};
@@ -21,6 +24,9 @@ pub(crate) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// List the queues and their depths, in place of the processes
+    #[arg(long)]
+    queues: bool,
 }
 
 /// An [`Instance`], or a node of a cluster, which tells its clients neither its process id nor its start.
@@ -41,6 +47,9 @@ impl From<Instance> for Row {
 }
 
 pub(crate) async fn run(args: Args, target: &Target) -> anyhow::Result<()> {
+    if args.queues {
+        return print_queues(client::queue_depths(target).await?, args.json);
+    }
     let data = DataDir::new(&target.data)?;
     let rows = match target.url {
         Some(_) => client::remote_status(target).await?.into_iter().map(Row::from).collect(),
@@ -57,6 +66,18 @@ pub(crate) async fn run(args: Args, target: &Target) -> anyhow::Result<()> {
         // A remote installation chooses this text.
         let [service, version, host] = [service, version, host].map(|text| text.escape_debug().to_string());
         println!("{service:<12} {:>8}  {version:<8} {host:<width$}  {}", or_dash(pid), or_dash(started_at));
+    }
+    Ok(())
+}
+
+fn print_queues(queues: Vec<QueueDepth>, json: bool) -> anyhow::Result<()> {
+    if json {
+        println!("{}", serde_json::to_string_pretty(&queues)?);
+        return Ok(());
+    }
+    println!("{:<12} {:>8} {:>8} {:>9}", "QUEUE", "WAITING", "IN HAND", "CAPACITY");
+    for QueueDepth { name, waiting, in_hand, capacity } in queues {
+        println!("{:<12} {waiting:>8} {in_hand:>8} {:>9}", name.escape_debug().to_string(), or_dash(capacity));
     }
     Ok(())
 }

@@ -158,6 +158,7 @@ pub(crate) async fn set_aside(
     // The result goes first: once the row has ended, a repeat of this finds no task to fail.
     report::publish_result(sessions, &org, &task, encoding).await?;
     persist(|| store.save(Arc::new(Snapshot::unlogged(task.clone())))).await?;
+    crate::measure::ended(&task);
     persist(|| store.overrule(&task)).await
 }
 
