@@ -1,12 +1,12 @@
 //! Requests to `llm`.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, ops::AddAssign, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{MessageId, SessionId, TaskId, message::Message, task::Usage};
+use crate::{MessageId, SessionId, TaskId, Timestamp, message::Message, money::Money, task::Usage, timeline::Span};
 
 /// One model call, with its retries. It fails with a `model_*` code or with `context_overflow`;
 /// `model_rate_limited` carries a `retry_after` that is too long to wait out in place.
@@ -76,4 +76,63 @@ pub struct ProposedCall {
     pub arguments: Value,
     /// Why the call cannot run, in words for the model.
     pub defect: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetSpend {
+    #[serde(default)]
+    pub span: Span,
+}
+
+/// What an organisation's model calls used and cost, failed ones included. A call counts when it ends.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spend {
+    pub total: Tally,
+    /// The whole span in equal parts, oldest first.
+    pub buckets: Vec<SpendBucket>,
+    /// The costliest first.
+    pub models: Vec<ModelSpend>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SpendBucket {
+    pub start: Timestamp,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ModelSpend {
+    pub model: String,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Tally {
+    pub calls: u64,
+    /// Calls that ended in an error. One that was cancelled is not among them.
+    pub failed_calls: u64,
+    /// Calls whose tokens are an estimate, since the provider reported none.
+    pub estimated_calls: u64,
+    /// Calls whose price is unknown.
+    pub unpriced_calls: u64,
+    /// Cached tokens included.
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub output_tokens: u64,
+    /// The cost of all but the `unpriced_calls`.
+    pub known_cost: Money,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, more: Self) {
+        self.calls += more.calls;
+        self.failed_calls += more.failed_calls;
+        self.estimated_calls += more.estimated_calls;
+        self.unpriced_calls += more.unpriced_calls;
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cached_input_tokens = self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.known_cost = self.known_cost + more.known_cost;
+    }
 }

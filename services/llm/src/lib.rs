@@ -5,11 +5,13 @@ mod deltas;
 mod environment;
 mod estimate;
 mod failure;
+mod prices;
 mod providers;
 mod reply;
 #[cfg(test)]
 mod samples;
 mod settings;
+mod spend;
 mod store;
 mod tool_names;
 
@@ -24,6 +26,7 @@ struct Llm {
     settings: Settings,
     provider: Box<dyn Provider>,
     store: Store,
+    recaps: deltas::Recaps,
     task_time: Duration,
 }
 
@@ -32,8 +35,10 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let provider = providers::connect(&settings)?;
     let store = Store::open(&service).await?;
     let task_time = Duration::from_secs(service.config.limits.work_seconds_per_task.get());
-    let llm = Arc::new(Llm { bus: service.bus.clone(), settings, provider, store, task_time });
+    let recaps = deltas::Recaps::listen(&service.bus).await?;
+    let llm = Arc::new(Llm { bus: service.bus.clone(), settings, provider, store, recaps, task_time });
     service.bus.serve(&llm, completion::complete).await?;
+    service.bus.serve(&llm, spend::get_spend).await?;
     Ok(())
 }
 

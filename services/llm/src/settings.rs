@@ -3,16 +3,16 @@
 use std::{collections::BTreeMap, fmt, num::NonZeroU32, time::Duration};
 
 use anyhow::{Context as _, bail, ensure};
-use kit::config::{Config, Model, Provider, read_secret};
+use kit::config::{Config, Model, Price, Provider, read_secret};
 use reqwest::Url;
 use secrecy::SecretString;
 use serde_json::Value;
 
-use crate::environment::{self, Variables};
+use crate::{
+    environment::{self, Variables},
+    prices::Tariff,
+};
 
-const FIRST_BYTE_SECONDS: u32 = 180;
-const NEXT_BYTE_SECONDS: u32 = 60;
-const RETRIES: u8 = 3;
 /// Request fields that the turn loop depends on.
 const RESERVED_OPTIONS: [&str; 5] = ["messages", "model", "n", "stream", "tools"];
 
@@ -21,6 +21,7 @@ pub(crate) struct Settings {
     pub context_tokens: Option<u64>,
     pub retries: u8,
     pub backend: Backend,
+    pub tariff: Tariff,
 }
 
 pub(crate) enum Backend {
@@ -64,8 +65,13 @@ impl Settings {
                 (name, Backend::ChatCompletions(Server::of(&model, source, variables)?.into()))
             }
         };
-        let retries = model.retries.unwrap_or(RETRIES);
-        Ok(Self { model: name.into(), context_tokens: model.context_tokens, retries, backend })
+        let retries = model.retries.unwrap_or(Model::RETRIES);
+        let tariff = match (model.price, &backend) {
+            (Some(price), _) => Tariff::flat(price)?,
+            (None, Backend::Demo) => Tariff::flat(Price::default())?,
+            (None, Backend::ChatCompletions(server)) => Tariff::listed(server, name),
+        };
+        Ok(Self { model: name.into(), context_tokens: model.context_tokens, retries, backend, tariff })
     }
 }
 
@@ -97,8 +103,8 @@ impl Server {
             base_url,
             key,
             source,
-            first_byte: seconds(model.first_byte_seconds, FIRST_BYTE_SECONDS),
-            next_byte: seconds(model.next_byte_seconds, NEXT_BYTE_SECONDS),
+            first_byte: seconds(model.first_byte_seconds, Model::FIRST_BYTE_SECONDS),
+            next_byte: seconds(model.next_byte_seconds, Model::NEXT_BYTE_SECONDS),
             options: model.options.clone(),
         })
     }
@@ -165,6 +171,7 @@ mod tests {
             (table(json!({"base_url": null})), &[], "set `base_url`"),
             (table(json!({"model": " "})), &[], "set `model`"),
             (table(json!({"options": {"stream": false}})), &[], "remove `stream`"),
+            (table(json!({"price": {"input": 1, "output": 20_000}})), &[], "a million tokens"),
             (json!({"main": {"provider": "demo"}}), &[], "[models.main]"),
             (json!({}), &[("CHANCERY_MODEL", "n")], "set CHANCERY_MODEL_URL"),
             (json!({}), &[("CHANCERY_MODEL_URL", "http://me:hunter2@h")], "set CHANCERY_MODEL "),

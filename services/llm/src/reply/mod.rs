@@ -14,10 +14,13 @@ use self::calls::Calls;
 use crate::{
     estimate,
     failure::{Failure, Kind},
+    prices::Cache,
 };
 
 const MAX_MIB: usize = 8;
 const MAX_CALLS: usize = 128;
+/// A report of more is a fault, and would overflow the ledger's sums.
+const MAX_TOKENS: u64 = 100_000_000;
 const CUT_NOTE: &str = "[The answer stops here: the model reached its length limit.]";
 
 pub(crate) struct Reply<'a> {
@@ -29,6 +32,7 @@ pub(crate) struct Reply<'a> {
     /// As the provider reported them; zero until it has.
     input_tokens: u64,
     output_tokens: u64,
+    cache: Cache,
     cut: bool,
 }
 
@@ -42,6 +46,7 @@ impl<'a> Reply<'a> {
             bytes: 0,
             input_tokens: 0,
             output_tokens: 0,
+            cache: Cache::default(),
             cut: false,
         }
     }
@@ -71,8 +76,22 @@ impl<'a> Reply<'a> {
 
     /// Reports are running totals, and some are zero before or after the real one.
     pub(crate) fn report_usage(&mut self, input_tokens: u64, output_tokens: u64) {
+        if input_tokens.max(output_tokens) > MAX_TOKENS {
+            return;
+        }
         self.input_tokens = self.input_tokens.max(input_tokens);
         self.output_tokens = self.output_tokens.max(output_tokens);
+    }
+
+    pub(crate) fn report_cache(&mut self, read_tokens: u64, write_tokens: u64) {
+        self.cache.read_tokens = self.cache.read_tokens.max(read_tokens);
+        self.cache.write_tokens = self.cache.write_tokens.max(write_tokens);
+    }
+
+    /// Never more than the input that it is a part of.
+    pub(crate) fn cache(&self) -> Cache {
+        let read_tokens = self.cache.read_tokens.min(self.input_tokens);
+        Cache { read_tokens, write_tokens: self.cache.write_tokens.min(self.input_tokens - read_tokens) }
     }
 
     /// The model ran out of tokens before it had finished.

@@ -58,6 +58,26 @@ struct Function<'a> {
 struct Usage {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
+    prompt_tokens_details: Option<PromptDetails>,
+}
+
+#[derive(Deserialize)]
+struct PromptDetails {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+}
+
+impl Usage {
+    fn report(self, reply: &mut Reply) {
+        let input = self.prompt_tokens.unwrap_or(0);
+        // Some providers bill reasoning as output, yet count it only in the total.
+        let beyond_input = self.total_tokens.filter(|_| input > 0).unwrap_or(0).saturating_sub(input);
+        reply.report_usage(input, self.completion_tokens.unwrap_or(0).max(beyond_input));
+        if let Some(details) = self.prompt_tokens_details {
+            reply.report_cache(details.cached_tokens.unwrap_or(0), details.cache_write_tokens.unwrap_or(0));
+        }
+    }
 }
 
 /// Adds the chunk to the reply, and says whether it carried a finish reason.
@@ -67,7 +87,7 @@ pub(super) fn apply(data: &str, reply: &mut Reply) -> Result<bool, Failure> {
         return Err(refusal::of_event(data));
     }
     if let Some(usage) = chunk.usage {
-        reply.report_usage(usage.prompt_tokens.unwrap_or(0), usage.completion_tokens.unwrap_or(0));
+        usage.report(reply);
     }
     let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(false) };
     if let Some(delta) = choice.delta.or(choice.message) {

@@ -147,10 +147,16 @@ fn wire_names_become_real_ones_and_unknown_names_pass() {
 fn usage_is_the_real_one_or_a_marked_estimate() {
     let real = read(&[usage(0, 0), say("hi"), finish("stop"), usage(50, 20), usage(0, 0)]).unwrap().usage;
     assert_eq!((real.input_tokens, real.output_tokens, real.estimated), (50, 20, false));
-    for reported in [String::new(), usage(0, 0)] {
+    for reported in [String::new(), usage(0, 0), usage(u64::MAX, 1)] {
         let guess = read(&[say("twelve bytes"), finish("stop"), reported]).unwrap().usage;
         assert!(guess.estimated && guess.input_tokens > 0 && guess.output_tokens == 3, "{guess:?}");
     }
+}
+
+#[test]
+fn reasoning_that_only_the_total_counts_is_output() {
+    let reported = json!({"usage": {"prompt_tokens": 50, "completion_tokens": 20, "total_tokens": 370}});
+    assert_eq!(read(&[say("hi"), finish("stop"), event(reported)]).unwrap().usage.output_tokens, 320);
 }
 
 #[test]
