@@ -2,16 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{
-    Json,
-    extract::FromRequestParts,
-    http::{HeaderMap, header, request::Parts},
-};
-use schemas::{Code, Context, Digest, Endpoint, OrgId, Problem, identity::Authenticate};
+use axum::{Json, extract::FromRequestParts, http::request::Parts};
+use schemas::{Context, Endpoint, Problem};
 use serde_json::json;
 
 use crate::{
     Gateway,
+    credential::Credential,
     failure::{Failure, Reply},
     openapi::{Describe, Operation},
     trace,
@@ -41,11 +38,11 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Failure> {
-        let key_digest = Digest::of(bearer_key(&parts.headers)?);
-        let authenticate = || async {
-            gateway.bus.call(&Context::system(OrgId::default()), &Authenticate { key_digest }, PATIENCE).await
-        };
-        let principal = gateway.principals.get(&key_digest, authenticate).await?;
+        let credential = Credential::of(parts, &gateway.site)?;
+        if matches!(credential, Credential::Cookie(_)) && !parts.method.is_safe() {
+            gateway.site.require_same_origin(parts)?;
+        }
+        let principal = gateway.authenticate(credential).await?;
         let (org, actor) = (principal.org.clone(), principal.actor.clone());
         Ok(Self {
             gateway: gateway.clone(),
@@ -57,17 +54,5 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
 impl Describe for Caller {
     fn describe(operation: &mut Operation<'_>) {
         operation.set("security", json!([{ "key": [] }]));
-    }
-}
-
-fn bearer_key(headers: &HeaderMap) -> Result<&str, Problem> {
-    let refuse = |cause| {
-        let remedy = "send `Authorization: Bearer KEY`; the owner's key is the `token` in endpoint.json";
-        Problem::new(Code::Unauthorized, format!("{cause}: {remedy}"))
-    };
-    let value = headers.get(header::AUTHORIZATION).ok_or_else(|| refuse("the request has no key"))?;
-    match value.to_str().ok().and_then(|value| value.split_once(' ')) {
-        Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => Ok(key.trim()),
-        _ => Err(refuse("the Authorization header holds no bearer key")),
     }
 }

@@ -4,13 +4,20 @@
 mod api;
 mod body;
 mod caller;
+mod credential;
 mod download;
 pub mod events;
 mod failure;
+mod lapse;
+pub mod metrics;
 mod openapi;
 mod params;
+pub mod queues;
 mod server;
+mod sign_in;
+mod signposts;
 mod site;
+mod tls;
 mod trace;
 mod waiting;
 
@@ -24,21 +31,27 @@ use std::{
 
 use axum::{
     Router,
-    http::{HeaderValue, Method, Uri, header},
-    middleware::map_response,
+    http::{HeaderValue, header},
+    middleware::{from_fn, from_fn_with_state, map_response},
     response::Response,
 };
 use bus::Bus;
 use kit::{cache::Cache, config::Config, roll};
 use schemas::{
-    Code, Digest, Problem,
+    Digest, Problem,
     identity::{KEY_LIFETIME, Principal},
     service::Instance,
-    text::preview,
 };
 
-use crate::waiting::Notices;
-pub use crate::{caller::Caller, failure::Failure, site::Site, waiting::Waiter};
+pub use crate::{
+    caller::Caller,
+    failure::Failure,
+    signposts::{no_such_route, wants_page},
+    site::Site,
+    tls::check_tls,
+    waiting::Waiter,
+};
+use crate::{tls::Certificate, waiting::Notices};
 
 const ROLL_LIFETIME: Duration = Duration::from_millis(100);
 /// How long a silent service has to answer a roll call.
@@ -57,6 +70,7 @@ pub struct Gateway {
     principals: Cache<Digest, Principal>,
     roll: Cache<(), Vec<Instance>>,
     notices: Arc<Notices>,
+    scrapers: metrics::Scrapers,
     tickets: AtomicU64,
 }
 
@@ -82,47 +96,45 @@ impl Gateway {
 
 /// Serves HTTP on `listener` until the process stops, and then finishes the requests in hand.
 pub async fn start(service: kit::Service, listener: std::net::TcpListener) -> anyhow::Result<()> {
-    start_with(service, listener, Pages::new()).await
+    start_with(service, listener, Pages::new().fallback(no_such_route)).await
 }
 
-/// The same, with `pages` beside the API.
+/// The same, with `pages` beside the API. Their fallback answers for unknown paths.
 pub async fn start_with(service: kit::Service, listener: std::net::TcpListener, pages: Pages) -> anyhow::Result<()> {
+    let certificate = Certificate::load(&service.config.http)?.map(Arc::new);
+    let site = Site::new(&service.config.http, &service.credentials);
     let bus = service.bus;
+    metrics::watch_installation(&bus, &service.config);
     let router = router(
         pages,
         Gateway {
             bus: bus.clone(),
-            site: Site::default(),
+            site,
             config: service.config,
             principals: Cache::new(KEY_LIFETIME),
             roll: Cache::new(ROLL_LIFETIME),
             notices: Notices::listen(&bus).await?,
+            scrapers: metrics::Scrapers::default(),
             tickets: AtomicU64::new(0),
         },
     );
     listener.set_nonblocking(true)?;
-    bus.spawn(server::serve(bus.clone(), tokio::net::TcpListener::from_std(listener)?, router));
+    bus.spawn(server::serve(bus.clone(), tokio::net::TcpListener::from_std(listener)?, certificate, router));
     Ok(())
 }
 
 fn router(pages: Pages, gateway: Gateway) -> Router {
+    let gateway = Arc::new(gateway);
     api::routes()
         .into_router()
         .merge(pages)
-        .fallback(no_such_route)
-        .method_not_allowed_fallback(no_such_method)
+        .method_not_allowed_fallback(signposts::no_such_method)
+        .layer(from_fn(signposts::index_for_programs))
+        .layer(from_fn_with_state(gateway.clone(), lapse::end_with_credential))
         .layer(map_response(keep_private))
-        .with_state(Arc::new(gateway))
-}
-
-async fn no_such_route(uri: Uri) -> Failure {
-    let detail = format!("there is no route {}; {} lists them all", preview(uri.path(), 200), openapi::PATH);
-    Problem::new(Code::NotFound, detail).into()
-}
-
-async fn no_such_method(method: Method, uri: Uri) -> Failure {
-    let detail = format!("{} does not take {method}; the Allow header says what it takes", preview(uri.path(), 200));
-    Problem::new(Code::MethodNotAllowed, detail).into()
+        .layer(from_fn(metrics::measure))
+        .layer(from_fn(trace::follow))
+        .with_state(gateway)
 }
 
 /// Replies hold people's and models' text, which no cache should keep and no browser should take for a page.
@@ -130,5 +142,7 @@ async fn keep_private(mut response: Response) -> Response {
     let headers = response.headers_mut();
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    // A page on another port of this host is sent the cookie too, and could otherwise embed a reply.
+    headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
     response
 }

@@ -1,35 +1,83 @@
 //! Connections. `axum::serve` has no limit on the time that a request's headers take, so this drives hyper itself.
 
-use std::{pin::pin, time::Duration};
+use std::{net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use axum::{Router, serve::Listener};
 use bus::Bus;
-use hyper::server::conn::http1;
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    time::timeout,
+};
+
+use crate::{
+    signposts,
+    tls::{Certificate, Opening},
+};
 
 /// Counted from the opening of a connection or the end of its last reply, so it also closes an idle one.
 const HEADER_TIME: Duration = Duration::from_secs(30);
 
+/// The other end of a request's connection. Every request has one among its extensions.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub(crate) address: IpAddr,
+    pub(crate) is_encrypted: bool,
+}
+
 /// Accepts connections until the process stops.
-pub(crate) async fn serve(bus: Bus, mut listener: TcpListener, router: Router) {
+pub(crate) async fn serve(bus: Bus, mut listener: TcpListener, certificate: Option<Arc<Certificate>>, router: Router) {
     // `Listener` waits out a failure to accept, as when descriptors run short.
-    while let Some((stream, _)) = bus.stopping().run_until_cancelled(Listener::accept(&mut listener)).await {
-        bus.spawn(converse(stream, router.clone(), HEADER_TIME, bus.stopping().clone().cancelled_owned()));
+    while let Some((stream, peer)) = bus.stopping().run_until_cancelled(Listener::accept(&mut listener)).await {
+        bus.spawn(receive(bus.clone(), stream, peer.ip().to_canonical(), certificate.clone(), router.clone()));
+    }
+}
+
+async fn receive(bus: Bus, stream: TcpStream, address: IpAddr, certificate: Option<Arc<Certificate>>, router: Router) {
+    // It fails only on a connection that has closed already.
+    let _ = stream.set_nodelay(true);
+    let (plain, stopping) = (Peer { address, is_encrypted: false }, bus.stopping().cancelled());
+    let Some(certificate) = certificate else { return converse(stream, plain, router, HEADER_TIME, stopping).await };
+    let opening = bus.stopping().run_until_cancelled(timeout(HEADER_TIME, certificate.open(stream))).await;
+    match opening {
+        Some(Ok(Ok(Opening::Encrypted(stream)))) => {
+            converse(stream, Peer { address, is_encrypted: true }, router, HEADER_TIME, stopping).await;
+        }
+        Some(Ok(Ok(Opening::Plain(stream)))) => {
+            let local = stream.local_addr().ok().map(|local| local.ip().to_canonical());
+            let router = if local == Some(address) { router } else { Router::new().fallback(signposts::https_only) };
+            converse(stream, plain, router, HEADER_TIME, stopping).await;
+        }
+        Some(Ok(Err(error))) => tracing::debug!(%error, "a connection broke off"),
+        Some(Err(_)) | None => {}
     }
 }
 
 /// Serves one connection. After `stopping`, it finishes the request in hand and takes no other.
-async fn converse(stream: TcpStream, router: Router, header_time: Duration, stopping: impl Future<Output = ()>) {
-    // It fails only on a connection that has closed already.
-    let _ = stream.set_nodelay(true);
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    router: Router,
+    header_time: Duration,
+    stopping: impl Future<Output = ()>,
+) {
+    let routes = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(header_time)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(stream), service);
     let mut connection = pin!(connection);
     let ended = tokio::select! {
         ended = connection.as_mut() => ended,
@@ -61,7 +109,9 @@ mod tests {
         let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         client.write_all(request.as_bytes()).await.unwrap();
         let slow = Router::new().route("/", get(|| sleep(3 * SHORT)));
-        tokio::spawn(converse(listener.accept().await.unwrap().0, slow, SHORT, std::future::pending()));
+        let (stream, from) = listener.accept().await.unwrap();
+        let peer = Peer { address: from.ip(), is_encrypted: false };
+        tokio::spawn(converse(stream, peer, slow, SHORT, std::future::pending()));
         let mut heard = String::new();
         timeout(HEADER_TIME / 2, client.read_to_string(&mut heard)).await.expect("it stayed open").unwrap();
         heard

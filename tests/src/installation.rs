@@ -40,6 +40,8 @@ pub struct Installation {
     pub model: Model,
     pub(crate) client: reqwest::Client,
     pub(crate) database: Option<Postgres>,
+    /// The sign-in that `page` and `submit_form` share.
+    pub(crate) cookie: tokio::sync::OnceCell<String>,
     env: BTreeMap<String, String>,
     no_config: bool,
     /// Who runs its commands, if not the user of the tests.
@@ -57,6 +59,7 @@ impl Installation {
             model,
             client: crate::http::client(),
             database: None,
+            cookie: tokio::sync::OnceCell::new(),
             env: BTreeMap::new(),
             no_config,
             user: None,

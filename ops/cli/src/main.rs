@@ -86,6 +86,9 @@ pub(crate) struct Target {
     /// An API key, in place of the local owner's
     #[arg(long, global = true, env = "CHANCERY_TOKEN", hide_env_values = true)]
     pub(crate) token: Option<String>,
+    /// The authority, in PEM, that signed a remote installation's certificate [default: the system's]
+    #[arg(long, global = true, env = "CHANCERY_CA_FILE", value_name = "FILE")]
+    pub(crate) ca_file: Option<PathBuf>,
 }
 
 impl Target {

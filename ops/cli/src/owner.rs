@@ -55,7 +55,10 @@ pub(crate) async fn run(Command::Reset: Command, data: &DataDir) -> anyhow::Resu
     // No announcement is sure to reach every gateway, but each forgets a key by itself.
     tokio::time::sleep(KEY_LIFETIME).await;
     println!("{}", secrets.owner_key.expose());
-    eprintln!("The old key no longer works. The new one is also in {}.", data.secrets().display());
+    eprintln!(
+        "The old key no longer works, and its browsers are signed out. The new one is also in {}.",
+        data.secrets().display()
+    );
     Ok(())
 }
 

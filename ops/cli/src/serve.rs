@@ -29,6 +29,9 @@ pub(crate) struct Args {
     /// A file to touch every second while the service is ready and has the bus, for a container's health check
     #[arg(long, env = "CHANCERY_HEALTH_FILE", value_name = "FILE")]
     health_file: Option<PathBuf>,
+    /// Also serve this process's own metrics at /metrics on this address, without a key
+    #[arg(long, env = "CHANCERY_METRICS_LISTEN", value_name = "ADDR")]
+    metrics_listen: Option<SocketAddr>,
     /// Started by `up` as this instance: it left a snapshot of the configuration, and the listener is standard input.
     #[arg(long, hide = true)]
     supervised: Option<InstanceId>,
@@ -74,6 +77,9 @@ pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
     anyhow::ensure!(holder == name, "{} holds the credentials of {holder}, not of {name}", file.display());
     let listen = args.listen.unwrap_or(config.http.listen);
     let instance = args.supervised.unwrap_or_else(InstanceId::generate);
+    if let Some(address) = args.metrics_listen.filter(|_| !supervised) {
+        gateway::metrics::serve_own(ports::listen(address).await?, name, instance.clone())?;
+    }
     let health_file = args.health_file;
     let options =
         boot::Options { config, credentials, data_dir: data.root().into(), instance, supervised, health_file };

@@ -1,6 +1,7 @@
-//! Organisations and their keys. Only a key's digest is ever stored or sent here.
+//! Organisations, their keys and their sign-ins. Only the digest of a key, link or cookie is ever stored or sent here.
 
 mod owner;
+mod sign_in;
 mod store;
 
 use std::sync::Arc;
@@ -29,10 +30,20 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let identity = Arc::new(Identity { store, outbox: Outbox::start(database, service.bus.clone()) });
     service.bus.serve(&identity, authenticate).await?;
     service.bus.serve(&identity, owner::reset).await?;
+    service.bus.serve(&identity, sign_in::issue_link).await?;
+    service.bus.serve(&identity, sign_in::sign_in).await?;
+    service.bus.serve(&identity, sign_in::sign_out).await?;
     Ok(())
 }
 
 async fn authenticate(identity: Arc<Identity>, request: Request<Authenticate>) -> Result<Principal, Problem> {
-    let holder = identity.store.holder_of(&request.body.key_digest).await?;
-    holder.ok_or_else(|| Problem::new(Code::Unauthorized, "this installation does not know that API key"))
+    let digest = &request.body.key_digest;
+    match identity.store.holder_of(digest).await? {
+        Some(holder) => Ok(holder),
+        None => identity.store.signed_in_with(digest, Timestamp::now()).await?.ok_or_else(unknown_key),
+    }
+}
+
+fn unknown_key() -> Problem {
+    Problem::new(Code::Unauthorized, "this installation does not know that API key")
 }

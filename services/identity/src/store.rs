@@ -1,13 +1,15 @@
 //! All of this service's SQL.
 
+mod sign_ins;
+
 use kit::{
     outbox::{self, Outgoing},
     sql,
-    sql::{Database, Transaction},
+    sql::{Database, Row, Transaction},
 };
 use schemas::{ActorId, Code, Context, Digest, OrgId, Problem, Timestamp, identity::Principal, receipts::RecordNote};
 
-pub(crate) const MIGRATIONS: &[&str] = &[KEYS, outbox::MIGRATION, RETIRED_KEYS];
+pub(crate) const MIGRATIONS: &[&str] = &[KEYS, outbox::MIGRATION, RETIRED_KEYS, sign_ins::MIGRATION];
 
 const KEYS: &str = "
 CREATE TABLE organisations (org TEXT PRIMARY KEY, created_at BIGINT NOT NULL);
@@ -74,8 +76,12 @@ impl Store {
 
     pub(crate) async fn holder_of(&self, key: &Digest) -> Result<Option<Principal>, Problem> {
         let row = self.0.fetch_optional(sql!("SELECT org, actor FROM api_keys WHERE digest = $1", key)).await?;
-        row.map(|row| Ok(Principal { org: row.parse("org")?, actor: row.parse("actor")? })).transpose()
+        row.map(principal).transpose()
     }
+}
+
+fn principal(row: Row) -> Result<Principal, Problem> {
+    Ok(Principal { org: row.parse("org")?, actor: row.parse("actor")? })
 }
 
 async fn add_owner_key(tx: &mut Transaction, key: &Digest, now: Timestamp) -> Result<(), Problem> {

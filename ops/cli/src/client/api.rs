@@ -1,8 +1,7 @@
-//! The gateway's HTTP API: where it is, and how a request outlasts a restart.
+//! The gateway's HTTP API, and how a request outlasts a restart.
 
 use std::{
     error::Error,
-    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -10,9 +9,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow};
 use bytes::Bytes;
-use reqwest::{Client, Method, RequestBuilder, Response, Url, header::HeaderValue, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response};
 use schemas::{
     Code, Page, Problem, TaskId,
     artifact::Artifact,
@@ -21,17 +20,14 @@ use schemas::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{invocation, screen::line};
-use crate::{Target, data_dir::DataDir, endpoint::Endpoint};
+use super::{invocation, place::Place, screen::line};
+use crate::Target;
 
 /// How long to keep trying a gateway that has never answered: enough for `up` to replace it.
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 /// How long to keep trying one that has, or that may have taken a request.
 const PATIENCE: Duration = Duration::from_secs(60);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-/// How much longer than that a body may fall silent.
-const READ_MARGIN: Duration = Duration::from_secs(15);
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 32 << 10;
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
@@ -48,14 +44,6 @@ pub(super) struct Api {
     pub program: String,
 }
 
-#[derive(Clone)]
-enum Place {
-    /// Looked up for each request, because a restarted installation may listen on another port.
-    Local { data: PathBuf, token: Option<String> },
-    /// Its key is the one given with its address, so another installation's cannot be sent here.
-    Remote { url: String, token: String },
-}
-
 enum Failure {
     Passing { error: anyhow::Error, pause: Duration },
     Final(anyhow::Error),
@@ -63,25 +51,7 @@ enum Failure {
 
 impl Api {
     pub(super) fn new(target: &Target) -> Result<Self> {
-        let token = target.token.as_deref().map(str::trim).filter(|token| !token.is_empty()).map(str::to_owned);
-        if let Some(token) = &token {
-            ensure!(HeaderValue::from_str(token).is_ok(), "the key holds a control character; check --token");
-        }
-        let place = match &target.url {
-            Some(url) => {
-                let url = base_url(url, "--url")?;
-                let token = token.context("--url needs that installation's key: pass --token or set CHANCERY_TOKEN")?;
-                Place::Remote { url, token }
-            }
-            None if DataDir::new(&target.data)?.is_cluster() => {
-                let endpoint = Endpoint::read(&target.data)?;
-                Place::Remote { url: endpoint.http, token: token.unwrap_or(endpoint.token) }
-            }
-            None => {
-                Endpoint::read(&target.data)?;
-                Place::Local { data: target.data.clone(), token }
-            }
-        };
+        let place = Place::of(target)?;
         Ok(Self {
             http: place.client(REPLY_TIMEOUT)?,
             reply_timeout: REPLY_TIMEOUT,
@@ -192,61 +162,14 @@ impl Api {
         if !matches!(&sent, Ok(Err(error)) if error.is_connect() || error.is_builder()) {
             self.reached.store(true, Ordering::Relaxed);
         }
-        let unreachable = |cause| passing(anyhow!("cannot reach Chancery at {url} ({cause}); {}", self.place.remedy()));
+        let unreachable =
+            |cause: String| passing(anyhow!("cannot reach Chancery at {url} ({cause}); {}", self.place.remedy(&cause)));
         match sent {
             Ok(Ok(response)) if response.status().is_success() => Ok(response),
             Ok(Ok(response)) => Err(refusal(&url, response).await),
             Ok(Err(error)) => Err(unreachable(root_cause(&error))),
             Err(_) => Err(unreachable("no reply".into())),
         }
-    }
-}
-
-impl Place {
-    fn client(&self, reply_timeout: Duration) -> Result<Client> {
-        let http = Client::builder()
-            .user_agent(concat!("chancery/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(reply_timeout + READ_MARGIN);
-        let http = match self {
-            // Plain HTTP on this machine: no proxy should see the key, and no certificates need loading.
-            Self::Local { .. } => http.no_proxy().tls_certs_only([]),
-            Self::Remote { .. } => http,
-        };
-        http.build().context("cannot set up HTTP")
-    }
-
-    /// The base URL and the key.
-    fn locate(&self) -> Result<(String, String)> {
-        match self {
-            Self::Remote { url, token } => Ok((url.clone(), token.clone())),
-            Self::Local { data, token } => {
-                let endpoint = Endpoint::read(data)?;
-                Ok((endpoint.http, token.clone().unwrap_or(endpoint.token)))
-            }
-        }
-    }
-
-    fn remedy(&self) -> &'static str {
-        match self {
-            Self::Local { .. } => "start it with `chancery up`",
-            Self::Remote { .. } => "check --url, and that it is running",
-        }
-    }
-}
-
-pub(crate) fn base_url(given: &str, flag: &str) -> Result<String> {
-    match Url::parse(given) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => {
-            let bare = url.username().is_empty() && url.password().is_none();
-            ensure!(
-                bare && url.query().is_none() && url.fragment().is_none(),
-                "{flag} takes no user, password, query or fragment; the key goes in --token"
-            );
-            Ok(url.as_str().trim_end_matches('/').to_owned())
-        }
-        _ => bail!("{flag} must be an http:// or https:// address, such as http://127.0.0.1:7700"),
     }
 }
 
@@ -279,20 +202,4 @@ pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
 /// Whether the gateway refused with this code.
 pub(super) fn refused_as(error: &anyhow::Error, code: Code) -> bool {
     error.downcast_ref::<Problem>().is_some_and(|problem| problem.code == code)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_is_read_as_people_type_it() {
-        for given in ["https://example.org/agents", "https://example.org/agents/", " HTTPS://Example.org/agents\r\n"] {
-            assert_eq!(base_url(given, "--url").unwrap(), "https://example.org/agents");
-        }
-        for given in ["", "localhost:7700", "127.0.0.1:7700", "ftp://x", "http://me:secret@x", "http://x/?secret"] {
-            let error = base_url(given, "--url").unwrap_err().to_string();
-            assert!(error.starts_with("--url") && !error.contains("secret"), "{given:?}: {error}");
-        }
-    }
 }

@@ -8,10 +8,15 @@ use crate::{Target, default_data_dir};
 /// Repeats only what the environment does not already say, and never the key.
 pub(super) fn program(target: &Target) -> String {
     let usual_data = env::var_os("CHANCERY_DATA").map_or_else(default_data_dir, PathBuf::from);
-    match &target.url {
+    let program = match &target.url {
         Some(url) if env::var("CHANCERY_URL").ok().as_ref() != Some(url) => format!("chancery --url {}", quoted(url)),
         None if target.data != usual_data => format!("chancery --data {}", quoted(&target.data.to_string_lossy())),
         _ => "chancery".into(),
+    };
+    let usual_authority = env::var_os("CHANCERY_CA_FILE").map(PathBuf::from);
+    match target.ca_file.as_ref().filter(|_| target.ca_file != usual_authority) {
+        Some(file) => format!("{program} --ca-file {}", quoted(&file.to_string_lossy())),
+        None => program,
     }
 }
 

@@ -6,6 +6,8 @@ mod artifacts;
 mod audit;
 mod catalogue;
 mod chat;
+mod configuration;
+mod dashboard;
 mod dead_letters;
 mod describe;
 mod effects;
@@ -16,9 +18,11 @@ mod invocation;
 mod keyboard;
 mod live;
 mod need;
+mod place;
 mod progress;
 mod prompt;
 mod questions;
+mod rules;
 mod screen;
 mod sessions;
 mod table;
@@ -28,11 +32,11 @@ use std::{error::Error, process::ExitCode, str::FromStr};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use schemas::service::Instance;
+use schemas::service::{Instance, QueueDepth};
 use serde::Serialize;
 
 use self::api::Api;
-pub(crate) use self::api::base_url;
+pub(crate) use self::{dashboard::sign_in_link, place::base_url};
 use crate::Target;
 
 #[derive(clap::Subcommand)]
@@ -41,6 +45,8 @@ pub(crate) enum Command {
     Run(prompt::Args),
     /// Hold a conversation
     Chat(chat::Args),
+    /// Print a link that signs one browser in to the dashboard
+    Dashboard(Format),
     /// List, show and cancel tasks
     Tasks(tasks::Args),
     /// List and read conversations
@@ -51,6 +57,8 @@ pub(crate) enum Command {
     Approvals(approvals::Args),
     /// List and revoke standing leave
     Grants(grants::Args),
+    /// List the configuration's rules, or revoke one that allows
+    Rules(rules::Args),
     /// Read and answer what agents have asked
     Questions(questions::Args),
     /// Review the calls whose outcome is unknown, and resolve them
@@ -59,7 +67,9 @@ pub(crate) enum Command {
     DeadLetters(dead_letters::Args),
     /// List the tools that agents can call
     Tools(Format),
-    /// Export and verify receipts
+    /// Print the configuration in force, without secrets
+    Config(Format),
+    /// List, export and verify receipts
     #[command(subcommand)]
     Receipts(audit::Action),
 }
@@ -71,10 +81,13 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Chat(args) => return chat::run(args, &api()?).await,
         Command::Tasks(args) => return tasks::run(args, &api()?).await,
         Command::Receipts(action) => return audit::run(action, target).await,
+        Command::Dashboard(format) => dashboard::run(format, &api()?).await?,
         Command::Sessions(args) => sessions::run(args, &api()?).await?,
         Command::Artifacts(args) => artifacts::run(args, &api()?).await?,
         Command::Approvals(args) => approvals::run(args, &api()?).await?,
         Command::Grants(args) => grants::run(args, &api()?).await?,
+        Command::Rules(args) => rules::run(args, &api()?).await?,
+        Command::Config(format) => configuration::show(format, &api()?).await?,
         Command::Questions(args) => questions::run(args, &api()?).await?,
         Command::Effects(args) => effects::run(args, &api()?).await?,
         Command::DeadLetters(args) => dead_letters::run(args, &api()?).await?,
@@ -86,6 +99,10 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
 /// The live processes, as the gateway sees them.
 pub(crate) async fn remote_status(target: &Target) -> Result<Vec<Instance>> {
     Api::new(target)?.list("/v1/status", &[], None).await
+}
+
+pub(crate) async fn queue_depths(target: &Target) -> Result<Vec<QueueDepth>> {
+    Api::new(target)?.list("/v1/queues", &[], None).await
 }
 
 #[derive(Clone, Copy, clap::Args)]

@@ -1,5 +1,6 @@
 //! `chancery up`: NATS and every service, as children of one foreground process.
 
+mod banner;
 mod patience;
 mod program;
 mod revive;
@@ -15,7 +16,6 @@ use std::{
     time::Duration,
 };
 
-use anstream::println;
 use anyhow::Context as _;
 use bus::Address;
 use futures::future::{join_all, try_join_all};
@@ -52,6 +52,9 @@ pub(crate) struct Args {
     /// NATS's port [default: 4222, or a free one when HTTP's is 0]
     #[arg(long, value_name = "PORT")]
     nats_port: Option<u16>,
+    /// Print the dashboard's sign-in link even if standard output is not a terminal
+    #[arg(long)]
+    sign_in_link: bool,
     #[command(flatten)]
     exposure: nats::Exposure,
 }
@@ -67,6 +70,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     permissions::check_rules(&config)?;
     tools::check_web(&config)?;
     tools::check_artifacts(&config)?;
+    gateway::check_tls(&config)?;
     let model = llm::describe_model(&config)?;
 
     let lock = data.lock().await?;
@@ -85,8 +89,8 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
         let endpoint = system.start(listener, &access, lock.try_clone()?).await?;
         json_file::write(&system.data.roster(), &system.roster.instances())?;
         json_file::write(&system.data.endpoint(), &endpoint)?;
-        print_banner(&endpoint, &system.config, &model);
-        match system.roster.mirror(system.data.roster()).await {}
+        let banner = banner::print(&endpoint, &system.config, &system.data, &model, args.sign_in_link);
+        match tokio::join!(banner, system.roster.mirror(system.data.roster())).1 {}
     };
     let outcome: anyhow::Result<()> = tokio::select! {
         failed = serve => failed,
@@ -185,15 +189,5 @@ impl Signals {
     async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    }
-}
-
-fn print_banner(endpoint: &Endpoint, config: &Config, model: &str) {
-    let roots: Vec<_> = config.tools.roots.iter().map(|root| root.display().to_string()).collect();
-    println!("Chancery is up at {}", endpoint.http);
-    println!("  files  {}", roots.join(", "));
-    println!("  model  {model}");
-    if let Some(ca_file) = &endpoint.nats.ca_file {
-        println!("  bus    {}, for clients that trust {}", endpoint.nats.url, ca_file.display());
     }
 }

@@ -1,6 +1,6 @@
 //! Reading the configuration file, with errors that say what to change.
 
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
 
@@ -22,18 +22,15 @@ impl Config {
             toml::from_str(&text).map_err(|error| anyhow!("{}{}", file.display(), explain(&error, &text)))?;
         let file = path::absolute(file)?;
         let base = file.parent().unwrap_or(&file);
-        let paths = (config.tools.roots.iter_mut())
+        let resolve = |path: &mut PathBuf| *path = base.join(&*path);
+        config.secret_files_mut().for_each(resolve);
+        (config.tools.roots.iter_mut())
             .chain(&mut config.agent.persona_file)
-            .chain(config.models.values_mut().filter_map(|model| model.api_key_file.as_mut()))
-            .chain(config.connections.values_mut().filter_map(|connection| connection.secret_file.as_mut()))
-            .chain(config.web.search.as_mut().and_then(|search| search.api_key_file.as_mut()))
-            .chain(&mut config.artifacts.key_file)
+            .chain(&mut config.http.certificate_file)
             .chain(&mut config.sandbox.rootfs)
             .chain(&mut config.sandbox.read_only)
-            .chain(&mut config.sandbox.environment);
-        for path in paths {
-            *path = base.join(&*path);
-        }
+            .chain(&mut config.sandbox.environment)
+            .for_each(resolve);
         config.source = Some(file);
         Ok(config)
     }
@@ -89,6 +86,13 @@ mod tests {
         let config = load("\u{feff}[limits]\r\ntasks_per_minute = 5\r\n").unwrap();
         assert_eq!(config.limits.tasks_per_minute.get(), 5);
         assert_eq!(config.tools.roots, [Path::new("/data/files")]);
+    }
+
+    #[test]
+    fn key_files_start_beside_the_file_and_count_as_secrets() {
+        let config = load("http.key_file = 'a'\n[models.default]\nprovider = 'openai'\napi_key_file = 'b'").unwrap();
+        let beside = ["a", "b"].map(|name| config.source.as_ref().unwrap().with_file_name(name));
+        assert_eq!(config.secret_files().cloned().collect::<Vec<_>>(), beside);
     }
 
     #[test]

@@ -7,25 +7,28 @@ macro_rules! positive {
 }
 
 mod artifacts;
+mod http;
 mod load;
 mod model;
 mod sandbox;
 mod secret;
+mod telemetry;
 mod web;
 
 use std::{
     collections::BTreeMap,
-    net::{Ipv4Addr, SocketAddr},
     num::{NonZeroU32, NonZeroU64},
     path::PathBuf,
 };
 
 pub use artifacts::{ArtifactStore, Artifacts};
-pub use model::{Model, Provider};
+pub use http::{Http, PublicUrl};
+pub use model::{Model, Price, Provider};
 pub use sandbox::{Layer, Sandbox};
 use schemas::{call::Tier, receipts::Decision};
 pub use secret::read_secret;
 use serde::{Deserialize, Serialize};
+pub use telemetry::Telemetry;
 pub use web::{Auth, Connection, Search, SearchProvider, Web};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -44,6 +47,7 @@ pub struct Config {
     pub limits: Limits,
     pub memory: Memory,
     pub http: Http,
+    pub telemetry: Telemetry,
     /// The file that this was read from.
     #[serde(skip)]
     pub source: Option<PathBuf>,
@@ -110,12 +114,6 @@ pub struct Memory {
     pub observe: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Http {
-    pub listen: SocketAddr,
-}
-
 impl Default for Tools {
     fn default() -> Self {
         Self { roots: Vec::new(), replaces_volume: None, timeout_seconds: positive!(30) }
@@ -147,11 +145,5 @@ impl Default for Limits {
             tokens_per_task: positive!(200_000),
             work_seconds_per_task: positive!(600),
         }
-    }
-}
-
-impl Default for Http {
-    fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 7700).into() }
     }
 }

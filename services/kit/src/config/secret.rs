@@ -7,13 +7,27 @@ use secrecy::SecretString;
 
 use super::Config;
 
+/// The one list of them, borrowed with `mut` or without.
+macro_rules! secret_files {
+    ($config:ident $($mutably:ident)?) => {{
+        let Config { models, connections, web, artifacts, http, .. } = $config;
+        [&$($mutably)? artifacts.key_file, &$($mutably)? http.key_file]
+            .into_iter()
+            .chain(IntoIterator::into_iter(models).map(|(_, model)| &$($mutably)? model.api_key_file))
+            .chain(IntoIterator::into_iter(connections).map(|(_, connection)| &$($mutably)? connection.secret_file))
+            .chain(IntoIterator::into_iter(&$($mutably)? web.search).map(|search| &$($mutably)? search.api_key_file))
+            .flatten()
+    }};
+}
+
 impl Config {
     /// Every file that holds a secret. No tool may reach one.
     pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
-        let models = self.models.values().map(|model| &model.api_key_file);
-        let connections = self.connections.values().map(|connection| &connection.secret_file);
-        let others = models.chain([&self.artifacts.key_file]);
-        others.chain(connections).chain(self.web.search.iter().map(|search| &search.api_key_file)).flatten()
+        secret_files!(self)
+    }
+
+    pub(super) fn secret_files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        secret_files!(self mut)
     }
 }
 
