@@ -10,14 +10,15 @@ use std::{
 use bus::Bus;
 use futures::StreamExt;
 use schemas::{
-    CallId, Code, PageRequest, Problem, TaskId,
-    permissions::{ApprovalStatus, ListApprovals},
+    ApprovalId, CallId, Code, PageRequest, Problem, TaskId,
+    permissions::{Approval, ApprovalStatus, Choice, ListApprovals, ResolveApproval},
     questions::{GetQuestion, QuestionStatus},
     receipts::{EffectStatus, GetEffect},
     session::GetTask,
     subject,
     task::{Task, TaskStatus},
 };
+use serde_json::Value;
 use tokio::{sync::watch, time::timeout};
 
 use crate::caller::Caller;
@@ -96,6 +97,22 @@ async fn has_open_question(caller: &Caller, task: &Task) -> Result<bool, Problem
             Ok(false)
         }
         _ => Ok(false),
+    }
+}
+
+impl Caller {
+    /// Decides a held call, or an edit of it, and gives its task a moment to take that up.
+    pub async fn decide(
+        &self,
+        id: ApprovalId,
+        decision: Choice,
+        arguments: Option<Value>,
+    ) -> Result<Approval, Problem> {
+        let request = ResolveApproval { id, decision, arguments, ticket: self.gateway.ticket() };
+        let approval = self.ask(&request).await?;
+        let edited = approval.call_id.before_edit().filter(|_| approval.id != request.id);
+        Waiter::new(self, &approval.task_id).until_taken_up(edited.as_ref().unwrap_or(&approval.call_id)).await;
+        Ok(approval)
     }
 }
 

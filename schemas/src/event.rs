@@ -2,9 +2,11 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    ApprovalId, CallId, Context, Digest, InstanceId, MessageId, OrgId, QuestionId, SessionId, TaskId, Timestamp,
+    ActorId, ApprovalId, CallId, Context, Digest, InstanceId, MessageId, OrgId, QuestionId, SessionId, TaskId,
+    Timestamp,
     artifact::Artifact,
     call::ToolOutput,
     message::Message,
@@ -99,6 +101,15 @@ pub enum Event {
         call_id: CallId,
         approval_id: ApprovalId,
         expires_at: Timestamp,
+    },
+    /// A person changed a held call's arguments. That call never runs, and no later event names it: `replacement` goes
+    /// through the gate in its place, and its result answers the call in the model's reply.
+    CallEdited {
+        task_id: TaskId,
+        call_id: CallId,
+        replacement: CallId,
+        arguments: Value,
+        edited_by: ActorId,
     },
     /// No one knows whether the call took effect. A person resolves it.
     CallInDoubt {

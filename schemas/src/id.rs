@@ -10,6 +10,7 @@ use crate::{Code, Digest, Problem, text};
 /// Of a version 7 UUID, these tell the time to a quarter of a second.
 const TIME_DIGITS: usize = 10;
 const MAX_LENGTH: usize = 128;
+const EDIT_SUFFIX: &str = "-edit";
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not a valid id: use 1 to {MAX_LENGTH} letters, digits, `-` or `_`")]
@@ -109,6 +110,8 @@ ids! {
     OrgId "org";
     /// What a call asked of a person.
     QuestionId "qst";
+    /// A rule of the configuration, by what it says and not by its place.
+    RuleId "rul";
     /// A conversation.
     SessionId "ses";
     /// One prompt and the work that answers it. Unique within its organisation.
@@ -119,6 +122,23 @@ impl Default for OrgId {
     /// The organisation of a fresh installation.
     fn default() -> Self {
         Self("default".into())
+    }
+}
+
+impl CallId {
+    /// The call that takes this one's place when a person changes its arguments.
+    pub fn after_edit(&self) -> Self {
+        Self(format!("{self}{EDIT_SUFFIX}"))
+    }
+
+    /// The call whose place this one took, if a person's edit made it.
+    pub fn before_edit(&self) -> Option<Self> {
+        self.0.strip_suffix(EDIT_SUFFIX)?.parse().ok()
+    }
+
+    /// The id that the call has in the model's reply, however often it has been edited since.
+    pub fn as_proposed(&self) -> Self {
+        self.before_edit().map_or_else(|| self.clone(), |earlier| earlier.as_proposed())
     }
 }
 
@@ -158,6 +178,14 @@ mod tests {
         assert!(["a", "b", "c"].iter().all(|part| near(early, part) < near(late, "d")));
         assert_ne!(near(early, "a"), near(early, "b"));
         assert_eq!(near("é", "a"), CallId::derive(&["a"]));
+    }
+
+    #[test]
+    fn an_edited_call_has_an_id_of_its_own_that_leads_back() {
+        let proposed = CallId::generate();
+        let (once, twice) = (proposed.after_edit(), proposed.after_edit().after_edit());
+        assert_eq!((proposed.before_edit(), twice.before_edit()), (None, Some(once.clone())));
+        assert!([&proposed, &once, &twice].iter().all(|id| id.as_proposed() == proposed));
     }
 
     #[test]

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ActorId, ApprovalId, CallId, GrantId, PageRequest, SessionId, TaskId, Timestamp,
+    ActorId, ApprovalId, CallId, GrantId, PageRequest, RuleId, SessionId, TaskId, Timestamp,
     call::{Tier, ToolCall},
+    receipts::Decision,
 };
 
 /// Asks for leave. It is asked again after each wake-up, and then answers with what the person decided.
@@ -29,6 +30,16 @@ pub enum Verdict {
         approval_id: ApprovalId,
         expires_at: Timestamp,
     },
+    /// The call is denied for good, and a person's edit of it is to be asked for in its place.
+    Edited(Edit),
+}
+
+/// The call that a person made out of a held one. It carries no authority.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Edit {
+    pub replacement: CallId,
+    pub arguments: Value,
+    pub edited_by: ActorId,
 }
 
 /// Ends the approvals and the unspent leave of calls whose task has ended. None of them is admitted afterwards.
@@ -60,6 +71,8 @@ pub enum ApprovalStatus {
     Expired,
     /// Its task ended first.
     Withdrawn,
+    /// A person changed its arguments. Its own call never runs.
+    Edited,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -83,6 +96,12 @@ pub struct Approval {
     pub decided_by: Option<ActorId>,
     pub created_at: Timestamp,
     pub expires_at: Timestamp,
+    /// The approval that a person edited to make this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<ApprovalId>,
+    /// The approval of the edited call, once the status is `edited`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_by: Option<ApprovalId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -98,13 +117,33 @@ pub struct ListApprovals {
     pub page: PageRequest,
 }
 
-/// Fails with `already_decided` unless the approval is pending.
+/// Fails with `already_decided` unless the approval is pending. An edit is answered with the new call's approval.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ResolveApproval {
     pub id: ApprovalId,
     pub decision: Choice,
     /// The same on each retry of one request, which is therefore no second decision.
     pub ticket: String,
+    /// All of the arguments that the call is to have instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+}
+
+/// Checks an edit of a pending approval and describes it, and changes nothing.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PreviewEdit {
+    pub id: ApprovalId,
+    pub arguments: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EditPreview {
+    /// Above the approval's own, the edited call waits for a decision of its own.
+    pub tier: Tier,
+    /// Why it has that tier, or the rule that decides it.
+    pub reason: String,
+    pub summary: String,
+    pub diff: Option<String>,
 }
 
 /// Standing leave from a `session` or an `always` decision.
@@ -130,4 +169,41 @@ pub struct ListGrants {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RevokeGrant {
     pub id: GrantId,
+}
+
+/// One of the configuration's `[[rules]]`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rule {
+    /// Rules that say the same have one id, wherever they stand in the file.
+    pub id: RuleId,
+    /// Its place in the file, from 1, as receipts name it.
+    pub number: usize,
+    /// A name or a glob.
+    pub tool: String,
+    pub decision: Decision,
+    /// The highest tier that an `allow` covers.
+    pub up_to: Option<Tier>,
+    /// Set while the rule is out of force.
+    pub revoked: Option<Revocation>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Revocation {
+    pub by: ActorId,
+    pub at: Timestamp,
+}
+
+/// All of them, in the file's order.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ListRules {}
+
+/// Takes an `allow` rule out of force for the organisation. A repeat changes nothing.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RevokeRule {
+    pub id: RuleId,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RestoreRule {
+    pub id: RuleId,
 }

@@ -12,9 +12,11 @@ use schemas::{
     session::WakeReason,
     task::{Encoding, Surface},
 };
+use serde_json::json;
 use session::turn::Input;
 
 use crate::{
+    catalogue::CALLS,
     shells::{broker, clerk, gate},
     world::{Node, Role},
 };
@@ -62,8 +64,14 @@ fn answer_approvals(node: &Node) {
     for (call, case) in &node.stores.permissions.borrow().cases {
         if case.question.status_at(node.now()) == ApprovalStatus::Pending && node.chance(0.4) {
             let choice = node.pick(&[Choice::Once, Choice::Once, Choice::Session, Choice::Always, Choice::Deny]);
-            let request = (call.clone(), choice);
-            node.spawn(async move |node| node.call(Role::Permissions, gate::resolve, request).await);
+            let (tool, target, _) = node.pick(CALLS);
+            if choice != Choice::Deny && tool == case.call.tool && case.call.arguments["target"] != target {
+                let request = (call.clone(), choice, json!({"target": target}));
+                node.spawn(async move |node| node.call(Role::Permissions, gate::edit, request).await);
+            } else {
+                let request = (call.clone(), choice);
+                node.spawn(async move |node| node.call(Role::Permissions, gate::resolve, request).await);
+            }
         }
     }
 }

@@ -1,21 +1,22 @@
-//! Held calls, and the standing leave that deciding them can give.
+//! Held calls, and the standing leave of grants and rules.
 
 use axum::Json;
 use schemars::JsonSchema;
 use schemas::{
-    ApprovalId, GrantId, Page, PageRequest, SessionId,
+    ApprovalId, GrantId, Page, PageRequest, RuleId, SessionId,
     permissions::{
-        Approval, ApprovalStatus, Choice, GetApproval, Grant, ListApprovals, ListGrants, ResolveApproval, RevokeGrant,
+        Approval, ApprovalStatus, Choice, EditPreview, GetApproval, Grant, ListApprovals, ListGrants, ListRules,
+        PreviewEdit, RestoreRule, RevokeGrant, RevokeRule, Rule,
     },
 };
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::{
     body::JsonBody,
     caller::Caller,
     failure::Reply,
     params::{Id, Paging, Params},
-    waiting::Waiter,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,16 +41,30 @@ pub(super) async fn get_approval(caller: Caller, Id(id): Id<ApprovalId>) -> Repl
 #[serde(deny_unknown_fields)]
 pub(super) struct ApprovalDecision {
     decision: Choice,
+    /// All of the arguments that the call is to have instead. The reply is then the approval of that new call.
+    arguments: Option<Map<String, Value>>,
 }
 
 pub(super) async fn resolve_approval(
     caller: Caller,
     Id(id): Id<ApprovalId>,
-    JsonBody(ApprovalDecision { decision }): JsonBody<ApprovalDecision>,
+    JsonBody(ApprovalDecision { decision, arguments }): JsonBody<ApprovalDecision>,
 ) -> Reply<Approval> {
-    let approval = caller.ask(&ResolveApproval { id, decision, ticket: caller.gateway.ticket() }).await?;
-    Waiter::new(&caller, &approval.task_id).until_taken_up(&approval.call_id).await;
-    Ok(Json(approval))
+    Ok(Json(caller.decide(id, decision, arguments.map(Value::Object)).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ArgumentEdit {
+    arguments: Map<String, Value>,
+}
+
+pub(super) async fn preview_edit(
+    caller: Caller,
+    Id(id): Id<ApprovalId>,
+    JsonBody(ArgumentEdit { arguments }): JsonBody<ArgumentEdit>,
+) -> Reply<EditPreview> {
+    caller.relay(&PreviewEdit { id, arguments: arguments.into() }).await
 }
 
 pub(super) async fn list_grants(caller: Caller, Params(paging): Params<Paging>) -> Reply<Page<Grant>> {
@@ -58,4 +73,16 @@ pub(super) async fn list_grants(caller: Caller, Params(paging): Params<Paging>) 
 
 pub(super) async fn revoke_grant(caller: Caller, Id(id): Id<GrantId>) -> Reply<Grant> {
     caller.relay(&RevokeGrant { id }).await
+}
+
+pub(super) async fn list_rules(caller: Caller) -> Reply<Page<Rule>> {
+    caller.relay(&ListRules {}).await
+}
+
+pub(super) async fn revoke_rule(caller: Caller, Id(id): Id<RuleId>) -> Reply<Rule> {
+    caller.relay(&RevokeRule { id }).await
+}
+
+pub(super) async fn restore_rule(caller: Caller, Id(id): Id<RuleId>) -> Reply<Rule> {
+    caller.relay(&RestoreRule { id }).await
 }

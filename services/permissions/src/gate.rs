@@ -1,20 +1,24 @@
 //! The one gate. It gathers what the evaluator needs, and has every ruling receipted before anyone hears of it.
 
+mod decisions;
+mod withdrawal;
+
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bus::Bus;
-use futures::future::try_join_all;
-use kit::{cache::Cache, fail_point::fail_point, outbox::Outbox, sql::Database};
+use kit::{cache::Cache, fail_point::fail_point, metrics, outbox::Outbox, sql::Database};
 use schemas::{
     CallId, Context, OrgId, Problem, Timestamp,
     call::ToolCall,
+    catalogue::metrics::DECISIONS,
     permissions::{ApprovalStatus, Verdict},
     receipts::{Decision, RecordDecision},
     tools::{GetCatalogue, Preview, PreviewCall},
 };
+use serde_json::Value;
 
 use crate::{
-    approvals,
+    approvals::{self, edits},
     policy::{Assessment, Policy, Question, Rules, Ruling, judge},
     store::{Case, Content, Store},
 };
@@ -27,15 +31,15 @@ pub(crate) struct Gate {
     bus: Bus,
     database: Database,
     pub(crate) outbox: Outbox,
-    rules: Arc<Rules>,
+    pub(crate) rules: Arc<Rules>,
     approval_lifetime: Duration,
     views: Cache<OrgId, View>,
 }
 
-/// All that it takes to allow a call by its tier or by a rule, with no query.
+/// All that it takes to allow a call by its tier, with no query.
 struct View {
     policy: Policy,
-    /// A call that this policy allows can have a request only if another policy made it. These are those calls.
+    /// The calls that have a request although this policy may allow them, because another policy made it.
     held_by_another: HashSet<CallId>,
 }
 
@@ -51,10 +55,15 @@ impl Gate {
 
     pub(crate) async fn decide(&self, context: &Context, call: &ToolCall) -> Result<Verdict, Problem> {
         let view = self.view(context, PATIENCE).await?;
-        let assessment = view.policy.assess(call);
-        if assessment.ruling.decision == Decision::Allow && !view.held_by_another.contains(&call.id) {
-            let standing = self.record(context, call, &assessment, &assessment.ruling).await?;
-            return final_verdict(standing, assessment.ruling);
+        let (assessment, ever_revoked) = self.assess(context, &view.policy, &call.tool, &call.arguments).await?;
+        let may_have_request =
+            ever_revoked || call.id.before_edit().is_some() || view.held_by_another.contains(&call.id);
+        // If an earlier denial stands, it may be that of an edit, which the session must hear of.
+        if assessment.ruling.decision == Decision::Allow
+            && !may_have_request
+            && self.record(context, call, &assessment, &assessment.ruling).await? == Decision::Allow
+        {
+            return Ok(Verdict::Allow);
         }
 
         let (store, now) = (self.store(context), Timestamp::now());
@@ -76,28 +85,22 @@ impl Gate {
         final_verdict(self.record(context, call, &assessment, &ruling).await?, ruling)
     }
 
-    /// The rows go first and the ledger second. A `decide` in flight writes in the other order, so it meets either
-    /// the mark or the `deny`, or has already stored the request that this ends.
-    pub(crate) async fn withdraw(&self, context: &Context, calls: &[ToolCall]) -> Result<(), Problem> {
-        let (store, now) = (self.store(context), Timestamp::now());
-        let ids: Vec<CallId> = calls.iter().map(|call| call.id.clone()).collect();
-        let cases = approvals::withdraw(&store, &ids, now).await?;
-        self.outbox.flush();
-        fail_point("permissions.after_withdrawal");
-        // Cancelling must work while `tools` is away, and a `deny` needs no true fingerprint.
-        let view = self.view(context, Duration::ZERO).await.ok();
-        try_join_all(calls.iter().map(async |call| {
-            let assessment = match &view {
-                Some(view) => view.policy.assess(call),
-                None => Assessment::of_unknown_tool(call, String::new()),
-            };
-            self.record(context, call, &assessment, &Ruling::withdrawn()).await
-        }))
-        .await?;
-        for case in cases.iter().filter(|case| !case.settled) {
-            approvals::settle(&store, &case.question.id, ApprovalStatus::Withdrawn, now).await?;
+    /// Revocations are read for each call that a rule would allow, so that one holds on every replica at once.
+    /// Also says whether there has ever been one, since a rule that is back in force may have held the call meanwhile.
+    async fn assess(
+        &self,
+        context: &Context,
+        policy: &Policy,
+        tool: &str,
+        arguments: &Value,
+    ) -> Result<(Assessment, bool), Problem> {
+        let assessment = policy.assess_without(&[], tool, arguments);
+        let standings = if assessment.is_allowed_by_rule() { self.store(context).standings().await? } else { vec![] };
+        if standings.is_empty() {
+            return Ok((assessment, false));
         }
-        Ok(())
+        let revoked: Vec<_> = standings.into_iter().filter_map(|it| it.revoked.map(|_| it.rule)).collect();
+        Ok((policy.assess_without(&revoked, tool, arguments), true))
     }
 
     /// Puts a call to a person. The receipt comes first, so a request that can be seen always has one.
@@ -167,7 +170,10 @@ impl Gate {
             return Ok(held(case));
         }
         let unanswered = if standing == Decision::Allow { ApprovalStatus::Approved } else { ApprovalStatus::Denied };
-        let verdict = final_verdict(standing, ruling)?;
+        let verdict = match edits::of(&self.store(context), &case).await? {
+            Some(edit) if standing == Decision::Deny => Verdict::Edited(edit),
+            _ => final_verdict(standing, ruling)?,
+        };
         if !case.settled {
             approvals::settle(&self.store(context), &case.question.id, unanswered, now).await?;
             self.outbox.flush();
@@ -194,6 +200,7 @@ impl Gate {
         fail_point("permissions.before_receipt");
         let standing = self.bus.call(context, &request, PATIENCE).await?;
         fail_point("permissions.after_receipt");
+        metrics::count(DECISIONS, [&standing.to_string(), &assessment.tier.to_string()]);
         Ok(standing)
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use kit::outbox::Outgoing;
 use schemas::{
     ApprovalId, Context, GrantId, Page, PageRequest, Problem, Timestamp, permissions::Grant, receipts::RecordNote,
 };
@@ -25,7 +24,7 @@ pub(crate) async fn give(
     change.add_grant(leave).await?;
     let mut note = note("grant_created", &leave.grant);
     note.facts.insert("approval".into(), approval.to_string());
-    receipt(change, context, note, leave.grant.created_at).await
+    change.note(context, note, leave.grant.created_at).await
 }
 
 /// A repeat changes nothing, and has the same reply.
@@ -40,7 +39,7 @@ pub(crate) async fn revoke(
     if change.revoke(id, now).await? {
         let mut note = note("grant_revoked", &grant);
         note.facts.insert("revoked_by".into(), context.actor.to_string());
-        receipt(&mut change, context, note, now).await?;
+        change.note(context, note, now).await?;
     }
     change.commit().await?;
     Ok(grant)
@@ -64,9 +63,4 @@ fn note(topic: &str, grant: &Grant) -> RecordNote {
         topic: topic.into(),
         facts,
     }
-}
-
-async fn receipt(change: &mut Change<'_>, context: &Context, note: RecordNote, now: Timestamp) -> Result<(), Problem> {
-    let name = note.key.clone();
-    change.send_at(&name, now, &Outgoing::Note { context: context.clone(), note }).await
 }

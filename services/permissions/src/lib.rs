@@ -4,16 +4,17 @@ mod approvals;
 mod gate;
 mod grants;
 pub mod policy;
+mod revocations;
 mod store;
 
 use std::{sync::Arc, time::Duration};
 
 use bus::Request;
 use schemas::{
-    Page, Problem, Timestamp,
+    Context, Page, Problem, RuleId, Timestamp,
     permissions::{
-        Approval, Decide, GetApproval, Grant, ListApprovals, ListGrants, ResolveApproval, RevokeGrant, Verdict,
-        Withdraw,
+        Approval, Decide, EditPreview, GetApproval, Grant, ListApprovals, ListGrants, ListRules, PreviewEdit,
+        ResolveApproval, RestoreRule, RevokeGrant, RevokeRule, Rule, Verdict, Withdraw,
     },
 };
 
@@ -28,6 +29,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let rules = Rules::new(&service.config.rules)?;
     let approval_lifetime = Duration::from_secs(service.config.approvals.expire_seconds.get());
     let database = service.database(store::MIGRATIONS).await?;
+    store::watch(&database);
     let bus = service.bus;
     let gate = Arc::new(Gate::new(bus.clone(), database, rules, approval_lifetime));
     bus.serve(&gate, decide).await?;
@@ -35,8 +37,12 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&gate, get_approval).await?;
     bus.serve(&gate, list_approvals).await?;
     bus.serve(&gate, resolve_approval).await?;
+    bus.serve(&gate, preview_edit).await?;
     bus.serve(&gate, list_grants).await?;
     bus.serve(&gate, revoke_grant).await?;
+    bus.serve(&gate, list_rules).await?;
+    bus.serve(&gate, revoke_rule).await?;
+    bus.serve(&gate, restore_rule).await?;
     Ok(())
 }
 
@@ -57,10 +63,11 @@ async fn list_approvals(gate: Arc<Gate>, request: Request<ListApprovals>) -> Res
 }
 
 async fn resolve_approval(gate: Arc<Gate>, request: Request<ResolveApproval>) -> Result<Approval, Problem> {
-    let (store, now) = (gate.store(&request.context), Timestamp::now());
-    approvals::resolve(&store, &request.context, &request.body, now).await?;
-    gate.outbox.flush();
-    approvals::get(&store, &request.body.id, now).await
+    gate.resolve(&request.context, &request.body).await
+}
+
+async fn preview_edit(gate: Arc<Gate>, request: Request<PreviewEdit>) -> Result<EditPreview, Problem> {
+    gate.preview(&request.context, &request.body).await
 }
 
 async fn list_grants(gate: Arc<Gate>, request: Request<ListGrants>) -> Result<Page<Grant>, Problem> {
@@ -72,4 +79,22 @@ async fn revoke_grant(gate: Arc<Gate>, request: Request<RevokeGrant>) -> Result<
     let grant = grants::revoke(&gate.store(&context), &context, &body.id, Timestamp::now()).await?;
     gate.outbox.flush();
     Ok(grant)
+}
+
+async fn list_rules(gate: Arc<Gate>, request: Request<ListRules>) -> Result<Page<Rule>, Problem> {
+    revocations::list(&gate.store(&request.context), &gate.rules).await
+}
+
+async fn revoke_rule(gate: Arc<Gate>, request: Request<RevokeRule>) -> Result<Rule, Problem> {
+    set_revoked(&gate, &request.context, &request.body.id, true).await
+}
+
+async fn restore_rule(gate: Arc<Gate>, request: Request<RestoreRule>) -> Result<Rule, Problem> {
+    set_revoked(&gate, &request.context, &request.body.id, false).await
+}
+
+async fn set_revoked(gate: &Gate, context: &Context, id: &RuleId, is_revoked: bool) -> Result<Rule, Problem> {
+    let rule = revocations::set(&gate.store(context), &gate.rules, context, id, is_revoked, Timestamp::now()).await?;
+    gate.outbox.flush();
+    Ok(rule)
 }

@@ -80,6 +80,7 @@ async fn call(node: Node, call: ToolCall) -> Outcome {
     match verdict {
         Verdict::Deny { reason } => Outcome::Finished(ToolOutput::error(reason)),
         Verdict::Held { approval_id, expires_at } => Outcome::Held { approval_id, expires_at },
+        Verdict::Edited(edit) => Outcome::Edited(edit),
         Verdict::Allow => match node.call(Role::Tools, membrane::execute, call).await {
             Execution::Finished { output } => Outcome::Finished(output),
             Execution::InDoubt => Outcome::InDoubt,

@@ -5,14 +5,15 @@ use std::{
     time::Duration,
 };
 
-use permissions::policy::{Assessment, Leave, Question, Ruling, judge};
+use permissions::policy::{Amendment, Assessment, Leave, Question, Ruling, judge};
 use schemas::{
     ActorId, ApprovalId, CallId,
     call::ToolCall,
-    permissions::{ApprovalStatus, Choice, Verdict},
+    permissions::{ApprovalStatus, Choice, Edit, Verdict},
     receipts::{Decision, RecordDecision},
     session::WakeReason,
 };
+use serde_json::Value;
 
 use super::{clerk, outbox};
 use crate::{
@@ -38,16 +39,27 @@ pub(super) async fn decide(node: Node, call: ToolCall) -> Verdict {
     Gate::new(&node, &call).decide().await
 }
 
-pub(super) async fn withdraw(node: Node, calls: Vec<ToolCall>) {
-    for call in &calls {
+pub(super) async fn withdraw(node: Node, mut calls: Vec<ToolCall>) {
+    while !calls.is_empty() {
+        withdraw_these(&node, &calls).await;
+        calls = calls.iter().filter_map(|call| replacement(&node, call)).collect();
+    }
+}
+
+fn replacement(node: &Node, call: &ToolCall) -> Option<ToolCall> {
+    node.stores.permissions.borrow().cases.get(&call.id.after_edit()).map(|case| case.call.clone())
+}
+
+async fn withdraw_these(node: &Node, calls: &[ToolCall]) {
+    for call in calls {
         let mut rows = node.stores.permissions.borrow_mut();
         rows.withdrawn.insert(call.id.clone());
         if let Some(case) = rows.cases.get_mut(&call.id) {
-            case.close(&node, ApprovalStatus::Withdrawn);
+            case.close(node, ApprovalStatus::Withdrawn);
         }
     }
-    for call in &calls {
-        Gate::new(&node, call).record(&Ruling::withdrawn()).await;
+    for call in calls {
+        Gate::new(node, call).record(&Ruling::withdrawn()).await;
     }
 }
 
@@ -66,6 +78,27 @@ pub(crate) async fn resolve(node: Node, (call, choice): (CallId, Choice)) {
     node.breathe().await;
 }
 
+pub(crate) async fn edit(node: Node, (call, choice, arguments): (CallId, Choice, Value)) {
+    {
+        let Rows { cases, grants, .. } = &mut *node.stores.permissions.borrow_mut();
+        let case = cases.get_mut(&call).expect("people edit only what they were asked");
+        let call = ToolCall { id: call.after_edit(), arguments, ..case.call.clone() };
+        let (id, edited) = (ApprovalId::derive(&[call.id.as_str()]), node.policy.assess(&call));
+        let amended = case.question.amend(id, &edited, choice, &ActorId::owner(), node.now(), node.approval_lifetime);
+        let Ok(Amendment { question, leave }) = amended else { return };
+        node.witness.edited(&node, &case.call, &call, choice);
+        grants.extend(leave);
+        outbox::remove(&node, &case.timer_name());
+        case.wake_now(&node);
+        let mut replacement = Case { call, question, timers: 0 };
+        if replacement.question.status == ApprovalStatus::Pending {
+            replacement.set_timer(&node);
+        }
+        cases.insert(replacement.call.id.clone(), replacement);
+    }
+    node.breathe().await;
+}
+
 struct Gate<'a> {
     node: &'a Node,
     call: &'a ToolCall,
@@ -79,7 +112,7 @@ impl<'a> Gate<'a> {
 
     async fn decide(&self) -> Verdict {
         let Self { node, call, assessment } = self;
-        if assessment.ruling.decision == Decision::Allow {
+        if assessment.ruling.decision == Decision::Allow && call.id.before_edit().is_none() {
             return self.conclude(&assessment.ruling).await;
         }
         if let Some(question) = self.revisit() {
@@ -151,7 +184,12 @@ impl<'a> Gate<'a> {
             case.close(self.node, unanswered);
         }
         self.node.breathe().await;
-        final_verdict(standing, &ruling)
+        match replacement(self.node, self.call).filter(|_| question.status == ApprovalStatus::Edited) {
+            Some(ToolCall { id, arguments, .. }) if standing == Decision::Deny => {
+                Verdict::Edited(Edit { replacement: id, arguments, edited_by: ActorId::owner() })
+            }
+            _ => final_verdict(standing, &ruling),
+        }
     }
 
     fn judge(&self, question: &Question) -> Ruling {

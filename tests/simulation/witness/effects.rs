@@ -20,6 +20,18 @@ impl Witness {
         self.answers.borrow_mut().entry(call.id.clone()).or_insert_with(|| (call.clone(), choice));
     }
 
+    /// The old call has no leave, whatever is granted. The new one has the person's, unless it needs more than the old.
+    pub(crate) fn edited(&self, node: &Node, old: &ToolCall, new: &ToolCall, choice: Choice) {
+        self.answered(node, old, Choice::Deny);
+        self.record(&old.id).is_withdrawn = true;
+        let is_grave = |call: &ToolCall| catalogue::needs(&call.tool, &call.arguments) == Needs::ApprovalOfThisCall;
+        if is_grave(new) && !is_grave(old) {
+            node.saw(Sight::EditRaisedTier);
+        } else {
+            self.answered(node, new, choice);
+        }
+    }
+
     pub(crate) fn resolved(&self, request: &ResolveEffect) {
         if request.resolution == Resolution::Retry {
             self.record(&request.id).retries.insert(request.ticket.clone());

@@ -47,6 +47,11 @@ impl Witness {
                     calls_in(message).for_each(|call| self.record(call).task = Some(task_id.clone()));
                 }
                 Event::CallFinished { call_id, output, .. } => self.finished(node, call_id, output, stops_task),
+                Event::CallEdited { task_id, call_id, replacement, .. } => {
+                    self.record(call_id).has_logged_result = true;
+                    self.record(replacement).task = Some(task_id.clone());
+                    node.saw(Sight::CallEdited);
+                }
                 Event::TaskEnded { task } => self.ended(node, task),
                 Event::ModelDeferred { .. } => node.saw(Sight::ModelDeferred),
                 Event::Compacted { .. } => node.saw(Sight::Compacted),

@@ -24,6 +24,8 @@ pub(crate) enum Sight {
 
     ApprovedByPerson,
     DeniedByPerson,
+    CallEdited,
+    EditRaisedTier,
     AllowedByGrant,
     ApprovalExpired,
     ApprovalWithdrawn,

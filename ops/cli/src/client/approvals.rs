@@ -1,11 +1,11 @@
 //! `chancery approvals`.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use schemas::{
     ApprovalId, SessionId,
-    permissions::{Approval, ApprovalStatus, Choice},
+    permissions::{Approval, ApprovalStatus, Choice, EditPreview},
 };
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::{
     Format,
@@ -16,7 +16,7 @@ use super::{
     table::{self, Cell},
 };
 
-const STATUSES: &[&str] = &["pending", "approved", "denied", "expired", "withdrawn"];
+const STATUSES: &[&str] = &["pending", "approved", "denied", "expired", "withdrawn", "edited"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,17 +32,51 @@ pub(crate) struct Args {
 enum Action {
     /// List the calls that wait for leave, newest first
     List(Filter),
-    /// Show what a call will do
-    Show { id: ApprovalId },
-    /// Let a call run
+    /// Show what a call will do, or what an edit of it would
+    Show {
+        id: ApprovalId,
+        #[command(flatten)]
+        edit: Edit,
+    },
+    /// Let a call run, or an edit of it
     Approve {
         id: ApprovalId,
         /// `session` also covers the same call again for 24 hours; `always`, any call of the tool that is not destructive
         #[arg(long = "for", default_value = "once", value_parser = one_of::<Choice>(&["once", "session", "always"]))]
         reach: Choice,
+        #[command(flatten)]
+        edit: Edit,
     },
     /// Refuse a call. The model is told, and its task goes on
     Deny { id: ApprovalId },
+}
+
+#[derive(clap::Args)]
+struct Edit {
+    /// Replace all of the arguments with this JSON object
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+    arguments: Option<Map<String, Value>>,
+    /// Change one argument, and keep the rest. VALUE is text, unless the argument holds something else: then it is JSON
+    #[arg(long, value_name = "NAME=VALUE", conflicts_with = "arguments")]
+    set: Vec<String>,
+}
+
+impl Edit {
+    /// The arguments that the call is to have instead, if any.
+    async fn arguments(self, api: &Api, id: &ApprovalId) -> Result<Option<Value>> {
+        if self.set.is_empty() {
+            return Ok(self.arguments.map(Value::Object));
+        }
+        let mut arguments = api.get::<Approval>(&format!("/v1/approvals/{id}")).await?.arguments;
+        for setting in &self.set {
+            let (name, value) = setting.split_once('=').context("--set takes NAME=VALUE")?;
+            arguments[name] = match arguments.get(name) {
+                None | Some(Value::String(_)) => value.into(),
+                Some(_) => serde_json::from_str(value).with_context(|| format!("`{}` takes JSON", line(name)))?,
+            };
+        }
+        Ok(Some(arguments))
+    }
 }
 
 #[derive(Default, PartialEq, clap::Args)]
@@ -64,19 +98,34 @@ struct Filter {
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
     match or_list(args.action, args.filter, Action::List)? {
         Action::List(filter) => list(api, filter, args.format).await,
-        Action::Show { id } => {
-            let approval: Approval = api.get(&format!("/v1/approvals/{id}")).await?;
-            args.format.print(&approval, || {
-                describe::approval(&approval)
-                    + &field("status", describe::verdict(&approval))
-                    + &field("requester", &approval.requester)
-                    + &field("task", &approval.task_id)
-                    + &field("session", &approval.session_id)
-            })
+        Action::Show { id, edit } => match edit.arguments(api, &id).await? {
+            Some(arguments) => preview(api, &id, arguments, args.format).await,
+            None => show(api, &id, args.format).await,
+        },
+        Action::Approve { id, reach, edit } => {
+            decide(api, &id, reach, edit.arguments(api, &id).await?, args.format).await
         }
-        Action::Approve { id, reach } => decide(api, &id, reach, args.format).await,
-        Action::Deny { id } => decide(api, &id, Choice::Deny, args.format).await,
+        Action::Deny { id } => decide(api, &id, Choice::Deny, None, args.format).await,
     }
+}
+
+async fn show(api: &Api, id: &ApprovalId, format: Format) -> Result<()> {
+    let approval: Approval = api.get(&format!("/v1/approvals/{id}")).await?;
+    format.print(&approval, || {
+        let mut text = describe::approval(&approval) + &field("status", describe::verdict(&approval));
+        text.extend(approval.replaces.as_ref().map(|earlier| field("edit of", earlier)));
+        text.extend(approval.replaced_by.as_ref().map(|later| field("became", later)));
+        text + &field("requester", &approval.requester)
+            + &field("task", &approval.task_id)
+            + &field("session", &approval.session_id)
+    })
+}
+
+async fn preview(api: &Api, id: &ApprovalId, arguments: Value, format: Format) -> Result<()> {
+    let (path, body) = (format!("/v1/approvals/{id}"), json!({ "arguments": arguments }));
+    let preview: EditPreview = api.post(&format!("{path}/preview"), &body).await?;
+    let (held, EditPreview { tier, reason, summary, diff }) = (api.get(&path).await?, preview.clone());
+    format.print(&preview, || describe::approval(&Approval { arguments, tier, reason, summary, diff, ..held }))
 }
 
 async fn list(api: &Api, filter: Filter, format: Format) -> Result<()> {
@@ -95,7 +144,17 @@ async fn list(api: &Api, filter: Filter, format: Format) -> Result<()> {
     })
 }
 
-async fn decide(api: &Api, id: &ApprovalId, decision: Choice, format: Format) -> Result<()> {
-    let approval: Approval = api.post(&format!("/v1/approvals/{id}"), &json!({ "decision": decision })).await?;
-    format.print(&approval, || format!("{}: {}\n", describe::verdict(&approval), line(&approval.summary)))
+async fn decide(api: &Api, id: &ApprovalId, decision: Choice, arguments: Option<Value>, format: Format) -> Result<()> {
+    let mut body = json!({ "decision": decision });
+    if let Some(arguments) = arguments {
+        body["arguments"] = arguments;
+    }
+    let approval: Approval = api.post(&format!("/v1/approvals/{id}"), &body).await?;
+    format.print(&approval, || match approval.status {
+        _ if approval.id == *id => format!("{}: {}\n", describe::verdict(&approval), line(&approval.summary)),
+        ApprovalStatus::Pending => {
+            format!("{}The edit has not run. It waits as approval {}\n", describe::approval(&approval), approval.id)
+        }
+        _ => format!("{}edited, and {}\n", describe::approval(&approval), describe::verdict(&approval)),
+    })
 }

@@ -35,7 +35,7 @@ pub(super) fn approval_style(status: ApprovalStatus) -> Style {
         ApprovalStatus::Pending => WAITING,
         ApprovalStatus::Approved => GOOD,
         ApprovalStatus::Denied => BAD,
-        ApprovalStatus::Expired | ApprovalStatus::Withdrawn => DIM,
+        ApprovalStatus::Expired | ApprovalStatus::Withdrawn | ApprovalStatus::Edited => DIM,
     }
 }
 
@@ -106,6 +106,7 @@ pub(super) fn approval(approval: &Approval) -> String {
 /// How an approval stands, such as `approved once by owner`.
 pub(super) fn verdict(approval: &Approval) -> String {
     let reach = match approval.decision {
+        _ if approval.status == ApprovalStatus::Edited => "",
         Some(Choice::Once) => " once",
         Some(Choice::Session) => " for this session",
         Some(Choice::Always) => " always",

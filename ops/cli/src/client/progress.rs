@@ -94,6 +94,10 @@ impl Progress {
                 self.end_line()?;
                 screen::tell(&describe::result(tool, output));
             }
+            Event::CallEdited { task_id, arguments, edited_by, .. } if *task_id == self.task_id => {
+                self.end_line()?;
+                screen::tell(&describe::call(&format!("edited by {edited_by}:"), arguments));
+            }
             Event::ModelDeferred { task_id, until } if *task_id == self.task_id => {
                 self.end_line()?;
                 let when = relative(*until, Timestamp::now());

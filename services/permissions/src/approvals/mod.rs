@@ -1,5 +1,6 @@
 //! The life of a request for a person's leave. Each step is one transaction with the messages that must follow it.
 
+pub(crate) mod edits;
 #[cfg(test)]
 mod tests;
 
@@ -8,6 +9,7 @@ use std::time::Duration;
 use kit::outbox::Outgoing;
 use schemas::{
     ApprovalId, CallId, Code, Context, Digest, OrgId, Page, Problem, Timestamp,
+    catalogue::events::{DECIDED, REQUESTED},
     permissions::{Approval, ApprovalStatus, ListApprovals, ResolveApproval},
     session::{Wake, WakeReason},
     subject,
@@ -102,21 +104,35 @@ pub(crate) async fn resolve(
     request: &ResolveApproval,
     now: Timestamp,
 ) -> Result<(), Problem> {
-    let (id, ticket) = (&request.id, Some(Digest::of(&request.ticket)));
+    let id = &request.id;
     let mut change = store.change().await?;
     let mut case = change.case(id).await?.ok_or_else(|| Problem::not_found("approval", id))?;
-    if case.ticket == ticket && case.question.decision == Some(request.decision) {
+    if is_decided_by(&case, request) {
         return Ok(());
     }
     let leave = case.question.answer(request.decision, &context.actor, now).map_err(|status| too_late(id, status))?;
     if let Some(leave) = leave {
         grants::give(&mut change, context, &leave, id).await?;
     }
-    case.ticket = ticket;
+    conclude(change, case, request, now).await
+}
+
+fn is_decided_by(case: &Case, request: &ResolveApproval) -> bool {
+    case.ticket == Some(Digest::of(&request.ticket)) && case.question.decision == Some(request.decision)
+}
+
+async fn conclude(
+    mut change: Change<'_>,
+    mut case: Case,
+    request: &ResolveApproval,
+    now: Timestamp,
+) -> Result<(), Problem> {
+    case.ticket = Some(Digest::of(&request.ticket));
     change.update_case(&case).await?;
     announce(&mut change, &case, now).await?;
     change.unsend(&timer_name(&case)).await?;
-    change.send_at(&format!("wake:{id}"), now, &wake(store.org(), &case)).await?;
+    let wake = wake(change.org(), &case);
+    change.send_at(&format!("wake:{}", request.id), now, &wake).await?;
     change.commit().await
 }
 
@@ -145,6 +161,9 @@ async fn show(store: &Store<'_>, case: Case, now: Timestamp) -> Result<Approval,
     let Content { arguments, summary, diff } = store.content(&question.id).await?;
     Ok(Approval {
         status: question.status_at(now),
+        replaces: case.call_id.before_edit().map(|call| id_of(store.org(), &call)),
+        replaced_by: (question.status == ApprovalStatus::Edited)
+            .then(|| id_of(store.org(), &case.call_id.after_edit())),
         id: question.id,
         session_id: question.session_id,
         task_id: case.task_id,
@@ -215,7 +234,8 @@ fn wake(org: &OrgId, case: &Case) -> Outgoing {
 /// Carries no content, so that it always fits in a message and no copy of an argument lingers in a stream.
 async fn announce(change: &mut Change<'_>, case: &Case, now: Timestamp) -> Result<(), Problem> {
     let question = &case.question;
-    let (kind, order) = if question.status == ApprovalStatus::Pending { ("requested", 1) } else { ("decided", 2) };
+    let (kind, order) =
+        if question.status == ApprovalStatus::Pending { (REQUESTED.name, 1) } else { (DECIDED.name, 2) };
     let body = json!({
         "format": schemas::FORMAT,
         "type": kind,

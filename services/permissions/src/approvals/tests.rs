@@ -70,7 +70,7 @@ impl Desk {
     }
 
     async fn resolve(&self, id: &ApprovalId, decision: Choice, ticket: &str) -> Result<(), Code> {
-        let request = ResolveApproval { id: id.clone(), decision, ticket: ticket.into() };
+        let request = ResolveApproval { id: id.clone(), decision, ticket: ticket.into(), arguments: None };
         resolve(&self.store(), &self.context, &request, self.now).await.map_err(|problem| problem.code)
     }
 

@@ -56,13 +56,17 @@ impl Question {
         }
     }
 
+    pub fn require_pending(&self, now: Timestamp) -> Result<(), ApprovalStatus> {
+        match self.status_at(now) {
+            ApprovalStatus::Pending => Ok(()),
+            closed => Err(closed),
+        }
+    }
+
     /// Takes a person's decision, and returns the standing leave that it gives.
     /// If the question is no longer pending, changes nothing and fails with its status.
     pub fn answer(&mut self, choice: Choice, by: &ActorId, now: Timestamp) -> Result<Option<Leave>, ApprovalStatus> {
-        match self.status_at(now) {
-            ApprovalStatus::Pending => {}
-            closed => return Err(closed),
-        }
+        self.require_pending(now)?;
         self.status = if choice == Choice::Deny { ApprovalStatus::Denied } else { ApprovalStatus::Approved };
         (self.decision, self.decided_by) = (Some(choice), Some(by.clone()));
         let grant = |tier, session_id, expires_at| Grant {
@@ -83,6 +87,33 @@ impl Question {
             Choice::Always => Some(Leave { grant: grant(BLANKET_TIER, None, None), fingerprint: None }),
         })
     }
+
+    /// Closes this question for good, and opens `id` about the edited call. The person's `choice` answers that one,
+    /// unless the edit has raised the tier: they have then yet to be told what they would allow.
+    pub fn amend(
+        &mut self,
+        id: ApprovalId,
+        edited: &Assessment,
+        choice: Choice,
+        by: &ActorId,
+        now: Timestamp,
+        lifetime: Duration,
+    ) -> Result<Amendment, ApprovalStatus> {
+        self.require_pending(now)?;
+        let Assessment { fingerprint, tier, .. } = *edited;
+        let mut question = Self { id, fingerprint, tier, expires_at: now + lifetime, ..self.clone() };
+        let leave = if tier <= self.tier { question.answer(choice, by, now)? } else { None };
+        (self.status, self.decision, self.decided_by) = (ApprovalStatus::Edited, Some(choice), Some(by.clone()));
+        Ok(Amendment { question, leave })
+    }
+}
+
+/// What a person's edit makes of a question.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Amendment {
+    /// The question about the new call.
+    pub question: Question,
+    pub leave: Option<Leave>,
 }
 
 /// A grant that has not been revoked.
@@ -130,6 +161,7 @@ fn follow(question: &Question, assessment: &Assessment, now: Timestamp) -> Rulin
     let changed = question.fingerprint != assessment.fingerprint || question.tier < assessment.tier;
     match question.status_at(now) {
         ApprovalStatus::Withdrawn => Ruling::withdrawn(),
+        ApprovalStatus::Edited => signed(ruling(Decision::Deny, "edited", "A person changed the call's arguments.")),
         ApprovalStatus::Expired => {
             ruling(Decision::Deny, "expired", "The call was denied: the request for approval expired with no answer.")
         }

@@ -9,15 +9,16 @@ mod tier;
 
 use std::sync::Arc;
 
-pub use judge::{Leave, Question, Ruling, SESSION_GRANT_LIFETIME, judge};
+pub use judge::{Amendment, Leave, Question, Ruling, SESSION_GRANT_LIFETIME, judge};
 pub use rules::{BLANKET_TIER, Match, Rules};
 use schemas::{
-    Digest, OrgId,
+    Digest, OrgId, RuleId,
     call::{Tier, ToolCall},
     receipts::Decision,
     text,
     tools::Catalogue,
 };
+use serde_json::Value;
 
 use self::tier::Tool;
 
@@ -42,8 +43,17 @@ pub struct Assessment {
 impl Assessment {
     /// Denies a call whose tool is not known, and which so has neither a tier nor a fingerprint that could be admitted.
     pub fn of_unknown_tool(call: &ToolCall, reason: String) -> Self {
-        let fingerprint = Digest::of_json(&(&call.tool, &call.arguments));
+        Self::unknown(&call.tool, &call.arguments, reason)
+    }
+
+    fn unknown(tool: &str, arguments: &Value, reason: String) -> Self {
+        let fingerprint = Digest::of_json(&(tool, arguments));
         Self { fingerprint, tier: Tier::Unknown, ruling: Ruling::new(Decision::Deny, "unknown_tool", reason) }
+    }
+
+    /// Only then can a revocation change it.
+    pub fn is_allowed_by_rule(&self) -> bool {
+        self.ruling.decision == Decision::Allow && self.ruling.basis.starts_with("rule:")
     }
 }
 
@@ -60,17 +70,21 @@ impl Policy {
     }
 
     pub fn assess(&self, call: &ToolCall) -> Assessment {
-        let Some(tool) = self.tools.iter().find(|tool| tool.spec.name == call.tool) else {
-            let reason = format!("There is no tool named {:?}.", text::preview(&call.tool, 100));
-            return Assessment::of_unknown_tool(call, reason);
+        self.assess_without(&[], &call.tool, &call.arguments)
+    }
+
+    /// As if the `allow` rules among `revoked` were not in the file.
+    pub fn assess_without(&self, revoked: &[RuleId], name: &str, arguments: &Value) -> Assessment {
+        let Some(tool) = self.tools.iter().find(|tool| tool.spec.name == name) else {
+            let reason = format!("There is no tool named {:?}.", text::preview(name, 100));
+            return Assessment::unknown(name, arguments, reason);
         };
-        let (tier, raised) = tool.tier_of(&call.arguments);
-        let name = &call.tool;
+        let (tier, raised) = tool.tier_of(arguments);
         let why = match raised {
             Some(escalation) => format!("This call {}, so its tier is {tier}.", escalation.trim_end_matches('.')),
             None => format!("The tier of {name} is {tier}."),
         };
-        let ruling = match self.rules.strictest(name, tier) {
+        let ruling = match self.rules.strictest_without(revoked, name, tier) {
             Some(Match { number, decision }) => {
                 let reason = match decision {
                     Decision::Allow => format!("Rule {number} allows {name}."),
@@ -82,6 +96,6 @@ impl Policy {
             None if tier <= Tier::Network => Ruling::new(Decision::Allow, format!("tier:{tier}"), why),
             None => Ruling::new(Decision::Ask, format!("tier:{tier}"), why),
         };
-        Assessment { fingerprint: tool.spec.fingerprint(&call.arguments, &self.org, &self.directory), tier, ruling }
+        Assessment { fingerprint: tool.spec.fingerprint(arguments, &self.org, &self.directory), tier, ruling }
     }
 }

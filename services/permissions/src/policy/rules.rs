@@ -3,7 +3,7 @@
 use anyhow::{Context as _, bail};
 use globset::{Glob, GlobMatcher};
 use kit::config::Rule;
-use schemas::{Digest, call::Tier, receipts::Decision};
+use schemas::{Digest, RuleId, call::Tier, permissions, receipts::Decision};
 
 /// How far leave for a whole tool reaches, unless a rule's `up_to` says otherwise.
 pub const BLANKET_TIER: Tier = Tier::Exec;
@@ -11,7 +11,7 @@ pub const BLANKET_TIER: Tier = Tier::Exec;
 /// Checked rules. Their order decides nothing: the strictest that matches wins.
 #[derive(Debug, Clone)]
 pub struct Rules {
-    rules: Vec<(GlobMatcher, Rule)>,
+    rules: Vec<(GlobMatcher, permissions::Rule)>,
     digest: Digest,
 }
 
@@ -27,7 +27,7 @@ impl Rules {
     pub fn new(rules: &[Rule]) -> anyhow::Result<Self> {
         let checked = rules.iter().zip(1..).map(|(rule, number): (_, usize)| {
             let matcher = check(rule).with_context(|| format!("[[rules]] number {number} (tool = {:?})", rule.tool))?;
-            Ok((matcher, rule.clone()))
+            Ok((matcher, describe(rule, number)))
         });
         Ok(Self { rules: checked.collect::<anyhow::Result<_>>()?, digest: Digest::of_json(&rules) })
     }
@@ -36,13 +36,32 @@ impl Rules {
         self.digest
     }
 
+    /// As the file has them, so none is marked as revoked.
+    pub fn iter(&self) -> impl Iterator<Item = &permissions::Rule> {
+        self.rules.iter().map(|(_, rule)| rule)
+    }
+
     pub fn strictest(&self, tool: &str, tier: Tier) -> Option<Match> {
-        let reaches = |rule: &Rule| rule.decision != Decision::Allow || tier <= rule.up_to.unwrap_or(BLANKET_TIER);
-        (self.rules.iter().zip(1..))
-            .filter(|((matcher, rule), _)| reaches(rule) && matcher.is_match(tool))
-            .map(|((_, rule), number)| Match { number, decision: rule.decision })
+        self.strictest_without(&[], tool, tier)
+    }
+
+    /// Only an `allow` can be left out, so no revocation loosens anything.
+    pub fn strictest_without(&self, revoked: &[RuleId], tool: &str, tier: Tier) -> Option<Match> {
+        let reaches = |rule: &permissions::Rule| {
+            rule.decision != Decision::Allow || (Some(tier) <= rule.up_to && !revoked.contains(&rule.id))
+        };
+        (self.rules.iter())
+            .filter(|(matcher, rule)| reaches(rule) && matcher.is_match(tool))
+            .map(|(_, rule)| Match { number: rule.number, decision: rule.decision })
             .min_by_key(|found| std::cmp::Reverse(found.decision))
     }
+}
+
+fn describe(rule: &Rule, number: usize) -> permissions::Rule {
+    let up_to = (rule.decision == Decision::Allow).then(|| rule.up_to.unwrap_or(BLANKET_TIER));
+    let reach = up_to.map(|tier| tier.to_string()).unwrap_or_default();
+    let id = RuleId::derive(&[&rule.tool, &rule.decision.to_string(), &reach]);
+    permissions::Rule { id, number, tool: rule.tool.clone(), decision: rule.decision, up_to, revoked: None }
 }
 
 fn check(rule: &Rule) -> anyhow::Result<GlobMatcher> {

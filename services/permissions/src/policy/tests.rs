@@ -184,6 +184,35 @@ fn a_question_takes_one_answer_and_none_after_its_expiry() {
     assert_eq!(question.answer(Choice::Always, &owner, start()), Err(ApprovalStatus::Denied));
 }
 
+#[test]
+fn an_edit_is_a_new_call_that_has_the_leave_unless_its_tier_is_higher() {
+    let (policy, owner, now) = (shell(&[]), ActorId::owner(), Duration::ZERO);
+    // The decisions on the edited call, and then on a later call with its arguments and with the model's.
+    for (proposed, edited, choice, decisions) in [
+        ("ls", "date", Choice::Once, [Allow, Ask, Ask]),
+        ("ls", "date", Choice::Session, [Allow, Allow, Ask]),
+        ("ls", "date", Choice::Always, [Allow, Allow, Allow]),
+        ("rm x", "ls", Choice::Always, [Allow, Allow, Ask]),
+        ("rm x", "rm y", Choice::Session, [Allow, Allow, Ask]),
+        ("ls", "rm x", Choice::Session, [Ask, Ask, Ask]),
+        ("ls", "rm x", Choice::Always, [Ask, Ask, Ask]),
+    ] {
+        let (proposed, edited) = (call(proposed), call(edited));
+        let mut old = ask(&policy, &proposed);
+        let mut amend = || old.amend(ApprovalId::generate(), &policy.assess(&edited), choice, &owner, start(), EXPIRY);
+        let Amendment { question, leave } = amend().unwrap();
+        assert_eq!(amend(), Err(ApprovalStatus::Edited));
+        let grants = Vec::from_iter(leave);
+        let decision = |call, question| decide(&policy, call, question, &grants, now).decision;
+        let made = [decision(&edited, Some(&question)), decision(&edited, None), decision(&proposed, None)];
+        assert_eq!(made, decisions, "{edited:?} {choice}");
+        for (call, question) in [(&proposed, &old), (&edited, &old), (&proposed, &question)] {
+            assert_eq!(decision(call, Some(question)), Deny);
+        }
+        assert_eq!(decide(&shell(&[rule("*", Deny, None)]), &edited, Some(&question), &grants, now).decision, Deny);
+    }
+}
+
 fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
     let up_to = proptest::option::of(select(&TIERS[..5]));
     let one = (select(&["*", "shell", "sh?ll", "fs_*"][..]), select(&[Allow, Allow, Ask, Deny][..]), up_to)
@@ -216,6 +245,22 @@ proptest! {
     ) {
         let decision = |rules| policy(rules, catalogue.clone()).assess(&call("ab")).ruling.decision;
         prop_assert_eq!(decision(&rules), decision(&shuffled));
+    }
+
+    #[test]
+    fn revoking_a_rule_is_deleting_it_wherever_it_stands_and_never_loosens(
+        (rules, shuffled) in any_rules().prop_flat_map(|rules| (Just(rules.clone()), Just(rules).prop_shuffle())),
+        catalogue in any_catalogue(),
+    ) {
+        let (call, reordered) = (call("ab"), policy(&shuffled, catalogue.clone()));
+        let checked = Rules::new(&rules).unwrap();
+        for revoked in checked.iter() {
+            let stays = |(_, listed): &(_, &schemas::permissions::Rule)| listed.id != revoked.id || listed.decision != Allow;
+            let rest: Vec<_> = rules.iter().cloned().zip(checked.iter()).filter(stays).map(|(rule, _)| rule).collect();
+            let without = reordered.assess_without(std::slice::from_ref(&revoked.id), &call.tool, &call.arguments);
+            prop_assert_eq!(without.ruling.decision, policy(&rest, catalogue.clone()).assess(&call).ruling.decision);
+            prop_assert!(without.ruling.decision >= reordered.assess(&call).ruling.decision);
+        }
     }
 
     #[test]

@@ -2,15 +2,26 @@
 
 mod approvals;
 mod grants;
+mod revocations;
 
 pub(crate) use approvals::{Case, Content};
 use kit::{
     outbox::{self, Outgoing},
     sql::{Database, Transaction},
 };
-use schemas::{OrgId, Problem, Timestamp};
+pub(crate) use revocations::Standing;
+use schemas::{Context, OrgId, Problem, Timestamp, receipts::RecordNote};
 
-pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, approvals::MIGRATION, grants::MIGRATION];
+pub(crate) const MIGRATIONS: &[&str] =
+    &[outbox::MIGRATION, approvals::MIGRATION, grants::MIGRATION, revocations::MIGRATION];
+
+pub(crate) fn watch(database: &Database) {
+    kit::metrics::watch_waiting(database, "approval", |now| {
+        let select = "SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM approvals
+                      WHERE settled = 0 AND status = 'pending' AND expires_at > $1";
+        kit::sql!(select, now)
+    });
+}
 
 /// One organisation's rows.
 pub(crate) struct Store<'a> {
@@ -48,6 +59,12 @@ impl Change<'_> {
 
     pub(crate) async fn send_at(&mut self, name: &str, due_at: Timestamp, message: &Outgoing) -> Result<(), Problem> {
         outbox::put(&mut self.tx, &format!("{}:{name}", self.org), due_at, message).await
+    }
+
+    /// Has the change receipted once it is committed.
+    pub(crate) async fn note(&mut self, context: &Context, note: RecordNote, now: Timestamp) -> Result<(), Problem> {
+        let name = note.key.clone();
+        self.send_at(&name, now, &Outgoing::Note { context: context.clone(), note }).await
     }
 
     pub(crate) async fn unsend(&mut self, name: &str) -> Result<(), Problem> {

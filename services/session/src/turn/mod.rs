@@ -25,6 +25,7 @@ use schemas::{
     call::ToolOutput,
     event::{OfferedTool, Submission},
     llm::Completion,
+    permissions::Edit,
     session::WakeReason,
 };
 pub use state::{Ended, Session, task_of};
@@ -67,6 +68,7 @@ pub enum Outcome {
     Prepared(Vec<OfferedTool>),
     Replied(Completion),
     Held { approval_id: ApprovalId, expires_at: Timestamp },
+    Edited(Edit),
     InDoubt,
     Parked { question_id: QuestionId, expires_at: Timestamp },
     Finished(ToolOutput),

@@ -6,11 +6,12 @@ use schemas::{
     CallId, QuestionId, Timestamp,
     call::{ToolCall, ToolOutput},
     event::{Event, OfferedTool, Submission},
-    message::{Message, Part, Role},
+    message::{Message, Origin, Part, Role},
     task::Usage,
 };
+use serde_json::Value;
 
-use super::{Action, replay::Made};
+use super::{Action, prompt, replay::Made};
 
 #[derive(Debug, Clone)]
 pub(super) struct Turn {
@@ -36,6 +37,8 @@ pub(super) struct Turn {
 #[derive(Debug, Clone)]
 pub(super) struct OpenCall {
     pub(super) call: Arc<ToolCall>,
+    /// The call as the model made it, if a person has edited it since.
+    proposed: Option<Arc<ToolCall>>,
     /// Rises with each wake-up, so that a "held" which a person has overtaken is not taken.
     round: u32,
     pub(super) stage: Stage,
@@ -80,6 +83,7 @@ impl Turn {
             }
             Event::ModelResumed { .. } => self.deferred_until = None,
             Event::CallHeld { call_id, .. } => self.stage(call_id, Stage::Held),
+            Event::CallEdited { call_id, replacement, arguments, .. } => self.replace(call_id, replacement, arguments),
             Event::CallInDoubt { call_id, .. } => self.stage(call_id, Stage::InDoubt),
             Event::QuestionAsked { call_id, question_id, .. } => {
                 self.stage(call_id, Stage::Asking(question_id.clone()))
@@ -101,8 +105,23 @@ impl Turn {
         }
     }
 
+    /// The new call keeps the old one's place among the reply's calls.
+    fn replace(&mut self, call_id: &CallId, replacement: &CallId, arguments: &Value) {
+        if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call_id) {
+            let call =
+                ToolCall { id: replacement.clone(), arguments: arguments.clone(), ..ToolCall::clone(&open.call) };
+            open.proposed.get_or_insert(std::mem::replace(&mut open.call, Arc::new(call)));
+        }
+    }
+
     pub(super) fn open_call(&mut self, call: ToolCall) {
-        self.calls.push(OpenCall { call: Arc::new(call), round: 0, stage: Stage::Runnable, has_changed_hands: false });
+        self.calls.push(OpenCall {
+            call: Arc::new(call),
+            proposed: None,
+            round: 0,
+            stage: Stage::Runnable,
+            has_changed_hands: false,
+        });
     }
 
     pub(super) fn change_hands(&mut self) {
@@ -116,13 +135,17 @@ impl Turn {
         let output = Arc::new(output.clone());
         if !open.has_surely_not_run() {
             self.made.push((open.call.clone(), output.clone()));
+            // A replay's model knows nothing of the edit, and will make its own call again.
+            self.made.extend(open.proposed.clone().zip(open.notice_of_edit()).map(|(proposed, notice)| {
+                (proposed, Arc::new(ToolOutput { text: notice + &output.text, ..ToolOutput::clone(&output) }))
+            }));
         }
         open.stage = Stage::Finished(output);
         self.just_closed.push(open.call.clone());
         if self.unfinished().next().is_some() {
             return None;
         }
-        Some(Message { role: Role::Tool, parts: self.calls.drain(..).filter_map(OpenCall::into_result).collect() })
+        Some(Message { role: Role::Tool, parts: self.calls.drain(..).flat_map(OpenCall::into_result).collect() })
     }
 
     pub(super) fn actions(&self) -> Vec<Action> {
@@ -148,9 +171,15 @@ impl OpenCall {
         self.stage == Stage::Held && !self.has_changed_hands
     }
 
-    fn into_result(self) -> Option<Part> {
-        let Stage::Finished(output) = self.stage else { return None };
-        let (call_id, tool) = (self.call.id.clone(), self.call.tool.clone());
-        Some(Part::ToolResult { call_id, tool, output: Arc::unwrap_or_clone(output) })
+    fn notice_of_edit(&self) -> Option<String> {
+        Some(prompt::notice_of_edit(&self.proposed.as_ref()?.arguments, &self.call.arguments))
+    }
+
+    /// The result answers the call that the model made. The notice of an edit stands apart, as it is never untrusted.
+    fn into_result(self) -> Vec<Part> {
+        let notice = self.notice_of_edit().map(|text| Part::Text { text, origin: Origin::User, tainted: false });
+        let Stage::Finished(output) = self.stage else { return Vec::new() };
+        let (call_id, tool) = (self.proposed.as_ref().unwrap_or(&self.call).id.clone(), self.call.tool.clone());
+        notice.into_iter().chain([Part::ToolResult { call_id, tool, output: Arc::unwrap_or_clone(output) }]).collect()
     }
 }

@@ -47,6 +47,8 @@ pub struct Session {
 #[derive(Debug)]
 pub struct Ended {
     pub task: Task,
+    /// None if it was stopped before the log had accepted it.
+    pub submission: Option<Arc<Submission>>,
     pub encoding: Encoding,
     /// Calls that were open when it was stopped. Their leave must be withdrawn.
     pub abandoned: Vec<Arc<ToolCall>>,
@@ -61,6 +63,7 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
         | Event::ModelDeferred { task_id, .. }
         | Event::ModelResumed { task_id }
         | Event::CallHeld { task_id, .. }
+        | Event::CallEdited { task_id, .. }
         | Event::CallInDoubt { task_id, .. }
         | Event::QuestionAsked { task_id, .. }
         | Event::CallWoken { task_id, .. }
@@ -200,17 +203,20 @@ impl Session {
     }
 
     fn end(&mut self, task: &Task) {
-        let mut ended = Ended { task: task.clone(), encoding: Encoding::default(), abandoned: Vec::new() };
+        let mut ended =
+            Ended { task: task.clone(), submission: None, encoding: Encoding::default(), abandoned: Vec::new() };
         let mut made = self.inheritance.remove(&task.id).unwrap_or_default().to_vec();
         if let Some(turn) = self.turn.take_if(|turn| turn.submission.task_id == task.id) {
             made.extend(turn.made);
             ended.encoding = turn.submission.encoding;
+            ended.submission = Some(turn.submission);
             if matches!(self.summary.state, SessionState::ToolWait | SessionState::ApprovalWait) {
                 ended.abandoned = turn.just_closed;
             }
             self.close_history(task.status);
         } else if let Some(queued) = self.dequeue(&task.id) {
             ended.encoding = queued.encoding;
+            ended.submission = Some(queued);
         }
         if replay::can_be_replayed(task) {
             self.inheritance.insert(replay::successor_of(&task.id), made.into());

@@ -8,6 +8,7 @@ use schemas::{
     event::{Entry, Event, OfferedTool, Submission, Writer},
     llm::{Completion, ProposedCall},
     message::{Message, Origin, Part, Role},
+    permissions::Edit,
     session::WakeReason,
     task::{Task, TaskStatus},
     text,
@@ -149,6 +150,11 @@ impl Step<'_> {
                 let (call_id, approval_id) = (call_id.clone(), approval_id.clone());
                 self.emit(Event::CallHeld { task_id, call_id, approval_id, expires_at: *expires_at });
                 self.review_calls()
+            }
+            (Action::Call { call_id, .. }, Outcome::Edited(edit)) => {
+                let Edit { replacement, arguments, edited_by } = edit.clone();
+                self.emit(Event::CallEdited { task_id, call_id: call_id.clone(), replacement, arguments, edited_by });
+                Ok(())
             }
             (Action::Call { call_id, .. }, Outcome::InDoubt) => {
                 self.emit(Event::CallInDoubt { task_id, call_id: call_id.clone() });

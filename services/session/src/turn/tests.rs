@@ -9,6 +9,7 @@ use schemas::{
     event::{Entry, OfferedTool, SessionState, Submission, Writer},
     llm::{Completion, ProposedCall},
     message::{Message, Part, Role},
+    permissions::Edit,
     session::WakeReason,
     task::{Encoding, Surface, Task, TaskStatus, Usage},
 };
@@ -69,6 +70,15 @@ fn reply(text: &str, calls: &[&str]) -> Outcome {
 
 fn held() -> Outcome {
     Outcome::Held { approval_id: ApprovalId::generate(), expires_at: Timestamp::default() }
+}
+
+fn edited(action: &Action) -> Outcome {
+    let Action::Call { call_id, .. } = action else { panic!("{action:?} is no call") };
+    Outcome::Edited(Edit {
+        replacement: call_id.after_edit(),
+        arguments: json!({"path": "b"}),
+        edited_by: ActorId::owner(),
+    })
 }
 
 fn found(text: &str) -> Outcome {
@@ -185,6 +195,32 @@ fn a_turn_with_a_held_call_writes_these_entries() {
     ];
     assert_eq!(run.log.iter().map(names).collect::<Vec<_>>(), expected);
     assert_eq!((run.task("t").output.as_deref(), run.task("t").usage.model_calls), (Some("done"), 2));
+}
+
+#[test]
+fn an_edit_runs_as_a_new_call_whose_result_answers_the_old_one_and_tells_of_the_change() {
+    let mut run = Run::new();
+    run.deliver(task("t"));
+    run.finish(reply("", &["read"]));
+    let proposed = run.finish(held());
+    run.deliver(wake(&proposed));
+    let asked_again = run.finish(edited(&proposed));
+    assert!(!run.deliver(wake(&proposed)) && !run.drive(Input::Done(asked_again, edited(&proposed))));
+    let Action::Call { call_id, .. } = run.session.actions().remove(0) else { unreachable!() };
+    assert!(call_id.before_edit().is_some());
+    assert_eq!(run.session.open_call(&call_id).unwrap().arguments, json!({"path": "b"}));
+
+    run.finish(found("text"));
+    assert_valid(&run.prompt());
+    let [Part::ToolResult { output, .. }] = &run.prompt()[2].parts[..] else { panic!("{:?}", run.prompt()) };
+    let (notice, _) = output.text.split_once("<untrusted").unwrap();
+    assert!(notice.starts_with("A person changed the arguments") && notice.contains("- path: \"b\"\n"), "{notice}");
+
+    let (submission, reason) = (run.session.current().unwrap().clone(), Problem::new(Code::DeadLetter, "no"));
+    run.deliver(Input::GiveUp { submission, reason });
+    run.deliver(task(successor_of(&"t".parse().unwrap()).as_str()));
+    run.finish(reply("", &["read"]));
+    assert!(matches!(run.session.actions()[..], [Action::Think { .. }]), "a replay made the call a second time");
 }
 
 #[test]
@@ -353,6 +389,7 @@ fn play(run: &mut Run, kind: u8, pick: usize) {
                 (_, 5) if pick.is_multiple_of(4) => failure(Code::Internal),
                 (Action::Prepare { .. }, _) => Outcome::Prepared(tools()),
                 (Action::Call { .. }, 6..=8) => held(),
+                (Action::Call { .. }, 11) => edited(&action),
                 (Action::Call { .. }, 9) => Outcome::InDoubt,
                 (Action::Call { .. }, 10) => {
                     Outcome::Parked { question_id: QuestionId::generate(), expires_at: Timestamp::default() }

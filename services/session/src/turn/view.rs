@@ -59,6 +59,11 @@ impl Session {
         self.ended.get(id)
     }
 
+    pub fn submission(&self, id: &TaskId) -> Option<&Arc<Submission>> {
+        let mut open = self.turn.iter().map(|turn| &turn.submission).chain(&self.queue);
+        open.find(|open| open.task_id == *id).or_else(|| self.ended(id)?.submission.as_ref())
+    }
+
     /// The tasks that changed under one input.
     pub fn touched_by(&self, input: &str) -> impl Iterator<Item = &TaskId> + use<'_> {
         self.touched.get(input).into_iter().flatten()
