@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallId, LetterId, PageRequest, SessionId, TaskId, Timestamp,
+    CallId, LetterId, PageRequest, Problem, SessionId, TaskId, Timestamp,
     event::SessionState,
     message::Message,
-    task::{NewTask, Surface, TaskStatus},
+    task::{NewTask, Surface, TaskStatus, Usage},
 };
 
 /// Queues a task, and replies once it is stored.
@@ -31,7 +31,35 @@ pub struct GetTask {
 pub struct ListTasks {
     pub status: Option<TaskStatus>,
     pub session_id: Option<SessionId>,
+    /// Words that the start of the prompt must all hold, whatever their case and accents.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<String>,
+    /// Created at this time or later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// Created before this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
     pub page: PageRequest,
+}
+
+/// The same list, with each task's prompt in place of its answer.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct BrowseTasks {
+    pub filter: ListTasks,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TaskRow {
+    pub id: TaskId,
+    pub session_id: SessionId,
+    pub status: TaskStatus,
+    /// The start of its prompt, on one line. Empty if the task was refused unread.
+    pub title: String,
+    pub usage: Usage,
+    pub error: Option<Problem>,
+    pub created_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
 }
 
 /// Stores the wish to cancel, and replies with the task as it stands. A notice follows when it has ended.
@@ -53,6 +81,9 @@ pub struct GetTranscript {
 /// Most recently used first.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListSessions {
+    /// Words that the start of one of its prompts must all hold, whatever their case and accents.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<String>,
     pub page: PageRequest,
 }
 

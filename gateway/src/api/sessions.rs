@@ -2,19 +2,32 @@
 
 use schemars::JsonSchema;
 use schemas::{
-    Page, SessionId,
+    Page, PageRequest, SessionId,
     session::{GetSession, GetTranscript, ListSessions, SessionSummary, Transcript},
 };
+use serde::Deserialize;
 
 use crate::{
     caller::Caller,
     events::EventStream,
     failure::{Failure, Reply},
-    params::{Header, HeaderField, Id, Paging, Params},
+    params::{Header, HeaderField, Id, Params},
 };
 
-pub(super) async fn list_sessions(caller: Caller, Params(paging): Params<Paging>) -> Reply<Page<SessionSummary>> {
-    caller.relay(&ListSessions { page: paging.into() }).await
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SessionFilter {
+    /// Words that the first 200 bytes of one of its prompts must all hold, whatever their case and accents.
+    search: Option<String>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
+pub(super) async fn list_sessions(
+    caller: Caller,
+    Params(filter): Params<SessionFilter>,
+) -> Reply<Page<SessionSummary>> {
+    caller.relay(&ListSessions { search: filter.search, page: PageRequest { cursor: filter.cursor } }).await
 }
 
 pub(super) async fn get_session(caller: Caller, Id(id): Id<SessionId>) -> Reply<Transcript> {

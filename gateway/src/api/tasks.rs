@@ -6,9 +6,10 @@ use axum::Json;
 use kit::fail_point::fail_point;
 use schemars::JsonSchema;
 use schemas::{
-    Page, PageRequest, SessionId, TaskId,
+    Page, PageRequest, SessionId, TaskId, Timestamp,
     session::{CancelTask, GetTask, ListTasks, SubmitTask},
     task::{NewTask, Surface, Task, TaskStatus},
+    timeline::{Activity, GetActivity, GetTimeline, Timeline},
 };
 use serde::Deserialize;
 
@@ -114,13 +115,27 @@ pub(super) async fn cancel_task(caller: Caller, Id(id): Id<TaskId>) -> Reply<Tas
 pub(super) struct TaskFilter {
     status: Option<TaskStatus>,
     session_id: Option<SessionId>,
+    /// Words that the first 200 bytes of the prompt must all hold, whatever their case and accents.
+    search: Option<String>,
+    /// Created at this time or later.
+    since: Option<Timestamp>,
+    /// Created before this time.
+    until: Option<Timestamp>,
     /// The `next` of the page before.
     cursor: Option<String>,
 }
 
 pub(super) async fn list_tasks(caller: Caller, Params(filter): Params<TaskFilter>) -> Reply<Page<Task>> {
-    let TaskFilter { status, session_id, cursor } = filter;
-    caller.relay(&ListTasks { status, session_id, page: PageRequest { cursor } }).await
+    let TaskFilter { status, session_id, search, since, until, cursor } = filter;
+    caller.relay(&ListTasks { status, session_id, search, since, until, page: PageRequest { cursor } }).await
+}
+
+pub(super) async fn get_timeline(caller: Caller, Id(id): Id<TaskId>) -> Reply<Timeline> {
+    caller.relay(&GetTimeline { id }).await
+}
+
+pub(super) async fn get_activity(caller: Caller, Params(request): Params<GetActivity>) -> Reply<Activity> {
+    caller.relay(&request).await
 }
 
 #[cfg(test)]

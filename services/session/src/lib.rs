@@ -9,11 +9,14 @@ mod driver;
 mod drivers;
 mod intake;
 mod letters;
+mod measure;
 mod queries;
 mod rebuild;
 mod report;
 mod room;
+mod search;
 mod store;
+mod timeline;
 mod transcript;
 pub mod turn;
 
@@ -65,6 +68,9 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&sessions, door::cancel_task).await?;
     bus.serve(&sessions, queries::get_task).await?;
     bus.serve(&sessions, queries::list_tasks).await?;
+    bus.serve(&sessions, queries::browse_tasks).await?;
+    bus.serve(&sessions, queries::get_timeline).await?;
+    bus.serve(&sessions, queries::get_activity).await?;
     bus.serve(&sessions, queries::get_session).await?;
     bus.serve(&sessions, queries::get_transcript).await?;
     bus.serve(&sessions, queries::list_sessions).await?;
@@ -80,6 +86,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         }
         rebuild::if_needed(&sessions).await;
         intake::start(&sessions, OrgId::default());
+        rebuild::backfill(&sessions).await;
     });
     Ok(())
 }

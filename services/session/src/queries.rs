@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use bus::Request;
 use schemas::{
-    Page, Problem,
-    session::{GetSession, GetTask, GetTranscript, ListSessions, ListTasks, SessionSummary, Transcript},
+    Page, Problem, Timestamp,
+    session::{
+        BrowseTasks, GetSession, GetTask, GetTranscript, ListSessions, ListTasks, SessionSummary, TaskRow, Transcript,
+    },
     task::Task,
+    timeline::{Activity, GetActivity, GetTimeline, Timeline},
 };
 
-use crate::{Sessions, transcript};
+use crate::{Sessions, timeline, transcript};
 
 pub(crate) async fn get_task(sessions: Arc<Sessions>, request: Request<GetTask>) -> Result<Task, Problem> {
     let id = &request.body.id;
@@ -18,6 +21,23 @@ pub(crate) async fn get_task(sessions: Arc<Sessions>, request: Request<GetTask>)
 
 pub(crate) async fn list_tasks(sessions: Arc<Sessions>, request: Request<ListTasks>) -> Result<Page<Task>, Problem> {
     sessions.store.of(&request.context.org).tasks(&request.body).await
+}
+
+pub(crate) async fn browse_tasks(
+    sessions: Arc<Sessions>,
+    request: Request<BrowseTasks>,
+) -> Result<Page<TaskRow>, Problem> {
+    sessions.store.of(&request.context.org).task_rows(&request.body.filter).await
+}
+
+pub(crate) async fn get_timeline(sessions: Arc<Sessions>, request: Request<GetTimeline>) -> Result<Timeline, Problem> {
+    let (task, title) = sessions.store.of(&request.context.org).titled_task(&request.body.id).await?;
+    let log = sessions.bus.read_log(&task.session_id, 0).await?;
+    Ok(timeline::of(task, title, log.entries, Timestamp::now()))
+}
+
+pub(crate) async fn get_activity(sessions: Arc<Sessions>, request: Request<GetActivity>) -> Result<Activity, Problem> {
+    sessions.store.of(&request.context.org).activity(request.body.span, Timestamp::now()).await
 }
 
 pub(crate) async fn get_session(
@@ -40,5 +60,5 @@ pub(crate) async fn list_sessions(
     sessions: Arc<Sessions>,
     request: Request<ListSessions>,
 ) -> Result<Page<SessionSummary>, Problem> {
-    sessions.store.of(&request.context.org).sessions(&request.body.page).await
+    sessions.store.of(&request.context.org).sessions(&request.body).await
 }

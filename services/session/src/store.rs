@@ -1,27 +1,23 @@
 //! The projection that lists are read from, the record of idempotency keys, and the timers.
 
+mod activity;
+mod backfill;
 mod letters;
+mod lists;
+mod snapshots;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use kit::{
     batch::{Batcher, Commit},
-    outbox::{self, Outbox, Outgoing},
-    params, sql,
-    sql::{Database, Json, Row, Transaction},
+    outbox::{self, Outbox},
+    sql,
+    sql::{Database, Row},
 };
-use schemas::{
-    Context, Digest, OrgId, Page, PageRequest, Problem, SessionId, TaskId, Timestamp,
-    event::{SessionState, Submission},
-    page::PAGE_SIZE,
-    session::{ListTasks, SessionSummary, Wake, WakeReason},
-    task::Task,
-};
+use schemas::{Digest, OrgId, Problem, SessionId, TaskId, Timestamp, session::SessionSummary, task::Task};
 
-use crate::turn::{Session, prompt};
+use self::snapshots::Snapshots;
+pub(crate) use self::{backfill::Untitled, snapshots::Snapshot};
 
 const TABLES: &str = "
 CREATE TABLE sessions (
@@ -40,41 +36,17 @@ CREATE TABLE rebuilds (finished_at BIGINT NOT NULL);";
 /// Keys that are older than this column have 0, and their tasks say when they were bound.
 const KEY_TIMES: &str = "ALTER TABLE task_keys ADD COLUMN bound_at BIGINT NOT NULL DEFAULT 0";
 
-/// Keeps a statement well under both databases' limits on parameters.
-const ROWS_PER_STATEMENT: usize = 256;
-
-/// Rows as of one version of a log. An older snapshot never replaces a newer one.
-pub(crate) struct Snapshot {
-    pub(crate) version: i64,
-    pub(crate) session: Option<SessionSummary>,
-    pub(crate) tasks: Vec<Task>,
-    pub(crate) wake_at: Option<Timestamp>,
-}
-
-impl Snapshot {
-    pub(crate) fn of(session: &Session, tasks: &BTreeSet<TaskId>) -> Self {
-        Self {
-            version: session.version(),
-            session: Some(session.summary().clone()),
-            tasks: tasks.iter().filter_map(|task| session.task(task)).collect(),
-            wake_at: session.deferred_until(),
-        }
-    }
-
-    /// A task that is queued and that its log has yet to see.
-    pub(crate) fn queued(submission: &Submission) -> Self {
-        let (id, at) = (&submission.session_id, submission.created_at);
-        let (title, state) = (prompt::title(&submission.prompt), SessionState::Idle);
-        Self {
-            session: Some(SessionSummary { id: id.clone(), title, state, created_at: at, updated_at: at }),
-            ..Self::unlogged(Task::queued(submission.task_id.clone(), id.clone(), at))
-        }
-    }
-
-    pub(crate) fn unlogged(task: Task) -> Self {
-        Self { version: 0, session: None, tasks: vec![task], wake_at: None }
-    }
-}
+/// A null `search` marks a row whose prompt has yet to be read from its log. `tasks_by_time` holds all that a search
+/// reads, and `tasks_by_ending` is in the order in which activity is counted, so neither visits a row or sorts.
+const BROWSING: &str = "
+ALTER TABLE tasks ADD COLUMN title TEXT;
+ALTER TABLE tasks ADD COLUMN search TEXT;
+ALTER TABLE tasks ADD COLUMN ended_hour BIGINT;
+ALTER TABLE tasks ADD COLUMN ended_minute BIGINT;
+ALTER TABLE tasks ADD COLUMN latency BIGINT;
+DROP INDEX tasks_by_time;
+CREATE INDEX tasks_by_time ON tasks (org, created_at, id, status, session_id, search);
+CREATE INDEX tasks_by_ending ON tasks (org, ended_hour, status, latency, ended_minute) WHERE ended_hour IS NOT NULL";
 
 pub(crate) struct Store {
     database: Database,
@@ -85,7 +57,10 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) async fn open(service: &kit::Service) -> anyhow::Result<Self> {
-        let database = service.database(&[TABLES, outbox::MIGRATION, letters::MIGRATION, KEY_TIMES]).await?;
+        let database = service.database(&[TABLES, outbox::MIGRATION, letters::MIGRATION, KEY_TIMES, BROWSING]).await?;
+        kit::metrics::watch_waiting(&database, "dead_letter", |_| {
+            sql!("SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM dead_letters WHERE status = 'pending'")
+        });
         let outbox = Outbox::start(database.clone(), service.bus.clone());
         let snapshots = Batcher::spawn(Snapshots { database: database.clone(), outbox: outbox.clone() });
         Ok(Self { outbox, snapshots, keys: Batcher::spawn(Keys(database.clone())), database })
@@ -130,33 +105,9 @@ impl OrgStore<'_> {
         self.store.database.fetch_optional(select).await?.map(|row| row.json("task")).transpose()
     }
 
-    pub(crate) async fn tasks(self, filter: &ListTasks) -> Result<Page<Task>, Problem> {
-        let (time, id) = filter.page.before()?;
-        let mut select =
-            sql!("SELECT task FROM tasks WHERE org = $1 AND (created_at, id) < ($2, $3)", self.org, time, id);
-        if let Some(status) = filter.status {
-            select = select.and("AND status = ?", params![status.to_string()]);
-        }
-        if let Some(session) = &filter.session_id {
-            select = select.and("AND session_id = ?", params![session]);
-        }
-        let select = select.and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
-        let tasks = self.store.database.fetch_all(select).await?.into_iter().map(|row| row.json("task"));
-        Ok(Page::newest_first(tasks.collect::<Result<_, _>>()?, |task: &Task| (task.created_at, task.id.as_str())))
-    }
-
     pub(crate) async fn session(self, id: &SessionId) -> Result<SessionSummary, Problem> {
         let select = sql!("SELECT * FROM sessions WHERE org = $1 AND id = $2", self.org, id);
         summary(&self.store.database.fetch_optional(select).await?.ok_or_else(|| Problem::not_found("session", id))?)
-    }
-
-    pub(crate) async fn sessions(self, page: &PageRequest) -> Result<Page<SessionSummary>, Problem> {
-        let (time, id) = page.before()?;
-        let select = "SELECT * FROM sessions WHERE org = $1 AND (updated_at, id) < ($2, $3)
-                      ORDER BY updated_at DESC, id DESC LIMIT $4";
-        let rows = self.store.database.fetch_all(sql!(select, self.org, time, id, PAGE_SIZE + 1)).await?;
-        let sessions = rows.iter().map(summary).collect::<Result<_, _>>()?;
-        Ok(Page::newest_first(sessions, |session| (session.updated_at, session.id.as_str())))
     }
 }
 
@@ -168,65 +119,6 @@ fn summary(row: &Row) -> Result<SessionSummary, Problem> {
         created_at: row.time("created_at")?,
         updated_at: row.time("updated_at")?,
     })
-}
-
-struct Snapshots {
-    database: Database,
-    outbox: Outbox,
-}
-
-impl Commit for Snapshots {
-    type Job = (OrgId, Arc<Snapshot>);
-    type Output = ();
-
-    async fn commit(&self, jobs: &[Self::Job]) -> Result<Vec<()>, Problem> {
-        // One statement may not touch a row twice, and one order of rows keeps replicas from deadlocking.
-        let mut oldest_first: Vec<_> = jobs.iter().collect();
-        oldest_first.sort_by_key(|(_, snapshot)| snapshot.version);
-        let (mut sessions, mut tasks, mut timers) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for (org, snapshot) in oldest_first {
-            let version = snapshot.version;
-            if let Some(SessionSummary { id, title, state, created_at, updated_at }) = &snapshot.session {
-                sessions
-                    .insert((org, id), params![org, id, version, Json(title), Json(state), *created_at, *updated_at]);
-                timers.extend(snapshot.wake_at.map(|until| ((org, id, until), ())));
-            }
-            for task in &snapshot.tasks {
-                let (id, status) = (&task.id, task.status.to_string());
-                tasks.insert(
-                    (org, id),
-                    params![org, id, version, &task.session_id, status, task.created_at, Json(task)],
-                );
-            }
-        }
-        let mut tx = self.database.begin().await?;
-        for rows in Vec::from_iter(sessions.into_values()).chunks(ROWS_PER_STATEMENT) {
-            let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, title = excluded.title,
-                         state = excluded.state, updated_at = excluded.updated_at
-                         WHERE excluded.version > sessions.version";
-            tx.execute(sql!("INSERT INTO sessions VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
-        }
-        for rows in Vec::from_iter(tasks.into_values()).chunks(ROWS_PER_STATEMENT) {
-            let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, status = excluded.status,
-                         session_id = excluded.session_id, created_at = excluded.created_at, task = excluded.task
-                         WHERE excluded.version > tasks.version";
-            tx.execute(sql!("INSERT INTO tasks VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
-        }
-        for &(org, session, until) in timers.keys() {
-            set_timer(&mut tx, org, session, until).await?;
-        }
-        tx.commit().await?;
-        if !timers.is_empty() {
-            self.outbox.flush();
-        }
-        Ok(vec![(); jobs.len()])
-    }
-}
-
-async fn set_timer(tx: &mut Transaction, org: &OrgId, session: &SessionId, until: Timestamp) -> Result<(), Problem> {
-    let wake = Wake { session_id: session.clone(), reason: WakeReason::Model { until } };
-    let message = Outgoing::Wake { context: Context::system(org.clone()), wake };
-    outbox::put(tx, &format!("model:{session}:{}", until.millis()), until, &message).await
 }
 
 struct Keys(Database);

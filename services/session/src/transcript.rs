@@ -27,7 +27,7 @@ pub(crate) fn of(session: SessionSummary, log: Vec<Entry>) -> Transcript {
             Event::CallFinished { call_id, tool, output, .. } => {
                 let mut parts =
                     messages.pop_if(|last| last.role == Role::Tool).map(|last| last.parts).unwrap_or_default();
-                parts.push(Part::ToolResult { call_id, tool, output });
+                parts.push(Part::ToolResult { call_id: call_id.as_proposed(), tool, output });
                 parts.sort_by_key(|part| call_of(part).and_then(|id| positions.get(id)).copied().unwrap_or(usize::MAX));
                 messages.push(Message { role: Role::Tool, parts });
             }

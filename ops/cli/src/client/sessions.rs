@@ -35,6 +35,9 @@ enum Action {
 
 #[derive(Default, PartialEq, clap::Args)]
 struct Filter {
+    /// Only sessions with a prompt that has all these words near its start
+    #[arg(long, value_name = "WORDS")]
+    search: Option<String>,
     /// At most this many
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
@@ -43,7 +46,8 @@ struct Filter {
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
     match or_list(args.action, args.filter, Action::List)? {
         Action::List(filter) => {
-            let sessions: Vec<SessionSummary> = api.list("/v1/sessions", &[], filter.limit).await?;
+            let sessions: Vec<SessionSummary> =
+                api.list("/v1/sessions", &[("search", filter.search)], filter.limit).await?;
             table::print(&sessions, args.format.json, "No sessions.", ["ID", "STATE", "USED", "TITLE"], |session| {
                 let SessionSummary { id, state, updated_at, title, .. } = session;
                 [Cell::new(id), Cell::new(state), Cell::time(*updated_at), Cell::prose(title)]

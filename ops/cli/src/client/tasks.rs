@@ -1,11 +1,14 @@
 //! `chancery tasks`.
 
+mod waterfall;
+
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use schemas::{
-    SessionId, TaskId,
+    SessionId, TaskId, Timestamp,
     task::{Task, TaskStatus},
+    timeline::Timeline,
 };
 
 use super::{
@@ -43,6 +46,8 @@ enum Action {
         #[arg(long)]
         wait: bool,
     },
+    /// Show a task's steps as a waterfall
+    Timeline { id: TaskId },
     /// Cancel a task
     Cancel { id: TaskId },
 }
@@ -55,9 +60,28 @@ struct Filter {
     /// Only this session's tasks
     #[arg(long, short, value_name = "ID")]
     session: Option<SessionId>,
+    /// Only tasks whose prompt has all these words near its start
+    #[arg(long, value_name = "WORDS")]
+    search: Option<String>,
+    /// Only tasks created at or after a time: 2027-03-01 (UTC), 2027-03-01T09:00+01:00, or an age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = instant)]
+    since: Option<Timestamp>,
+    /// Only tasks created before a time
+    #[arg(long, value_name = "TIME", value_parser = instant)]
+    until: Option<Timestamp>,
     /// At most this many
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
+}
+
+fn instant(text: &str) -> Result<Timestamp, &'static str> {
+    let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC);
+    let exact = text.parse::<jiff::Timestamp>();
+    let civil = || now.time_zone().to_timestamp(text.parse()?);
+    let ago = || Ok::<_, jiff::Error>(now.checked_sub(text.parse::<jiff::Span>()?.abs())?.timestamp());
+    let at = exact.or_else(|_| civil()).or_else(|_| ago());
+    let at = at.map_err(|_| "expected a date such as 2027-03-01, a time in RFC 3339, or an age such as 2h or 7d")?;
+    Ok(Timestamp::from_millis(at.as_millisecond()))
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
@@ -69,6 +93,10 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
             let task = at_rest(api, &id).await?;
             show(api, &task, json).await?;
             return Ok(exit_code(task.status));
+        }
+        Action::Timeline { id } => {
+            let timeline: Timeline = api.get(&format!("/v1/tasks/{id}/timeline")).await?;
+            args.format.print(&timeline, || waterfall::draw(&timeline))?;
         }
         Action::Cancel { id } => {
             let mut task = api.cancel(&id).await?;
@@ -86,6 +114,9 @@ async fn list(api: &Api, filter: Filter, json: bool) -> Result<()> {
     let query = [
         ("status", filter.status.map(|status| status.to_string())),
         ("session_id", filter.session.map(|session| session.to_string())),
+        ("search", filter.search),
+        ("since", filter.since.map(|at| at.to_string())),
+        ("until", filter.until.map(|at| at.to_string())),
     ];
     let tasks: Vec<Task> = api.list("/v1/tasks", &query, filter.limit).await?;
     table::print(&tasks, json, "No tasks.", ["ID", "STATUS", "CREATED", "TOKENS", "RESULT"], |task| {
@@ -128,4 +159,19 @@ async fn next_look(api: &Api, task: &Task) -> Result<Task> {
         tokio::time::sleep(super::api::RETRY_PAUSE).await;
     }
     api.get(&format!("/v1/tasks/{}?wait=5", task.id)).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_a_date_an_instant_or_an_age() {
+        for text in ["2027-03-01", "2027-03-01 00:00", "2027-03-01T01:00+01:00"] {
+            assert_eq!(instant(text).unwrap().to_string(), "2027-03-01T00:00:00Z");
+        }
+        let (week, hours) = (instant("7d").unwrap(), instant("2h ago").unwrap());
+        assert_eq!(hours.since(week).as_secs() / 3600, 7 * 24 - 2);
+        assert!(instant("03/01/2027").is_err());
+    }
 }

@@ -12,7 +12,7 @@ use schemas::{
     task::Task,
 };
 
-use super::{OrgStore, Store};
+use super::{OrgStore, Store, activity::ending_columns};
 use crate::letters::{Remedy, Strikes};
 
 /// `remedy` holds the whole message, and is null once that has been discarded.
@@ -111,9 +111,10 @@ impl OrgStore<'_> {
 
     /// Ends a task that its log has not ended. The row keeps its version, so the log's next word replaces this.
     pub(crate) async fn overrule(self, task: &Task) -> Result<(), Problem> {
-        let update = "UPDATE tasks SET status = $1, task = $2
-                      WHERE org = $3 AND id = $4 AND status NOT IN ('completed', 'failed', 'cancelled')";
-        let update = sql!(update, task.status.to_string(), Json(task), self.org, &task.id);
+        let unfinished = "WHERE org = ? AND id = ? AND status NOT IN ('completed', 'failed', 'cancelled')";
+        let update = sql!("UPDATE tasks SET status = $1, task = $2,", task.status.to_string(), Json(task))
+            .and("ended_hour = ?, ended_minute = ?, latency = ?", ending_columns(task))
+            .and(unfinished, params![self.org, &task.id]);
         self.store.database.execute(update).await.map(drop)
     }
 }

@@ -1,0 +1,52 @@
+//! One task: what it was asked, what it did and how it ended.
+
+use askama::Template;
+use axum::response::Response;
+use gateway::Waiter;
+use schemas::{
+    Page, Problem, TaskId,
+    artifact::{ListArtifacts, TaskArtifact},
+    session::CancelTask,
+    text,
+    timeline::{GetTimeline, Timeline},
+};
+
+use super::waterfall::{Waterfall, excerpt};
+use crate::{frame::Section, input::Path, markdown, show, visitor::Visitor};
+
+#[derive(Template)]
+#[template(path = "tasks/detail.html")]
+struct Detail {
+    timeline: Timeline,
+    /// The rest of the page does not need `tools`.
+    artifacts: Result<Page<TaskArtifact>, Problem>,
+}
+
+impl Detail {
+    fn headline(&self) -> String {
+        text::preview(self.timeline.prompt.trim_start().lines().next().unwrap_or("Untitled task"), 100)
+    }
+
+    fn has_longer_prompt(&self) -> bool {
+        !self.timeline.prompt.is_empty() && self.headline() != self.timeline.prompt.trim()
+    }
+}
+
+pub(super) async fn page(visitor: Visitor, Path(id): Path<TaskId>) -> Response {
+    let title = format!("Task {}", show::short(&id));
+    let (artifacts, timeline) = (ListArtifacts { task_id: Some(id.clone()), ..Default::default() }, GetTimeline { id });
+    let detail = async {
+        let (timeline, artifacts) = tokio::join!(visitor.read(&timeline), visitor.read(&artifacts));
+        Ok(Detail { timeline: timeline?, artifacts })
+    };
+    visitor.show(Section::TASKS, &title, detail).await
+}
+
+pub(super) async fn cancel(visitor: Visitor, Path(id): Path<TaskId>) -> Response {
+    let cancelling = async {
+        let waiter = Waiter::new(&visitor.caller, &id);
+        let task = waiter.until_ended(visitor.caller.ask(&CancelTask { id }).await?).await;
+        Ok(format!("tasks/{}", task.id))
+    };
+    visitor.conclude(Section::TASKS, cancelling.await).await
+}

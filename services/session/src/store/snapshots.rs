@@ -1,0 +1,136 @@
+//! Writing the rows that a log stands for.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use kit::{
+    batch::Commit,
+    outbox::{self, Outbox, Outgoing},
+    params, sql,
+    sql::{Database, Json, Param, Transaction},
+};
+use schemas::{
+    Context, OrgId, Problem, SessionId, TaskId, Timestamp,
+    event::{SessionState, Submission},
+    session::{SessionSummary, Wake, WakeReason},
+    task::Task,
+};
+
+use super::activity;
+use crate::{
+    search,
+    turn::{Session, prompt},
+};
+
+/// Keeps a statement well under both databases' limits on parameters.
+const ROWS_PER_STATEMENT: usize = 256;
+
+/// Rows as of one version of a log. An older snapshot never replaces a newer one.
+pub(crate) struct Snapshot {
+    pub(crate) version: i64,
+    pub(crate) session: Option<SessionSummary>,
+    pub(crate) tasks: Vec<Task>,
+    /// Of the tasks whose prompts are known here.
+    titles: BTreeMap<TaskId, String>,
+    pub(crate) wake_at: Option<Timestamp>,
+}
+
+impl Snapshot {
+    pub(crate) fn of(session: &Session, tasks: &BTreeSet<TaskId>) -> Self {
+        Self {
+            version: session.version(),
+            session: Some(session.summary().clone()),
+            tasks: tasks.iter().filter_map(|task| session.task(task)).collect(),
+            titles: tasks.iter().filter_map(|task| session.submission(task)).map(|task| titled(task)).collect(),
+            wake_at: session.deferred_until(),
+        }
+    }
+
+    /// A task that is queued and that its log has yet to see.
+    pub(crate) fn queued(submission: &Submission) -> Self {
+        let (id, at) = (&submission.session_id, submission.created_at);
+        let (title, state) = (prompt::title(&submission.prompt), SessionState::Idle);
+        Self {
+            session: Some(SessionSummary { id: id.clone(), title, state, created_at: at, updated_at: at }),
+            titles: [titled(submission)].into(),
+            ..Self::unlogged(Task::queued(submission.task_id.clone(), id.clone(), at))
+        }
+    }
+
+    pub(crate) fn unlogged(task: Task) -> Self {
+        Self { version: 0, session: None, tasks: vec![task], titles: BTreeMap::new(), wake_at: None }
+    }
+}
+
+fn titled(submission: &Submission) -> (TaskId, String) {
+    (submission.task_id.clone(), search::title(&submission.prompt))
+}
+
+pub(super) struct Snapshots {
+    pub(super) database: Database,
+    pub(super) outbox: Outbox,
+}
+
+impl Commit for Snapshots {
+    type Job = (OrgId, Arc<Snapshot>);
+    type Output = ();
+
+    async fn commit(&self, jobs: &[Self::Job]) -> Result<Vec<()>, Problem> {
+        // One statement may not touch a row twice, and one order of rows keeps replicas from deadlocking.
+        let mut oldest_first: Vec<_> = jobs.iter().collect();
+        oldest_first.sort_by_key(|(_, snapshot)| snapshot.version);
+        let (mut sessions, mut tasks, mut timers) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (org, snapshot) in oldest_first {
+            let version = snapshot.version;
+            if let Some(SessionSummary { id, title, state, created_at, updated_at }) = &snapshot.session {
+                sessions
+                    .insert((org, id), params![org, id, version, Json(title), Json(state), *created_at, *updated_at]);
+                timers.extend(snapshot.wake_at.map(|until| ((org, id, until), ())));
+            }
+            for task in &snapshot.tasks {
+                let (id, status) = (&task.id, task.status.to_string());
+                let mut row = params![org, id, version, &task.session_id, status, task.created_at, Json(task)];
+                row.extend(title_columns(snapshot.titles.get(id)).into_iter().chain(activity::ending_columns(task)));
+                tasks.insert((org, id), row);
+            }
+        }
+        let mut tx = self.database.begin().await?;
+        for rows in Vec::from_iter(sessions.into_values()).chunks(ROWS_PER_STATEMENT) {
+            let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, title = excluded.title,
+                         state = excluded.state, updated_at = excluded.updated_at
+                         WHERE excluded.version > sessions.version";
+            tx.execute(sql!("INSERT INTO sessions VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
+        }
+        for rows in Vec::from_iter(tasks.into_values()).chunks(ROWS_PER_STATEMENT) {
+            let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, status = excluded.status,
+                         session_id = excluded.session_id, created_at = excluded.created_at, task = excluded.task,
+                         title = coalesce(excluded.title, tasks.title), search = coalesce(excluded.search, tasks.search),
+                         ended_hour = excluded.ended_hour, ended_minute = excluded.ended_minute,
+                         latency = excluded.latency
+                         WHERE excluded.version > tasks.version";
+            tx.execute(sql!("INSERT INTO tasks VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
+        }
+        for &(org, session, until) in timers.keys() {
+            set_timer(&mut tx, org, session, until).await?;
+        }
+        tx.commit().await?;
+        if !timers.is_empty() {
+            self.outbox.flush();
+        }
+        Ok(vec![(); jobs.len()])
+    }
+}
+
+async fn set_timer(tx: &mut Transaction, org: &OrgId, session: &SessionId, until: Timestamp) -> Result<(), Problem> {
+    let wake = Wake { session_id: session.clone(), reason: WakeReason::Model { until } };
+    let message = Outgoing::Wake { context: Context::system(org.clone()), wake };
+    outbox::put(tx, &format!("model:{session}:{}", until.millis()), until, &message).await
+}
+
+/// The columns `title` and `search`.
+pub(super) fn title_columns(title: Option<&String>) -> Vec<Param> {
+    let stored = title.map_or(Param::Text(None), |title| Json(title).into());
+    params![stored, title.map(|title| search::indexed(title))]
+}
