@@ -1,6 +1,7 @@
-//! What an auditor takes away: the receipts, and the keys that verify them.
+//! The receipts: to browse and check in place, and for an auditor to take away with the keys that verify them.
 
 use axum::{
+    Json,
     body::Body,
     http::header,
     response::{IntoResponse, Response},
@@ -8,8 +9,12 @@ use axum::{
 use futures::{Stream, StreamExt, stream};
 use schemars::JsonSchema;
 use schemas::{
-    Problem, SessionId,
-    receipts::{ExportPage, ExportReceipts, GetKeys, PublicKeys},
+    CallId, Code, Page, PageRequest, Problem, SessionId, TaskId,
+    receipts::{
+        ExportPage, ExportReceipts, GetKeys, ListReceipts, PublicKeys, ReceiptKind, ReceiptRow, Verification,
+        VerifyReceipts,
+    },
+    session::GetTask,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -23,13 +28,42 @@ use crate::{
 
 const JSON_LINES: &str = "application/jsonl";
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReceiptFilter {
+    session_id: Option<SessionId>,
+    task_id: Option<TaskId>,
+    call_id: Option<CallId>,
+    kind: Option<ReceiptKind>,
+    /// A tool's exact name.
+    tool: Option<String>,
+    /// The `next` of the page before. A filtered page may be short, or empty, and still have one.
+    cursor: Option<String>,
+}
+
+pub(super) async fn list_receipts(caller: Caller, Params(filter): Params<ReceiptFilter>) -> Reply<Page<ReceiptRow>> {
+    let ReceiptFilter { mut session_id, task_id, call_id, kind, tool, cursor } = filter;
+    // A task's receipts are on its session's chain, which is then the only one to search.
+    if let (Some(id), None, None) = (&task_id, &session_id, &call_id) {
+        match caller.ask(&GetTask { id: id.clone() }).await {
+            Err(problem) if problem.code == Code::NotFound => return Ok(Json(Page::whole(Vec::new()))),
+            task => session_id = Some(task?.session_id),
+        }
+    }
+    caller.relay(&ListReceipts { session_id, task_id, call_id, kind, tool, page: PageRequest { cursor } }).await
+}
+
+pub(super) async fn verify_receipts(caller: Caller, Params(scope): Params<Scope>) -> Reply<Verification> {
+    caller.relay(&VerifyReceipts { session_id: scope.session_id }).await
+}
+
 pub(super) async fn get_keys(caller: Caller) -> Reply<PublicKeys> {
     caller.relay(&GetKeys {}).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ExportFilter {
+pub(super) struct Scope {
     /// Only this session's chain.
     session_id: Option<SessionId>,
 }
@@ -48,7 +82,7 @@ impl Describe for Export {
     }
 }
 
-pub(super) async fn export_receipts(caller: Caller, Params(filter): Params<ExportFilter>) -> Result<Export, Failure> {
+pub(super) async fn export_receipts(caller: Caller, Params(filter): Params<Scope>) -> Result<Export, Failure> {
     let fetch = move |cursor| {
         let (caller, session_id) = (caller.clone(), filter.session_id.clone());
         async move { caller.ask(&ExportReceipts { session_id, cursor }).await }

@@ -117,7 +117,9 @@ fn summarise_decision(payload: &Value) -> String {
     if approvers.is_empty() {
         format!("{tool} was {verdict} ({basis})")
     } else {
-        format!("{tool} was {verdict} by {} ({basis})", approvers.join(" and "))
+        // The id of the approval or the grant tells a reader nothing.
+        let how = basis.split(':').next().unwrap_or_default();
+        format!("{tool} was {verdict} by {} ({how})", approvers.join(" and "))
     }
 }
 

@@ -1,7 +1,137 @@
-//! The receipts page.
+//! Receipts: browsing them, and verifying them in place.
 
+use askama::Template;
+use axum::{response::Response, routing::get};
 use gateway::Pages;
+use schemas::{
+    CallId, Code, Page, PageRequest, Problem, SessionId, TaskId,
+    receipts::{ListReceipts, ReceiptKind, ReceiptRow, Verification, VerifyReceipts},
+    session::GetTask,
+};
+use serde::Deserialize;
+use url::form_urlencoded::Serializer;
+
+use crate::{
+    frame::Section,
+    input::{Query, unless_blank},
+    show,
+    visitor::Visitor,
+};
 
 pub(crate) fn routes() -> Pages {
-    Pages::new()
+    Pages::new().route("/receipts", get(list)).route("/receipts/verify", get(verify))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Filter {
+    #[serde(deserialize_with = "unless_blank")]
+    session_id: Option<SessionId>,
+    #[serde(deserialize_with = "unless_blank")]
+    task_id: Option<TaskId>,
+    #[serde(deserialize_with = "unless_blank")]
+    call_id: Option<CallId>,
+    #[serde(deserialize_with = "unless_blank")]
+    tool: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
+    kind: Option<ReceiptKind>,
+    #[serde(deserialize_with = "unless_blank")]
+    cursor: Option<String>,
+}
+
+impl Filter {
+    /// The label, name and value of each field that is typed.
+    fn fields(&self) -> [(&'static str, &'static str, &str); 4] {
+        [
+            ("Session", "session_id", self.session_id.as_ref().map_or("", SessionId::as_str)),
+            ("Task", "task_id", self.task_id.as_ref().map_or("", TaskId::as_str)),
+            ("Call", "call_id", self.call_id.as_ref().map_or("", CallId::as_str)),
+            ("Tool", "tool", self.tool.as_deref().unwrap_or_default()),
+        ]
+    }
+
+    fn kind(&self) -> String {
+        self.kind.map(|kind| kind.to_string()).unwrap_or_default()
+    }
+
+    /// Empty if nothing is filtered.
+    fn query(&self) -> String {
+        let kind = self.kind();
+        let pairs = self.fields().map(|(_, name, value)| (name, value)).into_iter().chain([("kind", kind.as_str())]);
+        Serializer::new(String::new()).extend_pairs(pairs.filter(|(_, value)| !value.is_empty())).finish()
+    }
+
+    async fn read(&self, visitor: &Visitor) -> Result<Page<ReceiptRow>, Problem> {
+        let mut session_id = self.session_id.clone();
+        if let (Some(id), None, None) = (&self.task_id, &session_id, &self.call_id) {
+            match visitor.read(&GetTask { id: id.clone() }).await {
+                Err(problem) if problem.code == Code::NotFound => return Ok(Page::whole(Vec::new())),
+                task => session_id = Some(task?.session_id),
+            }
+        }
+        let (task_id, call_id, tool) = (self.task_id.clone(), self.call_id.clone(), self.tool.clone());
+        let page = PageRequest { cursor: self.cursor.clone() };
+        visitor.read(&ListReceipts { session_id, task_id, call_id, kind: self.kind, tool, page }).await
+    }
+}
+
+#[derive(Template)]
+#[template(path = "receipts/list.html")]
+struct List {
+    filter: Filter,
+    page: Page<ReceiptRow>,
+}
+
+impl List {
+    /// The one chain that the page shows, which is then what its buttons verify and export.
+    fn session(&self) -> Option<&SessionId> {
+        let Filter { session_id, task_id, call_id, .. } = &self.filter;
+        let is_one_chain = session_id.is_some() || task_id.is_some() || call_id.is_some();
+        self.page.items.first().filter(|_| is_one_chain)?.session_id.as_ref()
+    }
+}
+
+async fn list(visitor: Visitor, Query(filter): Query<Filter>) -> Response {
+    let body = async { Ok(List { page: filter.read(&visitor).await?, filter }) };
+    visitor.show(Section::RECEIPTS, "Receipts", body).await
+}
+
+#[derive(Deserialize)]
+struct Scope {
+    #[serde(default, deserialize_with = "unless_blank")]
+    session_id: Option<SessionId>,
+}
+
+#[derive(Template)]
+#[template(path = "receipts/verdict.html")]
+struct Verdict {
+    session: Option<SessionId>,
+    verification: Verification,
+}
+
+async fn verify(visitor: Visitor, Query(Scope { session_id }): Query<Scope>) -> Response {
+    let body = async {
+        let verification = visitor.read(&VerifyReceipts { session_id: session_id.clone() }).await?;
+        Ok(Verdict { session: session_id, verification })
+    };
+    visitor.show(Section::RECEIPTS, "Verification", body).await
+}
+
+/// The query that keeps a route to one session, if there is one.
+fn scope(session: Option<&SessionId>) -> String {
+    session.map(|id| format!("?session_id={id}")).unwrap_or_default()
+}
+
+fn tone(receipt: &ReceiptRow) -> &'static str {
+    let holds = |member: &str| receipt.line.contains(member);
+    match receipt.kind.as_str() {
+        "decision" if holds(r#""decision":"deny""#) => "bad",
+        "decision" if holds(r#""decision":"ask""#) => "warn",
+        "outcome" if holds(r#""is_error":true"#) => "bad",
+        "decision" | "outcome" => "good",
+        "doubt" | "question" | "expiry" => "warn",
+        "admission" | "resolution" | "answer" => "busy",
+        "unreadable" => "bad",
+        _ => "plain",
+    }
 }
