@@ -20,6 +20,7 @@ use tokio::{sync::mpsc, time::Instant};
 use crate::{
     Bus,
     seal::{Binding, Envelope, Packet, encode},
+    trace::Scope,
     unavailable,
 };
 
@@ -92,7 +93,8 @@ impl Bus {
         let reply = format!("{}.{}.{number}", subject::replies(self.service(), server), self.instance);
         let body = encode(&Envelope { context, body: request })?;
         let to = Binding { peer: server, subject: &subject, reply: &reply };
-        let packet = self.seal(to, body, subject::TRANSIT_BUCKET).await?;
+        let mut packet = self.seal(to, body, subject::TRANSIT_BUCKET).await?;
+        Scope::pass_on(&mut packet.headers);
 
         let (sender, mut frames) = mpsc::unbounded_channel();
         self.calls.waiting().insert(reply.clone(), sender);

@@ -3,6 +3,7 @@
 pub mod broker_config;
 mod call;
 mod connect;
+pub mod depth;
 pub mod health;
 mod keys;
 mod log;
@@ -14,6 +15,7 @@ mod serve;
 pub mod server_config;
 mod store;
 mod topic;
+pub mod trace;
 
 use std::{future::Future, ops::Deref, sync::Arc};
 

@@ -12,12 +12,18 @@ use std::{
 use async_nats::{Message, Subject};
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt};
-use schemas::{Code, Context, Endpoint, Problem, ServiceName, endpoint::ROUTES, subject};
+use schemas::{
+    Code, Context, Endpoint, Problem, ServiceName,
+    catalogue::spans::{REQUEST, key},
+    endpoint::ROUTES,
+    subject,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Bus,
     seal::{Binding, Opened, Packet, encode},
+    trace::{Scope, Span},
     unavailable,
 };
 
@@ -84,15 +90,13 @@ impl Bus {
         self.handling.requests().insert(reply.to_string(), abandoned.clone());
         let work = async {
             let from = Binding { peer: caller, subject: &message.subject, reply: &reply };
-            let Opened { context, body } = self.unseal(from, &Packet::of(&message)).await?;
-            let handled = AssertUnwindSafe(handler(Request { context, caller, body, abandoned })).catch_unwind().await;
-            handled.unwrap_or_else(|_| Err(Problem::internal(format!("{} panicked", E::ROUTE.name))))
+            let packet = Packet::of(&message);
+            let Opened { context, body } = self.unseal(from, &packet).await.inspect_err(log_fault::<E>)?;
+            let scope = Scope::of_request(&packet.headers, &context);
+            handle(scope, Request { context, caller, body, abandoned }, handler).await
         };
         let respond = async {
             let answer = work.await;
-            if let Some(problem) = answer.as_ref().err().filter(|problem| problem.code == Code::Internal) {
-                tracing::error!(endpoint = E::ROUTE.name, %problem, "a request failed");
-            }
             let (to, body) = (Binding { peer: caller, subject: &reply, reply: "" }, encode(&answer)?);
             let packet = self.seal(to, body, subject::TRANSIT_BUCKET).await?;
             self.client.publish_with_headers(reply.clone(), packet.headers, packet.payload).await.map_err(unavailable)
@@ -131,6 +135,33 @@ impl Bus {
             }
         });
         Ok(())
+    }
+}
+
+/// Runs a handler in the request's own span.
+async fn handle<E, F>(scope: Scope, request: Request<E>, handler: impl FnOnce(Request<E>) -> F) -> F::Output
+where
+    E: Endpoint,
+    F: Future<Output = Result<E::Reply, Problem>>,
+{
+    let (mut span, route) = (Span::beneath(scope, &REQUEST), E::ROUTE);
+    let method = std::fmt::from_fn(|f| write!(f, "{}/{}", route.server, route.name));
+    span.name(&method).text(key::RPC_METHOD, &method);
+    span.text(key::CALLER, request.caller).text(key::ORG, &request.context.org);
+    let handled = AssertUnwindSafe(handler(request)).catch_unwind().map(|handled| {
+        let answer = handled.unwrap_or_else(|_| Err(Problem::internal(format!("{} panicked", route.name))));
+        answer.inspect_err(log_fault::<E>)
+    });
+    let answer = span.scope().around(handled).await;
+    if let Some(problem) = answer.as_ref().err().filter(|problem| problem.status >= 500) {
+        span.fail(problem.code);
+    }
+    answer
+}
+
+fn log_fault<E: Endpoint>(problem: &Problem) {
+    if problem.code == Code::Internal {
+        tracing::error!(endpoint = E::ROUTE.name, %problem, "a request failed");
     }
 }
 

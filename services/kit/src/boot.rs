@@ -13,12 +13,14 @@ use futures::StreamExt;
 use schemas::{InstanceId, Timestamp, service::Instance, subject};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{config::Config, credentials::Credentials, sql::Database};
+use crate::{config::Config, credentials::Credentials, sql::Database, telemetry::Export};
 
 /// How often a supervised service writes a byte to its standard output. The first one means that it is ready.
 pub const HEARTBEAT: Duration = Duration::from_millis(250);
 /// How long work in hand may take after SIGTERM. What is left resumes on another replica or at the next start.
 pub const DRAIN_TIME: Duration = Duration::from_secs(8);
+/// What the last spans still have after a drain that took all its time. `up` waits a second longer than the drain.
+const FLUSH_TIME: Duration = Duration::from_millis(500);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Options {
@@ -61,12 +63,16 @@ impl Service {
         };
         let database = database.with_context(|| format!("cannot open the store of {name}"))?;
         database.migrate(migrations).await.with_context(|| format!("cannot migrate the store of {name}"))?;
+        crate::metrics::watch_store(&database);
         Ok(database)
     }
 }
 
 /// Runs one service until SIGTERM or SIGINT. `start` returns as soon as the service can take requests.
 pub async fn run(options: Options, start: impl AsyncFnOnce(Service) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let name = options.credentials.bus.service;
+    crate::logging::speak_as(name);
+    let export = Export::start(&options.config.telemetry, name, &options.instance);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut told_to_stop = std::pin::pin!(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -76,8 +82,12 @@ pub async fn run(options: Options, start: impl AsyncFnOnce(Service) -> anyhow::R
         () = &mut told_to_stop => return Ok(()),
     };
     told_to_stop.await;
+    let told_at = tokio::time::Instant::now();
     if tokio::time::timeout(DRAIN_TIME, bus.drain()).await.is_err() {
         tracing::warn!("stopping with work in hand; it will be taken up again");
+    }
+    if let Some(export) = export {
+        export.finish((DRAIN_TIME + FLUSH_TIME).saturating_sub(told_at.elapsed())).await;
     }
     Ok(())
 }
@@ -93,6 +103,7 @@ async fn launch(options: Options, start: impl AsyncFnOnce(Service) -> anyhow::Re
         supervised: options.supervised,
     };
     start(service).await?;
+    crate::metrics::answer_scrapes(&bus).await?;
     answer_roll_calls(&bus).await?;
     bus.flush().await;
     if options.supervised {
@@ -102,7 +113,7 @@ async fn launch(options: Options, start: impl AsyncFnOnce(Service) -> anyhow::Re
         std::fs::write(&file, ".").with_context(|| format!("cannot write {}", file.display()))?;
         tokio::spawn(show_health(file, bus.clone()));
     }
-    tracing::debug!(service = %bus.service(), "ready");
+    tracing::debug!("ready");
     Ok(bus)
 }
 

@@ -1,4 +1,4 @@
-//! What every service needs: boot, configuration, SQL, group commits, the outbox and shutdown.
+//! What every service needs: boot, configuration, SQL, group commits, the outbox, telemetry and shutdown.
 
 pub mod batch;
 pub mod boot;
@@ -8,9 +8,11 @@ pub mod credentials;
 pub mod fail_point;
 pub mod files;
 pub mod logging;
+pub mod metrics;
 pub mod outbox;
 pub mod process;
 pub mod roll;
 pub mod sql;
+pub mod telemetry;
 
 pub use boot::Service;

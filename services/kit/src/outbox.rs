@@ -63,6 +63,7 @@ pub struct Outbox(Arc<Notify>);
 
 impl Outbox {
     pub fn start(database: Database, bus: Bus) -> Self {
+        crate::metrics::watch_outbox(&database, bus.service());
         let changed = Arc::new(Notify::new());
         let outbox = Self(changed.clone());
         tokio::spawn(async move {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use bus::trace::Scope;
 use futures::{FutureExt, future::BoxFuture};
 use kit::fail_point::fail_point;
 use schemas::{
@@ -38,14 +39,17 @@ pub(crate) fn begin(
     session: &Session,
     action: &Action,
 ) -> Option<BoxFuture<'static, Outcome>> {
-    let job = Job { sessions: sessions.clone(), task: session.current()?.clone() };
+    let task = session.current()?.clone();
+    let scope = Scope::of_task(&task.requester, &task.task_id);
+    let context = Context { traceparent: scope.parent.map(|parent| parent.to_string()), ..task.requester.clone() };
+    let job = Job { sessions: sessions.clone(), task, context };
     let work = match action {
         Action::Prepare { .. } => job.prepare().boxed(),
         Action::Think { .. } => job.think(prompt::messages(session.history()), session.offered_tools()).boxed(),
         Action::Summarise { replaces, .. } => job.summarise(session.history().get(..*replaces)?.to_vec()).boxed(),
         Action::Call { call_id, .. } => job.call(ToolCall::clone(session.open_call(call_id)?)).boxed(),
     };
-    Some(work.map(|done| done.unwrap_or_else(Outcome::Failed)).boxed())
+    Some(scope.around(work).map(|done| done.unwrap_or_else(Outcome::Failed)).boxed())
 }
 
 impl Sessions {
@@ -78,11 +82,13 @@ impl Sessions {
 struct Job {
     sessions: Arc<Sessions>,
     task: Arc<Submission>,
+    /// The requester's, beneath the task's span.
+    context: Context,
 }
 
 impl Job {
     async fn ask<E: Endpoint>(&self, request: &E) -> Result<E::Reply, Problem> {
-        self.sessions.ask(&self.task.requester, request).await
+        self.sessions.ask(&self.context, request).await
     }
 
     async fn prepare(self) -> Result<Outcome, Problem> {
@@ -149,6 +155,7 @@ impl Job {
         match self.ask(&decide).await? {
             Verdict::Allow => {}
             Verdict::Deny { reason } => return Ok(Outcome::Finished(ToolOutput::error(reason))),
+            Verdict::Edited(edit) => return Ok(Outcome::Edited(edit)),
             Verdict::Held { approval_id, expires_at } => return Ok(Outcome::Held { approval_id, expires_at }),
         }
         fail_point("session.after_allow");

@@ -1,6 +1,7 @@
 //! The shell around one session: commit the events, perform the actions, report, and only then acknowledge.
 
 mod blame;
+mod spans;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -22,6 +23,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
+use self::spans::Spans;
 use crate::{
     Sessions, actions, door,
     drivers::{Mail, Parcel},
@@ -48,6 +50,7 @@ struct Hold {
 pub(crate) struct Driver {
     sessions: Arc<Sessions>,
     session: Session,
+    spans: Spans,
     /// Where the log ends, as far as this driver knows.
     sequence: u64,
     checked_at: Instant,
@@ -71,6 +74,7 @@ impl Driver {
         Self {
             sessions,
             session: Session::new(id, org),
+            spans: Spans::default(),
             sequence: 0,
             checked_at: Instant::now(),
             has_stalled: false,
@@ -87,8 +91,11 @@ impl Driver {
 
     pub(crate) async fn run(mut self, first: Mail, mut mailbox: UnboundedReceiver<Mail>) {
         if let Err(problem) = letters::unwound(self.serve(first, &mut mailbox)).await {
+            // A message that was being taken in may be about another task.
+            let task = self.session.current().filter(|_| self.reading.is_none());
+            let scope = self.spans.scope(task.map(|task| &task.task_id));
             match self.reading.take().or_else(|| Some(self.lead()?.delivery.id.clone())) {
-                Some(input) => letters::strike(&self.sessions, &input, &problem).await,
+                Some(input) => scope.around(letters::strike(&self.sessions, &input, &problem)).await,
                 None => tracing::error!(session = %self.session.id(), %problem, "a session's driver failed"),
             }
         }
@@ -223,6 +230,7 @@ impl Driver {
         match appended {
             Appended::At(sequence) => {
                 (self.sequence, self.checked_at, self.has_stalled) = (sequence, Instant::now(), false);
+                crate::measure::appended(entry);
                 self.apply(entry)?;
             }
             Appended::Conflict => self.recover().await?,
@@ -258,7 +266,9 @@ impl Driver {
         }
         self.session.apply(entry);
         // Whoever wrote it may have died before reporting it, and an acknowledgement from here would end that duty.
-        if self.holds.iter().any(|hold| hold.writer.input == entry.writer.input) {
+        let is_owed = self.holds.iter().any(|hold| hold.writer.input == entry.writer.input);
+        self.spans.apply(entry, is_owed);
+        if is_owed {
             self.owe(entry.events.iter().filter_map(task_of).cloned().collect());
         }
         Ok(())
@@ -320,10 +330,11 @@ impl Driver {
         if self.owed.is_empty() || !self.reports.is_empty() || !is_due() {
             return;
         }
+        let scope = self.spans.scope(self.owed.first().filter(|_| self.owed.len() == 1));
         let report = Report::of(&self.session, &std::mem::take(&mut self.owed));
         if let Some(withdrawal) = report.withdrawal(&self.sessions) {
-            self.withdrawals.spawn(self.watch(withdrawal));
+            self.withdrawals.spawn(self.watch(scope.clone().around(withdrawal)));
         }
-        self.reports.spawn(self.watch(report.send(self.sessions.clone())));
+        self.reports.spawn(self.watch(scope.around(report.send(self.sessions.clone()))));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bus::Delivery;
+use bus::{Delivery, trace::Parent};
 use futures::{StreamExt, stream};
 use schemas::{
     ActorId, Code, Context, Digest, OrgId, Problem, ServiceName, SessionId, TaskId, Timestamp,
@@ -138,7 +138,7 @@ async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) 
     let parsed = bus_task::parse(delivery.payload());
     let named = parsed.id.or_else(|| delivery.header("Nats-Msg-Id")?.parse().ok());
     let id = named.clone().unwrap_or_else(|| unnamed_task(&org, delivery));
-    let traceparent = delivery.header("traceparent").map(Into::into);
+    let traceparent = delivery.header(Parent::HEADER).and_then(Parent::parse).map(|parent| parent.to_string());
     let requester = Context { org: org.clone(), actor: ActorId::service_account(), traceparent };
     let newer = delivery.header(bus::FORMAT_HEADER).and_then(|format| Problem::if_newer("the task", format));
     let checked = match newer.map_or(parsed.task, Err) {
@@ -178,5 +178,6 @@ fn refused(org: &OrgId, id: &TaskId, cause: Problem) -> Task {
 
 async fn refuse(sessions: &Sessions, org: &OrgId, task: Task, encoding: Encoding) -> Result<(), Problem> {
     sessions.store.of(org).save(Arc::new(Snapshot::unlogged(task.clone()))).await?;
+    crate::measure::ended(&task);
     report::publish_result(sessions, org, &task, encoding).await
 }

@@ -1,6 +1,7 @@
 //! The only way to run a tool: be admitted, run under a lease, record the outcome, and only then reply.
 
 mod lease;
+mod watch;
 
 use std::{pin::pin, time::Duration};
 
@@ -168,7 +169,7 @@ impl<L: Ledger> Membrane<'_, L> {
             stop: self.cancelled.child_token(),
         };
         let mut work = pin!(async {
-            let ending = self.run(tool, &admitted, call).await;
+            let ending = watch::attempt(call, attempt, self.run(tool, &admitted, call)).await;
             fail_point("tools.after_run");
             let output = match ending {
                 Some(Ending::Output(output)) => output,

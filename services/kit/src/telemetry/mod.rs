@@ -1,0 +1,8 @@
+//! What leaves a process for its operator: spans over OTLP, and the masking that they share with the logs.
+
+pub mod content;
+mod export;
+pub(crate) mod mask;
+mod settings;
+
+pub(crate) use export::Export;
