@@ -1,0 +1,107 @@
+//! Everything that waits for a person, in one list.
+
+use schemas::{
+    Page, Problem, Timestamp,
+    letters::{LetterStatus, ListDeadLetters},
+    text::preview,
+};
+
+use crate::{frame::Waiting, show, visitor::Visitor};
+
+const SHOWN: usize = 5;
+const MAX_TEXT_BYTES: usize = 300;
+
+#[derive(Default)]
+pub(super) struct Attention {
+    /// What expires soonest comes first.
+    items: Vec<Item>,
+    has_further_pages: bool,
+    /// The lists that could not be read, and why.
+    pub(super) gaps: Vec<(&'static str, Problem)>,
+}
+
+pub(super) struct Item {
+    pub(super) kind: &'static str,
+    pub(super) tone: &'static str,
+    pub(super) link: String,
+    pub(super) text: String,
+    pub(super) since: Timestamp,
+    pub(super) expires_at: Option<Timestamp>,
+}
+
+impl Attention {
+    pub(super) async fn read(visitor: &Visitor) -> Self {
+        let letters = ListDeadLetters { status: Some(LetterStatus::Pending), ..Default::default() };
+        let (waiting, letters) = tokio::join!(Waiting::read(visitor), visitor.read(&letters));
+        let mut all = Self::default();
+        all.add("Approvals", waiting.approvals, |approval| Item {
+            kind: "Approval",
+            tone: "warn",
+            link: format!("approvals/{}", approval.id),
+            text: approval.summary,
+            since: approval.created_at,
+            expires_at: Some(approval.expires_at),
+        });
+        all.add("Questions", waiting.questions, |question| Item {
+            kind: "Question",
+            tone: "busy",
+            link: "approvals".into(),
+            text: question.text,
+            since: question.created_at,
+            expires_at: Some(question.expires_at),
+        });
+        all.add("Unknown effects", waiting.effects, |effect| Item {
+            kind: "Unknown effect",
+            tone: "bad",
+            link: "approvals".into(),
+            text: format!("Did this call to {} take effect?", effect.tool),
+            since: effect.created_at,
+            expires_at: None,
+        });
+        all.add("Dead letters", letters, |letter| Item {
+            kind: "Dead letter",
+            tone: "bad",
+            link: "system/dead-letters".into(),
+            text: letter.cause,
+            since: letter.created_at,
+            expires_at: None,
+        });
+        all.items.sort_by_key(|item| (item.expires_at.is_none(), item.expires_at, item.since));
+        all
+    }
+
+    fn add<T>(&mut self, name: &'static str, list: Result<Page<T>, Problem>, describe: impl Fn(T) -> Item) {
+        match list {
+            Ok(page) => {
+                self.has_further_pages |= page.next.is_some();
+                self.items.extend(page.items.into_iter().map(describe));
+            }
+            Err(problem) => self.gaps.push((name, problem)),
+        }
+    }
+
+    pub(super) fn count(&self) -> String {
+        format!("{}{}", self.items.len(), if self.has_further_pages { "+" } else { "" })
+    }
+
+    /// The first few, and one of every other kind, so that a flood of approvals hides no dead letter.
+    pub(super) fn shown(&self) -> Vec<&Item> {
+        let mut shown: Vec<&Item> = Vec::new();
+        for item in &self.items {
+            if shown.len() < SHOWN || shown.iter().all(|earlier| earlier.kind != item.kind) {
+                shown.push(item);
+            }
+        }
+        shown
+    }
+
+    pub(super) fn is_cut_short(&self) -> bool {
+        self.shown().len() < self.items.len()
+    }
+}
+
+impl Item {
+    pub(super) fn line(&self) -> String {
+        show::exact(preview(&self.text, MAX_TEXT_BYTES))
+    }
+}
