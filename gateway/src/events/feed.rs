@@ -14,7 +14,7 @@ use serde::Serialize;
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(rename = "SessionStreamData")]
-pub(super) enum Frame {
+pub enum Frame {
     Stored(Box<StoredEvent>),
     Delta(Delta),
     Reset(Reset),
@@ -23,18 +23,18 @@ pub(super) enum Frame {
 
 /// An event from the session's log. Its name in the stream is its `type`.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
-pub(super) struct StoredEvent {
+pub struct StoredEvent {
     /// Its place in the session, from 1.
     #[serde(skip)]
-    pub(super) number: u64,
+    pub number: u64,
     #[serde(flatten)]
-    pub(super) event: Event,
-    at: Timestamp,
+    pub event: Event,
+    pub at: Timestamp,
 }
 
 /// An attempt at a reply was given up. Drop its live text.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
-pub(super) struct Reset {
+pub struct Reset {
     task_id: TaskId,
     /// The attempt that was given up.
     message_id: MessageId,
@@ -45,7 +45,8 @@ pub(super) struct Reset {
 enum Attempt {
     #[default]
     None,
-    Streaming(MessageId),
+    /// With how many bytes of it the follower has been told.
+    Streaming(MessageId, usize),
     Stored(MessageId),
 }
 
@@ -54,15 +55,26 @@ pub(super) struct Feed {
     known: u64,
     counted: u64,
     running: HashMap<TaskId, Attempt>,
+    has_gap: bool,
 }
 
 impl Feed {
     pub(super) fn after(known: u64) -> Self {
-        Self { known, counted: 0, running: HashMap::new() }
+        Self { known, counted: 0, running: HashMap::new(), has_gap: false }
     }
 
     pub(super) fn counted(&self) -> u64 {
         self.counted
+    }
+
+    /// Whether a reply may be under way.
+    pub(super) fn is_running(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// Whether text was missed, so that what follows it cannot be told.
+    pub(super) fn has_gap(&self) -> bool {
+        self.has_gap && self.running.values().any(|attempt| matches!(attempt, Attempt::Streaming(..)))
     }
 
     /// Takes every event of the log in turn, including those that the follower has.
@@ -89,31 +101,35 @@ impl Feed {
 
     /// Whether the delta belongs to text already being shown. If not, events that came before it may be unread.
     pub(super) fn continues(&self, delta: &Delta) -> bool {
-        matches!(self.running.get(&delta.task_id), Some(Attempt::Streaming(id)) if *id == delta.message_id)
+        matches!(self.running.get(&delta.task_id), Some(Attempt::Streaming(id, _)) if *id == delta.message_id)
     }
 
-    /// Drops text that comes too late: after its reply, a later attempt or its task's end.
+    /// Tells each byte of an attempt once and in order. Drops text that comes too late: after its reply, a later
+    /// attempt or its task's end.
     pub(super) fn live(&mut self, delta: Delta) -> Vec<Frame> {
         let Some(attempt) = self.running.get_mut(&delta.task_id) else { return Vec::new() };
-        match attempt {
-            Attempt::Streaming(newest) if delta.message_id < *newest => Vec::new(),
-            Attempt::Stored(newest) if delta.message_id <= *newest => Vec::new(),
-            _ => {
-                let earlier = std::mem::replace(attempt, Attempt::Streaming(delta.message_id.clone()));
-                earlier
-                    .replaced_by(&delta.task_id, &delta.message_id)
-                    .into_iter()
-                    .chain([Frame::Delta(delta)])
-                    .collect()
-            }
-        }
+        let told = match attempt {
+            Attempt::Streaming(newest, _) if delta.message_id < *newest => return Vec::new(),
+            Attempt::Stored(newest) if delta.message_id <= *newest => return Vec::new(),
+            Attempt::Streaming(newest, told) if delta.message_id == *newest => *told,
+            _ => 0,
+        };
+        self.has_gap = delta.offset > told;
+        let news = told.checked_sub(delta.offset).and_then(|overlap| delta.text.get(overlap..)).unwrap_or_default();
+        let earlier = std::mem::replace(attempt, Attempt::Streaming(delta.message_id.clone(), told + news.len()));
+        let reset = earlier.replaced_by(&delta.task_id, &delta.message_id);
+        let text = news.to_owned();
+        reset
+            .into_iter()
+            .chain((!text.is_empty()).then_some(Frame::Delta(Delta { offset: told, text, ..delta })))
+            .collect()
     }
 }
 
 impl Attempt {
     fn replaced_by(self, task_id: &TaskId, next: &MessageId) -> Option<Frame> {
         match self {
-            Self::Streaming(message_id) if message_id != *next => {
+            Self::Streaming(message_id, _) if message_id != *next => {
                 Some(Frame::Reset(Reset { task_id: task_id.clone(), message_id }))
             }
             _ => None,
@@ -134,13 +150,14 @@ mod tests {
     fn check(known: u64, steps: &str, expected: &str) {
         let (task_id, at) = ("task".parse::<TaskId>().unwrap(), Timestamp::default());
         let mut feed = Feed::after(known);
-        let mut frames = Vec::new();
+        let (mut frames, mut sent) = (Vec::new(), HashMap::<_, usize>::new());
         for step in steps.split(' ') {
             let (kind, attempt) = step.split_once(':').unwrap_or((step, "none"));
             let (task_id, message_id) = (task_id.clone(), attempt.parse().unwrap());
             let event = match kind {
                 "text" => {
-                    frames.extend(feed.live(Delta { task_id, message_id, offset: 0, text: "x".into() }));
+                    let offset = *sent.entry(attempt).and_modify(|offset| *offset += 1).or_default();
+                    frames.extend(feed.live(Delta { task_id, message_id, offset, text: "x".into() }));
                     continue;
                 }
                 "start" => Event::TaskStarted { task_id, tools: Vec::new() },
@@ -177,6 +194,29 @@ mod tests {
     fn a_later_attempt_resets_the_earlier_one_once() {
         check(0, "start text:a text:b text:a text:b reply:b", "1 text:a reset:a text:b text:b 2");
         check(0, "start text:a reply:b", "1 text:a reset:a 2");
+    }
+
+    #[test]
+    fn any_run_of_lost_repeated_and_overlapping_deltas_tells_each_byte_once() {
+        let pieces = [(0, "a"), (1, "€"), (4, "bc"), (0, "a€b"), (5, "c")];
+        for run in 0..pieces.len().pow(4) {
+            let (task_id, mut feed, mut told) = ("task".parse::<TaskId>().unwrap(), Feed::after(1), String::new());
+            let started = Event::TaskStarted { task_id: task_id.clone(), tools: Vec::new() };
+            assert_eq!(feed.stored(started, Timestamp::default()).count(), 0);
+            let picks = (0..4).map(|place| pieces[run / pieces.len().pow(place) % pieces.len()]);
+            for (offset, text) in picks.chain([(0, "a€bc")]) {
+                let is_early = offset > told.len();
+                let delta =
+                    Delta { task_id: task_id.clone(), message_id: "m".parse().unwrap(), offset, text: text.into() };
+                for frame in feed.live(delta) {
+                    let Frame::Delta(delta) = frame else { panic!("{frame:?}") };
+                    assert_eq!(delta.offset, told.len());
+                    told.push_str(&delta.text);
+                }
+                assert_eq!(feed.has_gap(), is_early);
+            }
+            assert_eq!(told, "a€bc");
+        }
     }
 
     #[test]

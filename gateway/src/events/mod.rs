@@ -2,19 +2,25 @@
 
 mod feed;
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use axum::response::{
     IntoResponse, Response,
     sse::{self, KeepAlive, Sse},
 };
-use bus::Bus;
-use feed::{Feed, Frame};
-use futures::{StreamExt, stream, stream::BoxStream};
-use schemas::{OrgId, Problem, SessionId, event::Delta, subject};
+use feed::Feed;
+pub use feed::{Frame, Reset, StoredEvent};
+use futures::{Stream, StreamExt, stream, stream::BoxStream};
+use schemas::{
+    OrgId, Problem, SessionId,
+    catalogue::events::{DELTA, PROBLEM, RESET},
+    event::Delta,
+    subject,
+};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
+    Gateway,
     caller::{Caller, PATIENCE},
     openapi::{Describe, Operation},
 };
@@ -23,8 +29,8 @@ use crate::{
 const REREAD: Duration = Duration::from_secs(1);
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
-pub(crate) struct EventStream {
-    bus: Bus,
+pub struct EventStream {
+    gateway: Arc<Gateway>,
     org: OrgId,
     session: SessionId,
     appends: BoxStream<'static, ()>,
@@ -32,25 +38,31 @@ pub(crate) struct EventStream {
     /// How far the log has been read, and when.
     sequence: u64,
     read_at: Instant,
+    /// When the text so far was last asked for.
+    asked_at: Option<Instant>,
+    /// Whether the follower has gone past the stored events that it found.
+    has_begun: bool,
     feed: Feed,
     unsent: VecDeque<Frame>,
 }
 
 impl EventStream {
     /// Starts after the first `known` events. The session must be one that the caller may read.
-    pub(crate) async fn open(caller: &Caller, session: SessionId, known: u64) -> Result<Self, Problem> {
-        let bus = caller.gateway.bus.clone();
+    pub async fn open(caller: &Caller, session: SessionId, known: u64) -> Result<Self, Problem> {
+        let bus = &caller.gateway.bus;
         // Subscribed before the first read, so that nothing falls between the two.
         let appends = bus.watch_log(&session).await?.ready_chunks(1024).map(drop).boxed();
         let deltas = bus.listen(subject::session_delta(&session)).await?.map(|(_, delta)| delta).boxed();
         let mut events = Self {
-            bus,
+            gateway: caller.gateway.clone(),
             org: caller.context.org.clone(),
             session,
             appends,
             deltas,
             sequence: 0,
             read_at: Instant::now(),
+            asked_at: None,
+            has_begun: false,
             feed: Feed::after(known),
             unsent: VecDeque::new(),
         };
@@ -64,7 +76,7 @@ impl EventStream {
     }
 
     async fn read_log(&mut self) -> Result<(), Problem> {
-        let (bus, session, sequence) = (&self.bus, &self.session, self.sequence);
+        let (bus, session, sequence) = (&self.gateway.bus, &self.session, self.sequence);
         let tail = bus::retry(PATIENCE, || bus.read_log(session, sequence)).await?;
         (self.sequence, self.read_at) = (tail.sequence, Instant::now());
         for entry in tail.entries {
@@ -79,11 +91,27 @@ impl EventStream {
         Ok(())
     }
 
-    async fn next_frame(&mut self) -> Result<Frame, Problem> {
+    /// The frames that need no waiting. Just after `open`, they are the stored events.
+    pub fn ready(&mut self) -> impl Iterator<Item = Frame> {
+        self.unsent.drain(..)
+    }
+
+    /// Asks for the text so far, if the follower came in the middle of a task or has missed a piece.
+    async fn catch_up(&mut self) {
+        let is_late = !std::mem::replace(&mut self.has_begun, true) && self.feed.is_running();
+        if is_late || (self.feed.has_gap() && self.asked_at.is_none_or(|at| at.elapsed() >= REREAD)) {
+            self.asked_at = Some(Instant::now());
+            self.gateway.bus.announce(subject::RECAP, &self.session).await;
+        }
+    }
+
+    /// A problem comes as the error, never as a frame.
+    pub async fn next_frame(&mut self) -> Result<Frame, Problem> {
         loop {
             if let Some(frame) = self.unsent.pop_front() {
                 return Ok(frame);
             }
+            self.catch_up().await;
             tokio::select! {
                 // Text first: once its reply has been read from the log, it is too late to show.
                 biased;
@@ -100,10 +128,19 @@ impl EventStream {
     }
 }
 
+/// Sends `events` until they end or the gateway stops. The client then resumes at the next gateway.
+pub fn respond(
+    gateway: &Gateway,
+    events: impl Stream<Item = Result<sse::Event, axum::Error>> + Send + 'static,
+) -> Response {
+    let events = events.take_until(gateway.bus.stopping().clone().cancelled_owned());
+    // Without this header, nginx holds the stream back until its buffer fills.
+    ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE))).into_response()
+}
+
 impl IntoResponse for EventStream {
     fn into_response(self) -> Response {
-        // A stopping gateway just closes the stream, and the client resumes it at the next one.
-        let stopping = self.bus.stopping().clone().cancelled_owned();
+        let gateway = self.gateway.clone();
         let frames = stream::unfold(Some(self), |events| async {
             let mut events = events?;
             Some(match events.next_frame().await {
@@ -111,10 +148,7 @@ impl IntoResponse for EventStream {
                 Err(problem) => (Frame::Problem(problem), None),
             })
         });
-        let events =
-            Sse::new(frames.take_until(stopping).map(encode)).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
-        // Without this header, nginx holds the stream back until its buffer fills.
-        ([("x-accel-buffering", "no")], events).into_response()
+        respond(&gateway, frames.map(encode))
     }
 }
 
@@ -122,9 +156,9 @@ fn encode(frame: Frame) -> Result<sse::Event, axum::Error> {
     let event = sse::Event::default();
     match &frame {
         Frame::Stored(stored) => event.event(stored.event.name()).id(stored.number.to_string()),
-        Frame::Delta(_) => event.event("delta"),
-        Frame::Reset(_) => event.event("reset"),
-        Frame::Problem(_) => event.event("problem"),
+        Frame::Delta(_) => event.event(DELTA.name),
+        Frame::Reset(_) => event.event(RESET.name),
+        Frame::Problem(_) => event.event(PROBLEM.name),
     }
     .json_data(frame)
 }
