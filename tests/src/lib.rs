@@ -14,6 +14,7 @@
 //! ```
 
 mod api;
+mod browser;
 mod buckets;
 mod builder;
 mod cli;
@@ -36,6 +37,7 @@ mod stores;
 mod tally;
 mod wait;
 
+pub use browser::Browser;
 pub use buckets::Bucket;
 pub use builder::Builder;
 pub use cli::{Export, Output, run};

@@ -1,7 +1,173 @@
-//! The chat page.
+//! The chat pages. A page shows the session's log as it stands, and [`live`] brings whatever follows.
 
-use gateway::Pages;
+mod conversation;
+mod draft;
+mod live;
+mod parts;
+
+use std::time::Duration;
+
+use askama::Template;
+use axum::{
+    extract::DefaultBodyLimit,
+    http::StatusCode,
+    response::Response,
+    routing::{get, post},
+};
+use conversation::Conversation;
+use gateway::{Pages, Waiter};
+use parts::TurnView;
+use schemas::{
+    Page, PageRequest, Problem, SessionId, TaskId,
+    event::SessionState,
+    session::{CancelTask, GetSession, ListSessions, SessionSummary, SubmitTask},
+    task::{MAX_PROMPT_BYTES, NewTask, Surface, Task},
+};
+use serde::Deserialize;
+
+use crate::{
+    frame::Section,
+    input::{Form, Path, Query, unless_blank},
+    show,
+    visitor::Visitor,
+};
+
+/// A form spells a byte in up to three.
+const MAX_FORM_BYTES: usize = 3 * MAX_PROMPT_BYTES + 1024;
+/// Without script nothing streams, so the next page waits this long for the answer.
+const ANSWER_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) fn routes() -> Pages {
     Pages::new()
+        .route("/chat", get(start).post(send).layer(DefaultBodyLimit::max(MAX_FORM_BYTES)))
+        .route("/chat/{session}", get(open))
+        .route("/chat/{session}/live", get(live::follow))
+        .route("/chat/{session}/stop", post(stop))
+}
+
+#[derive(Default, Deserialize)]
+struct View {
+    #[serde(default)]
+    search: String,
+    #[serde(default, deserialize_with = "unless_blank")]
+    cursor: Option<String>,
+    /// Shows the turns before the one at this place, counted from 0, and does not follow the session.
+    before: Option<usize>,
+}
+
+#[derive(Template)]
+#[template(path = "chat/page.html")]
+struct Chat {
+    view: View,
+    sessions: Result<Page<SessionSummary>, Problem>,
+    thread: Option<Thread>,
+    /// Tells a repeat of the form from a new message.
+    key: TaskId,
+    unsent: Option<Unsent>,
+}
+
+struct Thread {
+    session: SessionSummary,
+    turns: Vec<TurnView>,
+    /// How many turns come before those shown.
+    earlier: usize,
+    events: u64,
+    running: Option<TaskId>,
+}
+
+struct Unsent {
+    session: Option<SessionId>,
+    prompt: String,
+    problem: Problem,
+}
+
+impl Chat {
+    async fn read(visitor: &Visitor, view: View, thread: Option<Thread>, unsent: Option<Unsent>) -> Self {
+        let search = Some(view.search.trim().to_owned()).filter(|search| !search.is_empty());
+        let sessions = visitor.read(&ListSessions { search, page: PageRequest { cursor: view.cursor.clone() } }).await;
+        Self { view, sessions, thread, key: TaskId::generate(), unsent }
+    }
+
+    fn session(&self) -> Option<&SessionId> {
+        let shown = self.thread.as_ref().map(|thread| &thread.session.id);
+        shown.or_else(|| self.unsent.as_ref()?.session.as_ref())
+    }
+
+    fn is_current(&self, session: &SessionSummary) -> bool {
+        self.session() == Some(&session.id)
+    }
+}
+
+impl Thread {
+    async fn read(visitor: &Visitor, id: SessionId, before: Option<usize>) -> Result<Self, Problem> {
+        let session = visitor.read(&GetSession { id }).await?;
+        let (conversation, _) = Conversation::open(visitor, &session.id).await?;
+        let (earlier, shown) = conversation.window(before);
+        let mut turns = Vec::new();
+        for turn in shown {
+            turns.push(TurnView::render(visitor, turn, 0).await?);
+        }
+        Ok(Self { session, turns, earlier, events: conversation.events, running: conversation.running().cloned() })
+    }
+}
+
+async fn start(visitor: Visitor, Query(view): Query<View>) -> Response {
+    visitor.show(Section::CHAT, "Chat", async { Ok(Chat::read(&visitor, view, None, None).await) }).await
+}
+
+async fn open(visitor: Visitor, Path(id): Path<SessionId>, Query(view): Query<View>) -> Response {
+    let page = async {
+        let thread = Thread::read(&visitor, id, view.before).await?;
+        Ok(Chat::read(&visitor, view, Some(thread), None).await)
+    };
+    visitor.show(Section::CHAT, "Chat", page).await
+}
+
+#[derive(Deserialize)]
+struct Message {
+    key: String,
+    prompt: String,
+    #[serde(default, deserialize_with = "unless_blank")]
+    session: Option<SessionId>,
+}
+
+/// For a browser without script. With it, the page posts to the API.
+async fn send(visitor: Visitor, Form(message): Form<Message>) -> Response {
+    let problem = match submit(&visitor, &message).await {
+        Ok(task) => return visitor.redirect(&format!("chat/{}#end", task.session_id)),
+        Err(problem) => problem,
+    };
+    let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let Message { key, prompt, session } = message;
+    let mut page = Chat::read(&visitor, View::default(), None, Some(Unsent { session, prompt, problem })).await;
+    // The task may have been stored after all, so the next try must be known as a repeat.
+    page.key = key.parse().unwrap_or(page.key);
+    let mut response = visitor.show(Section::CHAT, "Chat", async { Ok(page) }).await;
+    *response.status_mut() = status;
+    response
+}
+
+async fn submit(visitor: &Visitor, Message { key, prompt, session }: &Message) -> Result<Task, Problem> {
+    let task = NewTask { prompt: prompt.replace("\r\n", "\n"), session_id: session.clone(), ..NewTask::default() };
+    task.validate()?;
+    let context = &visitor.caller.context;
+    // The prompt counts too, since Back returns to a form whose key is spent.
+    let id = TaskId::derive(&[context.org.as_str(), context.actor.as_str(), key, &task.prompt]);
+    let waiter = Waiter::new(&visitor.caller, &id);
+    let task = visitor.caller.ask(&SubmitTask { id, keyed: true, task, surface: Surface::Http }).await?;
+    Ok(waiter.until_settled(task, ANSWER_WAIT).await)
+}
+
+#[derive(Deserialize)]
+struct Stop {
+    task: TaskId,
+}
+
+async fn stop(visitor: Visitor, Path(session): Path<SessionId>, Form(Stop { task }): Form<Stop>) -> Response {
+    let stopping = async {
+        let waiter = Waiter::new(&visitor.caller, &task);
+        waiter.until_ended(visitor.caller.ask(&CancelTask { id: task }).await?).await;
+        Ok(format!("chat/{session}#end"))
+    };
+    visitor.conclude(Section::CHAT, stopping.await).await
 }

@@ -1,0 +1,181 @@
+//! A session's log, folded into turns. Each part knows the event that last changed it, so a page that has seen so many
+//! events can be sent just what it lacks.
+
+use gateway::events::{EventStream, Frame};
+use schemas::{
+    ActorId, ApprovalId, CallId, MessageId, Problem, QuestionId, SessionId, TaskId, Timestamp,
+    call::ToolOutput,
+    event::{Event, Submission},
+    message,
+    task::Task,
+};
+use serde_json::Value;
+
+use crate::visitor::Visitor;
+
+const TURNS_SHOWN: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Conversation {
+    pub(super) turns: Vec<Turn>,
+    pub(super) events: u64,
+    /// The last event after which no earlier live text stands.
+    pub(super) draft_ended: u64,
+}
+
+pub(super) struct Turn {
+    pub(super) submission: Submission,
+    pub(super) accepted: u64,
+    pub(super) changed: u64,
+    pub(super) parts: Vec<(u64, Part)>,
+    pub(super) stage: Stage,
+}
+
+pub(super) enum Stage {
+    Queued,
+    Working,
+    Compacting,
+    Deferred(Timestamp),
+    Ended(Box<Task>),
+}
+
+pub(super) enum Part {
+    Text(MessageId, String),
+    Call(Box<Call>),
+}
+
+pub(super) struct Call {
+    /// As the model proposed it, whatever edits followed.
+    pub(super) id: CallId,
+    pub(super) tool: String,
+    pub(super) arguments: Value,
+    pub(super) edited_by: Option<ActorId>,
+    pub(super) state: CallState,
+}
+
+pub(super) enum CallState {
+    Running,
+    Held(ApprovalId),
+    Asking(QuestionId),
+    InDoubt(CallId),
+    Finished(ToolOutput),
+}
+
+impl Conversation {
+    /// The log so far, and the stream of what follows. The session must be one that the visitor may read.
+    pub(super) async fn open(visitor: &Visitor, session: &SessionId) -> Result<(Self, EventStream), Problem> {
+        let mut stream = EventStream::open(&visitor.caller, session.clone(), 0).await?;
+        let mut conversation = Self::default();
+        for frame in stream.ready() {
+            if let Frame::Stored(stored) = frame {
+                conversation.apply(stored.event);
+            }
+        }
+        Ok((conversation, stream))
+    }
+
+    pub(super) fn running(&self) -> Option<&TaskId> {
+        let running = self.turns.iter().rfind(|turn| !matches!(turn.stage, Stage::Queued | Stage::Ended(_)));
+        running.map(|turn| &turn.submission.task_id)
+    }
+
+    /// A page of turns, and how many come before it. The latest page has every turn that can still change.
+    pub(super) fn window(&self, before: Option<usize>) -> (usize, &[Turn]) {
+        let end = before.unwrap_or(usize::MAX).min(self.turns.len());
+        let open = self.turns.iter().position(|turn| before.is_none() && !matches!(turn.stage, Stage::Ended(_)));
+        let start = end.saturating_sub(TURNS_SHOWN).min(open.unwrap_or(end));
+        (start, &self.turns[start..end])
+    }
+
+    pub(super) fn apply(&mut self, event: Event) {
+        self.events += 1;
+        let now = self.events;
+        match event {
+            Event::TaskAccepted(submission) => {
+                self.turns.push(Turn { submission, accepted: now, changed: now, parts: vec![], stage: Stage::Queued });
+            }
+            Event::TaskStarted { task_id, .. } | Event::ModelResumed { task_id } | Event::Compacted { task_id, .. } => {
+                self.enter(&task_id, Stage::Working);
+            }
+            Event::CompactionStarted { task_id, .. } => self.enter(&task_id, Stage::Compacting),
+            Event::ModelDeferred { task_id, until } => self.enter(&task_id, Stage::Deferred(until)),
+            Event::TaskEnded { task } => self.enter(&task.id.clone(), Stage::Ended(Box::new(task))),
+            Event::ModelReplied { task_id, message_id, message, .. } => {
+                self.draft_ended = now;
+                let text = Some(message.text()).filter(|text| !text.trim().is_empty());
+                let calls = message.parts.into_iter().filter_map(|part| match part {
+                    message::Part::ToolCall { id, tool, arguments } => {
+                        Some(Call { id, tool, arguments, edited_by: None, state: CallState::Running })
+                    }
+                    _ => None,
+                });
+                let text = text.map(|text| Part::Text(message_id, text));
+                let parts = text.into_iter().chain(calls.map(|call| Part::Call(Box::new(call))));
+                if let Some(turn) = self.touch(&task_id) {
+                    turn.parts.extend(parts.map(|part| (now, part)));
+                }
+            }
+            Event::CallEdited { task_id, call_id, arguments, edited_by, .. } => {
+                if let Some(call) = self.touch_call(&task_id, &call_id) {
+                    (call.arguments, call.edited_by, call.state) = (arguments, Some(edited_by), CallState::Running);
+                }
+            }
+            Event::CallHeld { task_id, call_id, approval_id, .. } => {
+                self.move_call(&task_id, &call_id, CallState::Held(approval_id));
+            }
+            Event::QuestionAsked { task_id, call_id, question_id, .. } => {
+                self.move_call(&task_id, &call_id, CallState::Asking(question_id));
+            }
+            Event::CallInDoubt { task_id, call_id } => {
+                self.move_call(&task_id, &call_id, CallState::InDoubt(call_id.clone()));
+            }
+            Event::CallWoken { task_id, call_id } => self.move_call(&task_id, &call_id, CallState::Running),
+            Event::CallFinished { task_id, call_id, output, .. } => {
+                self.move_call(&task_id, &call_id, CallState::Finished(output));
+            }
+            Event::StateChanged { .. } => {}
+        }
+    }
+
+    fn touch(&mut self, task: &TaskId) -> Option<&mut Turn> {
+        let turn = self.turns.iter_mut().rfind(|turn| turn.submission.task_id == *task)?;
+        turn.changed = self.events;
+        Some(turn)
+    }
+
+    fn enter(&mut self, task: &TaskId, stage: Stage) {
+        let left = self.touch(task).map(|turn| std::mem::replace(&mut turn.stage, stage));
+        // A queued task may be withdrawn while another is being answered.
+        if matches!(left, Some(Stage::Working)) {
+            self.draft_ended = self.events;
+        }
+    }
+
+    fn touch_call(&mut self, task: &TaskId, id: &CallId) -> Option<&mut Call> {
+        let (now, id) = (self.events, id.as_proposed());
+        self.touch(task)?.parts.iter_mut().rev().find_map(|(changed, part)| match part {
+            Part::Call(call) if call.id == id => {
+                *changed = now;
+                Some(&mut **call)
+            }
+            _ => None,
+        })
+    }
+
+    fn move_call(&mut self, task: &TaskId, id: &CallId, state: CallState) {
+        if let Some(call) = self.touch_call(task, id) {
+            call.state = state;
+        }
+    }
+}
+
+impl Turn {
+    /// Whether it has open calls, and a person must act on each.
+    pub(super) fn waits_for_person(&self) -> bool {
+        let mut open = self.parts.iter().filter_map(|(_, part)| match part {
+            Part::Call(call) if !matches!(call.state, CallState::Finished(_)) => Some(&call.state),
+            _ => None,
+        });
+        open.clone().next().is_some() && open.all(|state| !matches!(state, CallState::Running))
+    }
+}
