@@ -8,6 +8,9 @@ x-chancery: &chancery
     CHANCERY_DATA: /etc/chancery
     CHANCERY_CONFIG: /etc/chancery.toml
     CHANCERY_HEALTH_FILE: /tmp/health
+    # Passed on where they are set.
+    OTEL_EXPORTER_OTLP_ENDPOINT:
+    OTEL_EXPORTER_OTLP_HEADERS:
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]

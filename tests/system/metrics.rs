@@ -4,10 +4,10 @@ mod deploy;
 mod reference;
 mod scrape;
 
-use std::{collections::BTreeSet, net::TcpListener};
+use std::{collections::BTreeSet, fs, net::TcpListener};
 
 use chancery_tests::{
-    Daemon, Gate, Host, Installation, NODES, Response, call_then_report, eventually, http_client, say, status,
+    Daemon, Gate, Host, Installation, NODES, Response, call, call_then_report, eventually, http_client, say, status,
 };
 use reqwest::Method;
 use schemas::{ServiceName, catalogue::metrics, service::QueueDepth};
@@ -64,6 +64,42 @@ async fn every_metric_follows_the_work_and_no_label_is_a_strangers_text() {
     assert_eq!((llm.values("chancery_bus_up").len(), llm.sum("chancery_model_calls_total")), (1, 3.0));
     assert!(chancery.get("/metrics?service=lm").await.problem(400, "invalid_request").contains("llm"));
     Response::of(chancery.anonymous(Method::GET, "/metrics")).await.problem(401, "unauthorized");
+}
+
+#[tokio::test]
+#[ignore = "make test-full"]
+async fn questions_doubts_and_dead_letters_wait_for_a_person_too() {
+    let ask = |_: &_| call("ask_user", json!({"question": "Which?"}));
+    let chancery = Installation::builder().script(ask).allow("fs_edit").file("a.txt", "a").start().await;
+    chancery.ask("Ask me").await;
+    reaches(&chancery, r#"chancery_waiting_for_person kind="question""#, 1.0).await;
+
+    chancery.model.set_script(|_| call("fs_edit", json!({"path": "a.txt", "old": "a", "new": "b"})));
+    chancery.arm("tools.after_admit");
+    chancery.submit("Edit a.txt").await;
+    reaches(&chancery, r#"chancery_waiting_for_person kind="unknown_effect""#, 1.0).await;
+
+    let gate = Gate::new();
+    let held = gate.clone();
+    chancery.model.set_script(move |_| say("Done").after(&held));
+    let poisoned = chancery.submit("Keep failing").await;
+    fs::write(chancery.home().join(format!("fail-points/poison.{}", poisoned.id)), "panic").unwrap();
+    gate.release();
+    reaches(&chancery, r#"chancery_waiting_for_person kind="dead_letter""#, 1.0).await;
+    reaches(&chancery, r#"chancery_task_failures_total code="dead_letter""#, 1.0).await;
+}
+
+#[tokio::test]
+async fn a_key_that_has_scraped_stops_when_it_is_replaced() {
+    let chancery = Installation::builder().start().await;
+    let old = chancery.endpoint().token.clone();
+    scrape(&chancery, "").await;
+    crate::owner::reset(&chancery).await;
+    let is_refused = async || {
+        let response = Response::of(chancery.anonymous(Method::GET, "/metrics").bearer_auth(&old)).await;
+        (response.status == 401).then_some(())
+    };
+    eventually("the old key to be refused", is_refused).await;
 }
 
 #[tokio::test]

@@ -6,14 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::{
-    extract::FromRequestParts,
-    http::{header, request::Parts},
-};
+use axum::{extract::FromRequestParts, http::request::Parts};
 use schemas::{Code, Digest, Problem};
 
 use crate::{
     Caller, Failure, Gateway,
+    credential::Credential,
     openapi::{Describe, Operation},
     queues::runs_installation,
 };
@@ -41,7 +39,10 @@ impl FromRequestParts<Arc<Gateway>> for Scraper {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Failure> {
-        let key = parts.headers.get(header::AUTHORIZATION).map(|value| Digest::of(value.as_bytes()));
+        let key = match Credential::of(parts, &gateway.site)? {
+            Credential::Key(digest) => Some(digest),
+            Credential::Cookie(_) => None,
+        };
         let is_known = key.is_some_and(|key| gateway.scrapers.recent().contains_key(&key));
         let patience = if is_known { PATIENCE } else { Duration::MAX };
         let Ok(caller) = tokio::time::timeout(patience, Caller::from_request_parts(parts, gateway)).await else {
