@@ -58,7 +58,7 @@ async fn an_edit_runs_as_a_new_call_and_its_grant_covers_only_that() {
     }
     let preview = chancery.cli(&["approvals", "show", held.id.as_str(), "--set", "content=new"]).await.ok();
     assert!(preview.contains("+new"), "{preview}");
-    assert_eq!(chancery.pending().await, [held.clone()]);
+    assert_eq!(chancery.pending::<1>().await[0], held);
 
     let approve = ["approvals", "approve", held.id.as_str(), "--for", "session", "--set", "path=b.txt", "--json"];
     let new: Approval = serde_json::from_value(chancery.cli(&approve).await.json()).unwrap();

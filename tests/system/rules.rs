@@ -4,7 +4,7 @@ use chancery_tests::{Installation, call_then_report};
 use schemas::{permissions::Rule, task::TaskStatus};
 use serde_json::json;
 
-use crate::edits::{file, hold, notes};
+use crate::edits::{edit, file, hold, notes};
 
 const ALLOW: &str = "[[rules]]\ntool = \"fs_write\"\ndecision = \"allow\"\n";
 const DENY: &str = "[[rules]]\ntool = \"shell\"\ndecision = \"deny\"\n";
@@ -43,4 +43,29 @@ async fn a_revoked_rule_stays_so_wherever_it_moves_until_it_is_restored() {
     for topic in ["rule_restored", "rule_revoked"] {
         assert_eq!(notes(&chancery, topic).await.len(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_revocation_holds_on_every_replica_at_once_and_an_edit_outlives_the_one_that_held_it() {
+    let cluster = Installation::builder().toml(ALLOW).cluster().await;
+    runs_unasked(&cluster).await;
+    let [rule]: [Rule; 1] = cluster.items("/v1/rules").await.try_into().unwrap();
+    cluster.post(&format!("/v1/rules/{}/revoke", rule.id), json!({})).await.ok();
+    // The broker spreads these over both replicas.
+    let paths = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    cluster.model.set_script(call_then_report(paths.map(|path| ("fs_write", file(path, "x")))));
+    let task = cluster.ask("Go").await;
+    let [first, rest @ ..] = cluster.pending::<8>().await;
+
+    cluster.member("permissions-1").kill().await;
+    let race = ["one", "two"].map(|content| edit(&cluster, &first, "once", file("edited.txt", content)));
+    let mut replies = futures::future::join_all(race).await;
+    replies.sort_by_key(|reply| reply.status);
+    assert_eq!([replies[0].status, replies[1].status], [200, 409]);
+    for held in &rest {
+        cluster.decide(held, "deny").await;
+    }
+    cluster.output(&task).await;
+    assert_eq!(replies[0].json["arguments"]["content"], cluster.read("edited.txt"));
+    assert!(paths.iter().all(|path| !cluster.root().join(path).exists()));
 }

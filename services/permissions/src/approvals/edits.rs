@@ -9,7 +9,7 @@ use schemas::{
 };
 use serde_json::Value;
 
-use super::{announce, conclude, id_of, is_decided_by, set_timer, too_late};
+use super::{announce, conclude, id_of, is_decided_by, set_timer, take_up, too_late};
 use crate::{
     grants,
     policy::{Amendment, Assessment},
@@ -53,11 +53,7 @@ pub(crate) async fn store(
     lifetime: Duration,
 ) -> Result<(), Problem> {
     let id = &request.id;
-    let mut change = store.change().await?;
-    let mut case = change.case(id).await?.ok_or_else(|| Problem::not_found("approval", id))?;
-    if is_decided_by(&case, request) {
-        return Ok(());
-    }
+    let Some((mut change, mut case)) = take_up(store, request).await? else { return Ok(()) };
     let call_id = case.call_id.after_edit();
     let Amendment { question, leave } = (case.question)
         .amend(id_of(store.org(), &call_id), &assessment, request.decision, &context.actor, now, lifetime)

@@ -105,16 +105,19 @@ pub(crate) async fn resolve(
     now: Timestamp,
 ) -> Result<(), Problem> {
     let id = &request.id;
-    let mut change = store.change().await?;
-    let mut case = change.case(id).await?.ok_or_else(|| Problem::not_found("approval", id))?;
-    if is_decided_by(&case, request) {
-        return Ok(());
-    }
+    let Some((mut change, mut case)) = take_up(store, request).await? else { return Ok(()) };
     let leave = case.question.answer(request.decision, &context.actor, now).map_err(|status| too_late(id, status))?;
     if let Some(leave) = leave {
         grants::give(&mut change, context, &leave, id).await?;
     }
     conclude(change, case, request, now).await
+}
+
+/// Begins a decision's transaction, unless the request is the repeat of one that was stored.
+async fn take_up<'a>(store: &Store<'a>, request: &ResolveApproval) -> Result<Option<(Change<'a>, Case)>, Problem> {
+    let mut change = store.change().await?;
+    let case = change.case(&request.id).await?.ok_or_else(|| Problem::not_found("approval", &request.id))?;
+    Ok((!is_decided_by(&case, request)).then_some((change, case)))
 }
 
 fn is_decided_by(case: &Case, request: &ResolveApproval) -> bool {
