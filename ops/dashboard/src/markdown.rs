@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt, sync::LazyLock};
 use ammonia::UrlRelative;
 use askama::filters::HtmlSafe;
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd, html};
-use schemas::text::escape_controls;
+use schemas::text::{escape_controls, prefix};
 use url::Url;
 
 const OPTIONS: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH).union(Options::ENABLE_TASKLISTS);
@@ -15,6 +15,8 @@ const TAGS: &str = "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre
 const MAX_BYTES: usize = 512 << 10;
 const MAX_DEPTH: usize = 48;
 const MAX_EVENTS: usize = 60_000;
+const MAX_LINK_BYTES: usize = 8 << 10;
+const RUN_BYTES: usize = 512;
 
 /// A second line of defence: [`tame`] lets nothing through that this would remove.
 static SANITISER: LazyLock<ammonia::Builder<'static>> = LazyLock::new(|| {
@@ -49,7 +51,7 @@ pub(crate) fn render(text: &str) -> Markdown {
         html::push_html(&mut markup, events.into_iter());
         return Markdown(markup);
     };
-    html::push_html(&mut markup, events.into_iter());
+    html::push_html(&mut markup, in_short_runs(events).into_iter());
     // The content policy forbids `style`.
     for cell in ["<th", "<td"] {
         markup = markup.replace(&format!(r#"{cell} style="text-align: "#), &format!(r#"{cell} align=""#));
@@ -96,7 +98,10 @@ fn tame(text: &str) -> Option<Vec<Event<'_>>> {
             }
             Event::End(_) => events.extend(open.pop().flatten().map(Event::End)),
             // People copy code, so nothing may hide in it.
-            Event::Code(code) => events.push(Event::Code(escape_controls(&code).into())),
+            Event::Code(code) => {
+                let [opening, closing] = ["<code>", "</code>"].map(|tag| Event::InlineHtml(tag.into()));
+                events.extend([opening, Event::Text(escape_controls(&code).into()), closing]);
+            }
             Event::Text(code) | Event::Html(code) if open.last() == Some(&Some(TagEnd::CodeBlock)) => {
                 events.push(Event::Text(escape_controls(&code).into()));
             }
@@ -112,14 +117,37 @@ fn tame(text: &str) -> Option<Vec<Event<'_>>> {
     Some(events)
 }
 
+/// The sanitiser's time grows with the square of a run of text. Comments part the runs, and it leaves no trace of them.
+fn in_short_runs(events: Vec<Event<'_>>) -> Vec<Event<'_>> {
+    let (mut parted, mut run) = (Vec::with_capacity(events.len()), 0);
+    for event in events {
+        let Event::Text(text) = event else {
+            parted.push(event);
+            continue;
+        };
+        let mut rest = &*text;
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(prefix(rest, RUN_BYTES).len());
+            parted.push(Event::Text(piece.to_owned().into()));
+            (rest, run) = (after, run + piece.len());
+            if run >= RUN_BYTES {
+                parted.push(Event::InlineHtml("<!---->".into()));
+                run = 0;
+            }
+        }
+    }
+    parted
+}
+
 fn tame_tag(tag: Tag<'_>) -> Option<Tag<'_>> {
     match tag {
-        Tag::HtmlBlock => Some(VERBATIM),
+        Tag::HtmlBlock | Tag::CodeBlock(_) => Some(VERBATIM),
+        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } if dest_url.len() > MAX_LINK_BYTES => None,
         Tag::Link { link_type: LinkType::Email, .. } => Some(tag),
-        Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id } => {
+        Tag::Link { link_type, dest_url, id, .. } | Tag::Image { link_type, dest_url, id, .. } => {
             // Written out in full, since a browser reads `http:tasks` as relative.
             let url = Url::parse(&dest_url).ok().filter(|url| SCHEMES.contains(&url.scheme()))?;
-            Some(Tag::Link { link_type, dest_url: String::from(url).into(), title, id })
+            Some(Tag::Link { link_type, dest_url: String::from(url).into(), title: "".into(), id })
         }
         other => Some(other),
     }
@@ -156,6 +184,12 @@ mod tests {
         for text in ["- ".repeat(50_000) + "a", wide_table, "*a* ".repeat(MAX_BYTES)] {
             assert!(render(&text).0 == format!("<pre><code>{text}</code></pre>\n"));
         }
+    }
+
+    #[test]
+    fn a_long_run_of_text_comes_out_whole() {
+        let (text, shown) = ("§&".repeat(20_000), "§&amp;".repeat(20_000));
+        assert!(render(&format!("`{text}`")).0 == format!("<p><code>{shown}</code></p>\n"));
     }
 
     fn text_of(pieces: &'static str) -> impl Strategy<Value = String> {

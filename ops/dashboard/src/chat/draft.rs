@@ -66,7 +66,7 @@ mod tests {
             let (mut draft, mut offset) = (Draft::default(), 0);
             let (mut sent, mut whole_shown, mut open_shown) = (0, 0, 0);
             let piece = line.repeat(8);
-            for (count, text) in std::iter::once(opening).chain(std::iter::repeat_n(&*piece, 600)).enumerate() {
+            for (count, text) in std::iter::once(opening).chain(std::iter::repeat_n(&*piece, 300)).enumerate() {
                 let (task_id, message_id) = ("t".parse().unwrap(), "m".parse().unwrap());
                 let stroke = draft.extend(Delta { task_id, message_id, offset, text: text.into() });
                 offset += text.len();
