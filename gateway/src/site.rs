@@ -142,7 +142,7 @@ mod tests {
 
     fn request(peer: &str, headers: &[(&str, &str)]) -> Parts {
         let start = Request::builder().extension(Peer { address: peer.parse().unwrap(), is_encrypted: false });
-        let request = headers.iter().fold(start, |request, &(name, value)| request.header(name, value));
+        let request = headers.iter().fold(start, |request, &(name, value)| request.header(name, value.as_bytes()));
         request.header("host", "inner:7700").body(()).unwrap().into_parts().0
     }
 
