@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     ActorId, OrgId, Page, ServiceName, artifact::*, identity::*, letters::*, llm::*, permissions::*, questions::*,
-    receipts::*, session::*, task::Task, tools::*,
+    receipts::*, session::*, task::Task, timeline::*, tools::*,
 };
 
 /// On whose behalf a message is sent.
@@ -72,11 +72,17 @@ endpoints! {
     Identity {
         "authenticate": Authenticate => Principal, from Gateway;
         "reset_owner": ResetOwner => (), from Identity;
+        "issue_link": IssueLink => IssuedLink, from Gateway;
+        "sign_in": SignIn => SignedIn, from Gateway;
+        "sign_out": SignOut => (), from Gateway;
     }
     Session {
         "submit_task": SubmitTask => Task, from Gateway;
         "get_task": GetTask => Task, from Gateway;
         "list_tasks": ListTasks => Page<Task>, from Gateway;
+        "browse_tasks": BrowseTasks => Page<TaskRow>, from Gateway;
+        "get_timeline": GetTimeline => Timeline, from Gateway;
+        "get_activity": GetActivity => Activity, from Gateway;
         "cancel_task": CancelTask => Task, from Gateway;
         "get_session": GetSession => SessionSummary, from Gateway;
         "get_transcript": GetTranscript => Transcript, from Gateway;
@@ -89,6 +95,7 @@ endpoints! {
     }
     Llm {
         "complete": Complete => Completion, from Session;
+        "get_spend": GetSpend => Spend, from Gateway;
     }
     Permissions {
         "decide": Decide => Verdict, from Session;
@@ -96,8 +103,12 @@ endpoints! {
         "get_approval": GetApproval => Approval, from Gateway;
         "list_approvals": ListApprovals => Page<Approval>, from Gateway;
         "resolve_approval": ResolveApproval => Approval, from Gateway;
+        "preview_edit": PreviewEdit => EditPreview, from Gateway;
         "list_grants": ListGrants => Page<Grant>, from Gateway;
         "revoke_grant": RevokeGrant => Grant, from Gateway;
+        "list_rules": ListRules => Page<Rule>, from Gateway;
+        "revoke_rule": RevokeRule => Rule, from Gateway;
+        "restore_rule": RestoreRule => Rule, from Gateway;
     }
     Tools {
         "get_catalogue": GetCatalogue => Catalogue, from Session, Permissions, Gateway;
@@ -125,6 +136,8 @@ endpoints! {
         "get_question": GetQuestion => Question, from Gateway;
         "answer_question": AnswerQuestion => Question, from Gateway;
         "export_receipts": ExportReceipts => ExportPage, from Gateway;
+        "list_receipts": ListReceipts => Page<ReceiptRow>, from Gateway;
+        "verify_receipts": VerifyReceipts => Verification, from Gateway;
         "get_keys": GetKeys => PublicKeys, from Gateway;
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod artifact;
 pub mod call;
+pub mod catalogue;
 pub mod digest;
 pub mod endpoint;
 pub mod event;
@@ -10,6 +11,7 @@ pub mod identity;
 pub mod letters;
 pub mod llm;
 pub mod message;
+pub mod money;
 pub mod page;
 pub mod permissions;
 pub mod problem;
@@ -21,13 +23,14 @@ pub mod subject;
 pub mod task;
 pub mod text;
 pub mod time;
+pub mod timeline;
 pub mod tools;
 
 pub use digest::Digest;
 pub use endpoint::{Context, Endpoint};
 pub use id::{
-    ActorId, ApprovalId, ArtifactId, CallId, GrantId, InstanceId, LetterId, MessageId, OrgId, QuestionId, SessionId,
-    TaskId,
+    ActorId, ApprovalId, ArtifactId, CallId, GrantId, InstanceId, LetterId, MessageId, OrgId, QuestionId, RuleId,
+    SessionId, TaskId,
 };
 pub use page::{Page, PageRequest};
 pub use problem::{Code, Problem};

@@ -446,7 +446,9 @@ impl Conformance<'_> {
 
 #[tokio::test]
 async fn every_operation_answers_as_the_openapi_document_says() {
-    let chancery = writes_a_file().await;
+    let write = call_then_report([("fs_write", json!({"path": "a.txt", "content": "a"}))]);
+    let rule = "[[rules]]\ntool = \"fs_list\"\ndecision = \"allow\"";
+    let chancery = Installation::builder().script(write).toml(rule).start().await;
     let document = chancery.get("/openapi.json").await.ok();
     let mut api = Conformance { chancery: &chancery, unseen: operations(&document), document };
     let none = &Value::Null;
@@ -454,17 +456,23 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     let task = api.send("POST /v1/tasks?wait=100", none, json!({"prompt": "write"})).await;
     let approval = &api.fetch("GET /v1/approvals?status=pending", none).await["items"][0]["id"];
     api.fetch("GET /v1/approvals/{id}", approval).await;
+    let edit = json!({"arguments": {"path": "b.txt", "content": "b"}});
+    assert_eq!(api.send("POST /v1/approvals/{id}/preview", approval, edit).await["tier"], "write");
     assert_eq!(
         api.send("POST /v1/approvals/{id}", approval, json!({"decision": "always"})).await["status"],
         "approved"
     );
     chancery.finished(&serde_json::from_value(task.clone()).unwrap()).await;
     api.fetch("GET /v1/tasks/{id}", &task["id"]).await;
+    api.fetch("GET /v1/tasks/{id}/timeline", &task["id"]).await;
     api.fetch("POST /v1/tasks/{id}/cancel", &task["id"]).await;
     api.fetch("GET /v1/sessions/{id}", &task["session_id"]).await;
 
     let grant = &api.fetch("GET /v1/grants", none).await["items"][0]["id"];
     api.fetch("DELETE /v1/grants/{id}", grant).await;
+    let rule = &api.fetch("GET /v1/rules", none).await["items"][0]["id"];
+    api.fetch("POST /v1/rules/{id}/revoke", rule).await;
+    api.fetch("POST /v1/rules/{id}/restore", rule).await;
     let effect = &api.fetch("GET /v1/effects?status=succeeded", none).await["items"][0]["id"];
     api.fetch("GET /v1/effects/{id}", effect).await;
     assert_eq!(api.send("POST /v1/effects/{id}", effect, json!({"resolution": "retry"})).await["status"], 409);
@@ -491,10 +499,12 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     api.fetch("POST /v1/dead-letters/{id}/discard", letter).await;
     assert_eq!(api.send("POST /v1/dead-letters/{id}/replay", letter, Value::Null).await["status"], 409);
 
-    for path in ["tasks", "sessions", "tools", "status", "receipts/keys", "receipts/export"] {
+    api.fetch("POST /v1/sign-in-links", none).await;
+    let lists = ["tasks", "sessions", "tools", "status", "queues", "activity", "spend", "configuration", "receipts"];
+    for path in lists.into_iter().chain(["receipts/keys", "receipts/export", "receipts/verify"]) {
         api.fetch(&format!("GET /v1/{path}"), none).await;
     }
-    for path in ["/", "/healthz", "/readyz"] {
+    for path in ["/metrics", "/healthz", "/readyz"] {
         api.fetch(&format!("GET {path}"), none).await;
     }
     let session = serde_json::from_value(task["session_id"].clone()).unwrap();

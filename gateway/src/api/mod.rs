@@ -2,13 +2,17 @@
 
 mod approvals;
 mod artifacts;
+mod configuration;
 mod dead_letters;
 mod effects;
+mod metrics;
 mod questions;
 mod receipts;
 mod sessions;
+mod sign_in;
 mod system;
 mod tasks;
+mod usage;
 
 use axum::http::Method;
 
@@ -16,14 +20,17 @@ use crate::openapi::Api;
 
 #[rustfmt::skip]
 pub(crate) fn routes() -> Api {
-    use {approvals::*, artifacts::*, dead_letters::*, effects::*, questions::*};
-    use {receipts::*, sessions::*, system::*, tasks::*};
+    use {approvals::*, artifacts::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
+    use {receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
         .route(Method::GET,    "/v1/tasks",                list_tasks,       "List tasks, newest first")
         .route(Method::GET,    "/v1/tasks/{id}",           get_task,         "Read a task, or wait for it")
         .route(Method::POST,   "/v1/tasks/{id}/cancel",    cancel_task,      "Cancel a task")
+        .route(Method::GET,    "/v1/tasks/{id}/timeline",  get_timeline,     "Replay a task's steps, with their times")
+        .route(Method::GET,    "/v1/activity",             get_activity,     "Count tasks and their latency over time")
+        .route(Method::GET,    "/v1/spend",                get_spend,        "Total tokens and their cost over time")
         .route(Method::GET,    "/v1/sessions",             list_sessions,    "List sessions, most recently used first")
         .route(Method::GET,    "/v1/sessions/{id}",        get_session,      "Read a session with its messages")
         .route(Method::GET,    "/v1/sessions/{id}/events", follow_session,   "Replay a session's events, then follow it")
@@ -35,8 +42,12 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/approvals",            list_approvals,   "List approvals, newest first")
         .route(Method::GET,    "/v1/approvals/{id}",       get_approval,     "Read an approval")
         .route(Method::POST,   "/v1/approvals/{id}",       resolve_approval, "Allow or deny a held call")
+        .route(Method::POST,   "/v1/approvals/{id}/preview", preview_edit,     "Check an edit of a held call's arguments")
         .route(Method::GET,    "/v1/grants",               list_grants,      "List the grants in force")
         .route(Method::DELETE, "/v1/grants/{id}",          revoke_grant,     "Revoke a grant")
+        .route(Method::GET,    "/v1/rules",                list_rules,       "List the configuration's rules")
+        .route(Method::POST,   "/v1/rules/{id}/revoke",    revoke_rule,      "Revoke a rule that allows")
+        .route(Method::POST,   "/v1/rules/{id}/restore",   restore_rule,     "Put a revoked rule back in force")
         .route(Method::GET,    "/v1/questions",            list_questions,   "List questions, newest first")
         .route(Method::GET,    "/v1/questions/{id}",       get_question,     "Read a question")
         .route(Method::POST,   "/v1/questions/{id}",       answer_question,  "Answer a question")
@@ -47,10 +58,16 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/dead-letters/{id}",    get_letter,       "Read a dead letter")
         .route(Method::POST,   "/v1/dead-letters/{id}/replay",  replay_letter,  "Try a dead letter's work again")
         .route(Method::POST,   "/v1/dead-letters/{id}/discard", discard_letter, "Give a dead letter's work up")
+        .route(Method::GET,    "/v1/receipts",             list_receipts,    "List receipts, newest first")
+        .route(Method::GET,    "/v1/receipts/verify",      verify_receipts,  "Verify the stored receipts")
         .route(Method::GET,    "/v1/receipts/export",      export_receipts,  "Export receipts and checkpoints")
         .route(Method::GET,    "/v1/receipts/keys",        get_keys,         "Read the keys that verify receipts")
         .route(Method::GET,    "/v1/tools",                list_tools,       "List the tools")
         .route(Method::GET,    "/v1/status",               list_instances,   "List the live service processes")
+        .route(Method::GET,    "/v1/queues",               list_queues,      "List the queues, with their depths")
+        .route(Method::GET,    "/v1/configuration",        get_configuration, "Read the configuration, without secrets")
+        .route(Method::POST,   "/v1/sign-in-links",        issue_link,       "Make a one-time link to the dashboard")
+        .route(Method::GET,    "/metrics",                 get_metrics,      "Read every service's metrics, or one's")
         .route(Method::GET,    "/healthz",                 check_health,     "Succeeds while the gateway runs")
         .route(Method::GET,    "/readyz",                  check_readiness,  "Succeeds while every service answers")
 }
@@ -67,7 +84,11 @@ mod tests {
         let mut ids = HashSet::new();
         for (path, methods) in document["paths"].as_object().unwrap() {
             for operation in methods.as_object().unwrap().values() {
-                assert_eq!(operation["security"][0]["key"].is_array(), path.starts_with("/v1/"), "{path}");
+                assert_eq!(
+                    operation["security"][0]["key"].is_array(),
+                    path.starts_with("/v1/") || path == "/metrics",
+                    "{path}"
+                );
                 let takes_id = operation["parameters"].as_array().unwrap().iter().any(|p| p["in"] == "path");
                 assert_eq!(takes_id, path.contains("{id}"), "{path}");
                 assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{path}");

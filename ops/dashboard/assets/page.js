@@ -33,7 +33,7 @@ function isInUse(part) {
   const selection = getSelection();
   const fields = [...part.querySelectorAll("textarea"), ...part.querySelectorAll("input")];
   return (
-    part.matches(":focus-within") ||
+    part.matches(":focus-within, :hover:has([data-steady])") ||
     part.querySelector("details[open]:not([data-open]), form:hover") !== null ||
     fields.some((field) => field.value !== field.defaultValue) ||
     (selection !== null && !selection.isCollapsed && selection.containsNode(part, true))

@@ -16,15 +16,17 @@ const STYLE: &str = joined!(
     "sign_in.css",
     "overview.css",
     "approvals.css",
+    "prose.css",
     "chat.css",
     "tasks.css",
     "receipts.css",
     "system.css"
 );
-const ASSETS: [(&str, &str, &str); 4] = [
+const ASSETS: &[(&str, &str, &str)] = &[
     ("/assets/style.css", "text/css; charset=utf-8", STYLE),
     ("/assets/page.js", "text/javascript; charset=utf-8", joined!("page.js")),
     ("/assets/chat.js", "text/javascript; charset=utf-8", joined!("chat.js")),
+    ("/assets/composer.js", "text/javascript; charset=utf-8", joined!("composer.js")),
     ("/assets/icon.svg", "image/svg+xml", joined!("icon.svg")),
 ];
 
@@ -35,7 +37,7 @@ pub(crate) fn version() -> &'static str {
 }
 
 pub(crate) fn routes() -> Pages {
-    ASSETS.into_iter().fold(Pages::new(), |pages, (path, media_type, content)| {
+    ASSETS.iter().fold(Pages::new(), |pages, &(path, media_type, content)| {
         let headers = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "max-age=31536000, immutable")];
         pages.route(path, get(async move || (headers, content)))
     })

@@ -8,6 +8,7 @@ mod assets;
 mod chat;
 mod frame;
 mod input;
+mod markdown;
 mod overview;
 mod receipts;
 mod show;
