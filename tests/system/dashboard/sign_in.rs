@@ -44,17 +44,19 @@ async fn a_link_signs_in_once_whoever_previews_it_and_both_outlast_a_restart() {
             .await
             .problem(401, "unauthorized");
     }
-    let log = chancery.log();
-    assert!(log.contains("run `chancery dashboard`") && !log.contains(code(&link)) && !log.contains(secret), "{log}");
-
-    chancery.stop().await;
-    chancery.start_with(&["--sign-in-link"]).await;
-    assert_eq!(status_with(&chancery, &cookie).await, 200);
-    assert_eq!(chancery.spend(&unspent).await.status, 303);
     let is_link = |word: &&str| word.contains("/sign-in?code=");
     let printed =
         eventually("a link", async || chancery.log().split_whitespace().find(is_link).map(String::from)).await;
-    assert_eq!(chancery.spend(&printed).await.status, 303);
+    let log = chancery.log();
+    assert!(!log.contains(code(&link)) && !log.contains(secret), "{log}");
+
+    chancery.stop().await;
+    chancery.start_with(&["--no-sign-in-link"]).await;
+    assert_eq!(status_with(&chancery, &cookie).await, 200);
+    for link in [unspent, printed] {
+        assert_eq!(chancery.spend(&link).await.status, 303);
+    }
+    chancery_tests::until("the banner", || chancery.log().contains("run `chancery dashboard`")).await;
 }
 
 #[tokio::test]

@@ -1,7 +1,5 @@
 //! What `up` prints once every service answers.
 
-use std::io::{IsTerminal, stdout};
-
 use anstream::println;
 use kit::config::Config;
 
@@ -9,7 +7,6 @@ use crate::{Target, client, data_dir::DataDir, endpoint::Endpoint};
 
 const NO_LINK: &str = "run `chancery dashboard` for a one-time link";
 
-/// Output that is not a terminal's is likely to be collected, and whoever reads a link first can act as the owner.
 pub(super) async fn print(endpoint: &Endpoint, config: &Config, data: &DataDir, model: &str, with_link: bool) {
     let roots: Vec<_> = config.tools.roots.iter().map(|root| root.display().to_string()).collect();
     println!("Chancery is up at {}", endpoint.http);
@@ -23,7 +20,7 @@ pub(super) async fn print(endpoint: &Endpoint, config: &Config, data: &DataDir, 
     if let Some(ca_file) = &endpoint.nats.ca_file {
         println!("  bus      {}, for clients that trust {}", endpoint.nats.url, ca_file.display());
     }
-    let invitation = if with_link || stdout().is_terminal() { link(data).await } else { NO_LINK.into() };
+    let invitation = if with_link { link(data).await } else { NO_LINK.into() };
     println!("  sign in  {invitation}");
 }
 

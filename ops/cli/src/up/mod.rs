@@ -52,9 +52,9 @@ pub(crate) struct Args {
     /// NATS's port [default: 4222, or a free one when HTTP's is 0]
     #[arg(long, value_name = "PORT")]
     nats_port: Option<u16>,
-    /// Print the dashboard's sign-in link even if standard output is not a terminal
+    /// Print no link to the dashboard: whoever opens it first is signed in as the owner
     #[arg(long)]
-    sign_in_link: bool,
+    no_sign_in_link: bool,
     #[command(flatten)]
     exposure: nats::Exposure,
 }
@@ -89,7 +89,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
         let endpoint = system.start(listener, &access, lock.try_clone()?).await?;
         json_file::write(&system.data.roster(), &system.roster.instances())?;
         json_file::write(&system.data.endpoint(), &endpoint)?;
-        let banner = banner::print(&endpoint, &system.config, &system.data, &model, args.sign_in_link);
+        let banner = banner::print(&endpoint, &system.config, &system.data, &model, !args.no_sign_in_link);
         match tokio::join!(banner, system.roster.mirror(system.data.roster())).1 {}
     };
     let outcome: anyhow::Result<()> = tokio::select! {
