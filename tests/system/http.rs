@@ -94,7 +94,7 @@ async fn every_versioned_route_refuses_a_missing_or_wrong_key() {
 
     for (method, route) in operations(&document) {
         let request = || chancery.anonymous(method.parse().unwrap(), &route.replace("{id}", "x"));
-        if !route.starts_with("/v1/") {
+        if matches!(route.as_str(), "/healthz" | "/readyz") {
             Response::of(request()).await.ok();
             continue;
         }
@@ -430,7 +430,7 @@ impl Conformance<'_> {
         }
         let response = Response::of(request).await;
         let status = if response.status == 200 { "200" } else { "default" };
-        let media_type = response.header("content-type").expect("a content type");
+        let media_type = response.header("content-type").and_then(|it| it.split(';').next()).expect("a content type");
         let body = if response.json.is_null() { json!(response.text) } else { response.json.clone() };
         self.check(method, route, &["responses", status, "content", media_type], &body);
         body
