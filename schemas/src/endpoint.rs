@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    ActorId, OrgId, Page, ServiceName, artifact::*, identity::*, letters::*, llm::*, permissions::*, questions::*,
-    receipts::*, session::*, task::Task, timeline::*, tools::*,
+    ActorId, OrgId, Page, ServiceName, artifact::*, identity::*, letters::*, llm::*, models::*, permissions::*,
+    questions::*, receipts::*, session::*, task::Task, timeline::*, tools::*,
 };
 
 /// On whose behalf a message is sent.
@@ -95,6 +95,7 @@ endpoints! {
     }
     Llm {
         "complete": Complete => Completion, from Session;
+        "get_traits": GetTraits => Traits, from Session;
         "get_spend": GetSpend => Spend, from Gateway;
     }
     Permissions {
@@ -119,7 +120,7 @@ endpoints! {
         "attach_artifacts": AttachArtifacts => Vec<Artifact>, from Session;
         "list_artifacts": ListArtifacts => Page<TaskArtifact>, from Gateway;
         "get_artifact": GetArtifact => Artifact, from Gateway;
-        "read_artifact": ReadArtifact => Piece, from Gateway;
+        "read_artifact": ReadArtifact => Piece, from Gateway, Session;
         "delete_artifact": DeleteArtifact => (), from Gateway;
     }
     Receipts {

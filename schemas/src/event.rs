@@ -9,7 +9,10 @@ use crate::{
     Timestamp,
     artifact::Artifact,
     call::ToolOutput,
+    delegation::{ChildEnded, Delegated, Parent},
+    fork::{Forked, Moved},
     message::Message,
+    models::Routing,
     task::{Encoding, Surface, Task, Usage},
 };
 
@@ -64,6 +67,13 @@ pub struct Submission {
     pub surface: Surface,
     pub encoding: Encoding,
     pub created_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    /// Set on a subagent's task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Box<Parent>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -87,6 +97,13 @@ pub enum Event {
         message_id: MessageId,
         message: Message,
         usage: Usage,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        routing: Option<Routing>,
+    },
+    /// The reply before does not match the task's `output_schema`, and the model is asked once more.
+    AnswerRefused {
+        task_id: TaskId,
+        reason: String,
     },
     /// The provider asked for a long pause, and the task is parked until then.
     ModelDeferred {
@@ -144,6 +161,10 @@ pub enum Event {
         summary: Message,
         usage: Usage,
     },
+    Delegated(Delegated),
+    ChildEnded(ChildEnded),
+    Forked(Forked),
+    Moved(Moved),
     TaskEnded {
         task: Task,
     },

@@ -3,14 +3,17 @@
 pub mod artifact;
 pub mod call;
 pub mod catalogue;
+pub mod delegation;
 pub mod digest;
 pub mod endpoint;
 pub mod event;
+pub mod fork;
 pub mod id;
 pub mod identity;
 pub mod letters;
 pub mod llm;
 pub mod message;
+pub mod models;
 pub mod money;
 pub mod page;
 pub mod permissions;

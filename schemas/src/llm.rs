@@ -6,7 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{MessageId, SessionId, TaskId, Timestamp, message::Message, money::Money, task::Usage, timeline::Span};
+use crate::{
+    MessageId, SessionId, TaskId, Timestamp,
+    message::{Message, Reasoning},
+    models::Routing,
+    money::Money,
+    task::Usage,
+    timeline::Span,
+};
 
 /// One model call, with its retries. It fails with a `model_*` code or with `context_overflow`;
 /// `model_rate_limited` carries a `retry_after` that is too long to wait out in place.
@@ -19,6 +26,18 @@ pub struct Complete {
     /// Valid as it stands: no blank text, and each call has exactly one result. Untrusted text is already wrapped.
     pub messages: Vec<Message>,
     pub tools: Arc<[ToolDefinition]>,
+    /// A model's name, a tier or `auto`. Without it, the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Without it, the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// A subagent's ancestors, from the task that a person sent down to its parent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lineage: Vec<TaskId>,
+    /// What the final answer must match. The messages say so too, and `session` checks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -66,6 +85,16 @@ pub struct Completion {
     pub text: String,
     pub calls: Vec<ProposedCall>,
     pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<Reasoning>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routing: Option<Routing>,
+}
+
+impl Completion {
+    pub fn new(message_id: MessageId, text: String, calls: Vec<ProposedCall>, usage: Usage) -> Self {
+        Self { message_id, text, calls, usage, reasoning: None, routing: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

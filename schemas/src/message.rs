@@ -1,10 +1,11 @@
 //! Conversations, in no provider's format.
 
+use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, call::ToolOutput};
+use crate::{CallId, artifact::Artifact, call::ToolOutput};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -46,6 +47,24 @@ pub enum Part {
         tool: String,
         output: ToolOutput,
     },
+    /// The first part of a reply that has one.
+    Reasoning(Reasoning),
+    /// An attached image or PDF, for a model to look at.
+    File {
+        artifact: Artifact,
+        /// Present in a request to `llm`, and nowhere else.
+        #[serde(default, skip_serializing_if = "Bytes::is_empty")]
+        content: Bytes,
+    },
+}
+
+/// What a provider needs back with one of its replies, such as signed thinking. It goes to no other model.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Reasoning {
+    /// Names the wire format and the model that wrote it.
+    pub source: String,
+    /// In a form that only that format's driver reads.
+    pub opaque: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,7 +91,8 @@ impl Message {
         self.parts.iter().any(|part| match part {
             Part::Text { tainted, .. } => *tainted,
             Part::ToolResult { output, .. } => output.tainted,
-            Part::ToolCall { .. } => false,
+            Part::File { .. } => true,
+            Part::ToolCall { .. } | Part::Reasoning(_) => false,
         })
     }
 }

@@ -40,6 +40,9 @@ codes! {
     ModelCallLimit 422 "The task reached its limit of model calls";
     TokenLimit 422 "The task reached its limit of tokens";
     TimeLimit 422 "The task reached its limit of working time";
+    Looping 422 "The task kept repeating itself";
+    InvalidOutput 422 "The answer does not match the task's schema";
+    BudgetExceeded 422 "A budget has no room for the call";
     ContextOverflow 422 "The conversation does not fit the model's window";
     RateLimited 429 "Too many requests";
     ModelRateLimited 429 "The model's provider asked for a pause";

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{ArtifactId, CallId, Code, Problem, QuestionId, SessionId, TaskId, Timestamp, artifact::MAX_ATTACHMENTS};
 
@@ -24,6 +25,12 @@ pub struct NewTask {
     /// Up to 100 uploads, or artifacts of earlier tasks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<ArtifactId>,
+    /// A model's name, a tier (`fast`, `smart`) or `auto`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// A JSON Schema. The task's `output` is then JSON text that matches it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
 }
 
 impl NewTask {

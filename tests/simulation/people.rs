@@ -34,6 +34,9 @@ pub(crate) async fn client(node: Node, number: u64) {
         surface: Surface::Http,
         encoding: Encoding::Json,
         created_at: node.now(),
+        model: None,
+        output_schema: None,
+        parent: None,
     };
     let Submission { task_id, session_id, created_at, .. } = submission.clone();
     node.note(format_args!("submit {task_id} to {session_id}"));

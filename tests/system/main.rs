@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a panic is how a test or its helper fails")]
 
+mod answers;
 mod approvals;
 mod artifacts;
 mod bus_clients;

@@ -161,9 +161,13 @@ mod tests {
                     continue;
                 }
                 "start" => Event::TaskStarted { task_id, tools: Vec::new() },
-                "reply" => {
-                    Event::ModelReplied { task_id, message_id, message: Message::user("x"), usage: Usage::default() }
-                }
+                "reply" => Event::ModelReplied {
+                    task_id,
+                    message_id,
+                    message: Message::user("x"),
+                    usage: Usage::default(),
+                    routing: None,
+                },
                 _ => Event::TaskEnded { task: Task::queued(task_id, "session".parse().unwrap(), at) },
             };
             frames.extend(feed.stored(event, at));

@@ -15,6 +15,7 @@ pub const STORED: &[EventKind] = &[
     event("task_accepted", "A task has joined the session, and waits its turn."),
     event("task_started", "The task has begun, with these tools on offer."),
     event("model_replied", "The model's whole reply, with its calls and usage. It replaces the live text."),
+    event("answer_refused", "The answer does not match the task's `output_schema`, and the model is asked once more."),
     event("model_deferred", "The provider asked for a long pause, and the task is parked until then."),
     event("model_resumed", "That pause is over."),
     event("call_held", "A call waits for a person's leave."),
@@ -25,6 +26,10 @@ pub const STORED: &[EventKind] = &[
     event("call_finished", "A call has its result, which may be a denial or an error."),
     event("compaction_started", "The older part of the history is being summarised."),
     event("compacted", "The summary stands in for that part from now on."),
+    event("delegated", "A call has started subagents, and waits for them."),
+    event("child_ended", "One of those subagents has ended."),
+    event("forked", "The session starts from these messages of another."),
+    event("moved", "The conversation has outgrown the session, and goes on in another."),
     event("task_ended", "The task has completed, failed or been cancelled."),
     event("state_changed", "The session has moved to another state of the turn loop."),
 ];

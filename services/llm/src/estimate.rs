@@ -32,6 +32,7 @@ fn conversation_bytes(request: &Complete) -> usize {
         Part::Text { text, .. } => text.len(),
         Part::ToolCall { tool, arguments, .. } => tool.len() + arguments.to_string().len(),
         Part::ToolResult { output, .. } => output.text.len(),
+        Part::Reasoning(_) | Part::File { .. } => 0,
     });
     request.system.len() + parts.sum::<usize>()
 }

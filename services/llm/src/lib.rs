@@ -1,5 +1,6 @@
 //! Model providers, their keys and the usage ledger. It knows nothing of how sessions are stored or tools run.
 
+mod attempt;
 mod completion;
 mod deltas;
 mod environment;
@@ -38,6 +39,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let recaps = deltas::Recaps::listen(&service.bus).await?;
     let llm = Arc::new(Llm { bus: service.bus.clone(), settings, provider, store, recaps, task_time });
     service.bus.serve(&llm, completion::complete).await?;
+    service.bus.serve(&llm, completion::get_traits).await?;
     service.bus.serve(&llm, spend::get_spend).await?;
     Ok(())
 }

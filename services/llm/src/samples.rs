@@ -22,5 +22,9 @@ pub(crate) fn request(messages: Vec<Message>, tools: &[&str]) -> Complete {
         system: "Be brief.".into(),
         messages,
         tools: tools.iter().map(|name| tool(name)).collect(),
+        model: None,
+        agent: None,
+        lineage: Vec::new(),
+        output_schema: None,
     }
 }

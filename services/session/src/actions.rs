@@ -11,6 +11,7 @@ use schemas::{
     event::{OfferedTool, Submission},
     llm::{ArgumentSchema, Complete, Completion, Purpose, ToolDefinition},
     message::Message,
+    models::{GetTraits, Traits},
     permissions::{Decide, Verdict},
     receipts::RecordNote,
     task::Usage,
@@ -18,7 +19,7 @@ use schemas::{
 };
 
 use crate::{
-    Sessions, persist,
+    Sessions, files, persist,
     turn::{Action, Outcome, Session, compaction, prompt},
 };
 
@@ -42,7 +43,7 @@ pub(crate) fn begin(
     let task = session.current()?.clone();
     let scope = Scope::of_task(&task.requester, &task.task_id);
     let context = Context { traceparent: scope.parent.map(|parent| parent.to_string()), ..task.requester.clone() };
-    let job = Job { sessions: sessions.clone(), task, context };
+    let job = Job { sessions: sessions.clone(), task, context, model: session.model().cloned() };
     let work = match action {
         Action::Prepare { .. } => job.prepare().boxed(),
         Action::Think { .. } => job.think(prompt::messages(session.history()), session.offered_tools()).boxed(),
@@ -84,6 +85,7 @@ struct Job {
     task: Arc<Submission>,
     /// The requester's, beneath the task's span.
     context: Context,
+    model: Option<String>,
 }
 
 impl Job {
@@ -103,8 +105,22 @@ impl Job {
         let find = |offered: &OfferedTool| toolbox.definitions.iter().find(|tool| tool.name == offered.name).cloned();
         let is_unchanged = *offered == *toolbox.offer;
         let tools = if is_unchanged { toolbox.definitions.clone() } else { offered.iter().filter_map(find).collect() };
-        let request = self.completion(Purpose::Turn, prompt::system(&instructions), messages, tools);
-        self.ask(&request).await.map(Outcome::Replied)
+        let mut request = self.completion(Purpose::Turn, prompt::system(&instructions), messages, tools);
+        request.output_schema.clone_from(&self.task.output_schema);
+        let has_files =
+            files::fill(&self.sessions, &self.context, *self.traits().await?, &mut request.messages).await?;
+        match self.ask(&request).await {
+            Err(refusal) if has_files && refusal.code == Code::ModelRejected => {
+                files::withhold(&mut request.messages);
+                self.ask(&request).await.map(Outcome::Replied)
+            }
+            done => done.map(Outcome::Replied),
+        }
+    }
+
+    async fn traits(&self) -> Result<Arc<Traits>, Problem> {
+        let request = GetTraits { model: self.model.clone() };
+        self.sessions.traits.get(&request, || self.ask(&request)).await
     }
 
     /// Instructions that the model never saw may explain what it did, so the cut goes on the session's chain.
@@ -136,7 +152,7 @@ impl Job {
             }
         }
         let (message_id, usage) = (MessageId::generate(), Usage::default());
-        Ok(Outcome::Replied(Completion { message_id, text: String::new(), calls: Vec::new(), usage }))
+        Ok(Outcome::Replied(Completion::new(message_id, String::new(), Vec::new(), usage)))
     }
 
     fn completion(
@@ -147,7 +163,9 @@ impl Job {
         tools: Arc<[ToolDefinition]>,
     ) -> Complete {
         let (session_id, task_id) = (self.task.session_id.clone(), self.task.task_id.clone());
-        Complete { session_id, task_id, purpose, system, messages, tools }
+        let (model, agent) = (self.model.clone(), Some(self.task.agent.clone()));
+        let lineage = self.task.parent.iter().flat_map(|parent| parent.lineage.clone()).collect();
+        Complete { session_id, task_id, purpose, system, messages, tools, model, agent, lineage, output_schema: None }
     }
 
     async fn call(self, call: ToolCall) -> Result<Outcome, Problem> {

@@ -8,8 +8,8 @@ use schemas::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-/// A real task has one level. The decoder recurses, so this keeps a crafted one from overflowing the stack.
-const MAX_DEPTH: usize = 8;
+/// Room for the deepest `output_schema`. The decoder recurses, so this keeps a crafted one from overflowing the stack.
+const MAX_DEPTH: usize = 40;
 const MAX_CAUSE_BYTES: usize = 400;
 
 #[derive(Debug, PartialEq)]

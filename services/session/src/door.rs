@@ -65,7 +65,9 @@ pub(crate) fn opens_session(Submission { requester, task_id, session_id, .. }: &
 pub(crate) fn request_digest(submission: &Submission) -> Digest {
     let digest = Digest::of_json(&(Digest::of(&submission.prompt), &submission.session_id, &submission.agent));
     // Stored keys were bound to the digest alone.
-    if submission.attachments.is_empty() { digest } else { Digest::of_json(&(digest, &submission.attachments)) }
+    let Submission { attachments, model, output_schema, .. } = submission;
+    let digest = if attachments.is_empty() { digest } else { Digest::of_json(&(digest, attachments)) };
+    if model.is_none() && output_schema.is_none() { digest } else { Digest::of_json(&(digest, model, output_schema)) }
 }
 
 pub(crate) fn key_conflict() -> Problem {
@@ -82,6 +84,7 @@ impl Sessions {
         new_session: fn(&OrgId, &TaskId) -> SessionId,
     ) -> Result<Submission, Problem> {
         task.validate()?;
+        task.output_schema.as_ref().map_or(Ok(()), crate::turn::output::check_schema)?;
         let session_id = match &task.session_id {
             Some(id) => self.store.of(&requester.org).session(id).await?.id,
             None => new_session(&requester.org, &task_id),
@@ -102,6 +105,9 @@ impl Sessions {
             surface,
             encoding: Encoding::default(),
             created_at: Timestamp::now(),
+            model: task.model,
+            output_schema: task.output_schema,
+            parent: None,
         })
     }
 

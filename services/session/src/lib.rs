@@ -7,6 +7,7 @@ mod bus_task;
 mod door;
 mod driver;
 mod drivers;
+mod files;
 mod intake;
 mod letters;
 mod measure;
@@ -24,7 +25,11 @@ use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
 use kit::cache::Cache;
-use schemas::{OrgId, Problem, tools::Instructions};
+use schemas::{
+    OrgId, Problem,
+    models::{GetTraits, Traits},
+    tools::Instructions,
+};
 
 use crate::{
     actions::Toolbox, door::RateLimit, drivers::Drivers, letters::Witness, room::Room, store::Store, turn::Limits,
@@ -42,6 +47,7 @@ struct Sessions {
     witness: Witness,
     toolboxes: Cache<OrgId, Toolbox>,
     instructions: Cache<OrgId, Instructions>,
+    traits: Cache<GetTraits, Traits>,
 }
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
@@ -56,6 +62,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
             model_calls: limits.model_calls_per_task.get(),
             tokens: limits.tokens_per_task.get(),
             work: Duration::from_secs(limits.work_seconds_per_task.get()),
+            repeats: limits.repeats_per_task.get(),
         },
         rate: RateLimit::per_minute(limits.tasks_per_minute),
         room: Room::of(&service),
@@ -63,6 +70,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         witness,
         toolboxes: Cache::new(CACHE_LIFETIME),
         instructions: Cache::new(CACHE_LIFETIME),
+        traits: Cache::new(CACHE_LIFETIME),
     });
     bus.serve(&sessions, door::submit_task).await?;
     bus.serve(&sessions, door::cancel_task).await?;

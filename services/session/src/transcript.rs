@@ -19,7 +19,8 @@ pub(crate) fn of(session: SessionSummary, log: Vec<Entry>) -> Transcript {
         match event {
             Event::TaskAccepted(submission) => drop(prompts.insert(submission.task_id.clone(), opening(&submission))),
             Event::TaskStarted { task_id, .. } => messages.extend(prompts.remove(&task_id)),
-            Event::ModelReplied { message, .. } if !message.parts.is_empty() => {
+            Event::ModelReplied { mut message, .. } if !message.parts.is_empty() => {
+                message.parts.retain(|part| !matches!(part, Part::Reasoning(_)));
                 positions =
                     message.parts.iter().zip(0..).filter_map(|(part, at)| Some((call_of(part)?.clone(), at))).collect();
                 messages.push(message);
@@ -41,6 +42,6 @@ pub(crate) fn of(session: SessionSummary, log: Vec<Entry>) -> Transcript {
 fn call_of(part: &Part) -> Option<&schemas::CallId> {
     match part {
         Part::ToolCall { id, .. } | Part::ToolResult { call_id: id, .. } => Some(id),
-        Part::Text { .. } => None,
+        Part::Text { .. } | Part::Reasoning(_) | Part::File { .. } => None,
     }
 }

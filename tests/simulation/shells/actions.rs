@@ -67,6 +67,8 @@ async fn complete(node: Node, calls: u64) -> Outcome {
         text: "Some words.".into(),
         calls: (0..calls).map(propose).collect(),
         usage: Usage { input_tokens: 10, output_tokens: 1, model_calls: 1, ..Usage::default() },
+        reasoning: None,
+        routing: None,
     })
 }
 

@@ -77,7 +77,7 @@ impl World {
             weather: Cell::default(),
             catalogue: catalogue::catalogue(),
             policy: catalogue::policy(),
-            limits: Limits { model_calls: 4, tokens: 1000, work: either(15, 120) },
+            limits: Limits { model_calls: 4, tokens: 1000, work: either(15, 120), repeats: 3 },
             approval_lifetime: either(6, 86_400),
             stores: Stores::default(),
             witness: Witness::default(),

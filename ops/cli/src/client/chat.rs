@@ -171,7 +171,7 @@ impl Chat<'_> {
         };
         // They go even if the task is refused, since one of them may be the cause.
         let attachments = std::mem::take(&mut self.attachments);
-        let new = NewTask { prompt, session_id: self.session.clone(), attachments, agent: None };
+        let new = NewTask { prompt, session_id: self.session.clone(), attachments, ..NewTask::default() };
         let task = self.follower.submit(&new, last_event_id).await?;
         self.session = Some(task.session_id.clone());
         Ok(task)

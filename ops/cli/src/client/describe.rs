@@ -243,6 +243,7 @@ pub(super) fn conversation(messages: &[Message]) -> String {
         }
         Part::ToolCall { tool, arguments, .. } => call(tool, arguments),
         Part::ToolResult { tool, output, .. } => result(tool, output),
+        Part::Reasoning(_) | Part::File { .. } => String::new(),
     });
     parts.collect()
 }

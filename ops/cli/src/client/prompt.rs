@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, IsTerminal, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
@@ -33,6 +33,12 @@ pub(crate) struct Args {
     /// Give the task this file. Repeat it for more
     #[arg(long, short, value_name = "FILE")]
     attach: Vec<PathBuf>,
+    /// A model's name, a tier (fast, smart) or auto
+    #[arg(long, short, value_name = "NAME")]
+    model: Option<String>,
+    /// Have the answer be JSON that matches the JSON Schema in this file
+    #[arg(long, value_name = "FILE")]
+    output_schema: Option<PathBuf>,
     /// Print the task as JSON, in place of the answer
     #[arg(long)]
     json: bool,
@@ -54,8 +60,9 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     };
     let output = if args.json { Output::Nothing } else { Output::for_stdout() };
     let follower = Follower { api, keyboard: keyboard.as_ref(), output };
+    let output_schema = args.output_schema.as_deref().map(read_schema).transpose()?;
     let attachments = artifacts::upload_all(api, &args.attach).await?;
-    let new = NewTask { prompt, session_id: args.session, attachments, agent: None };
+    let new = NewTask { prompt, session_id: args.session, attachments, model: args.model, output_schema, agent: None };
     let task = follower.submit(&new, last_event_id).await?;
     if args.json {
         screen::print_json(&task)?;
@@ -63,6 +70,11 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
         screen::note(DIM, format_args!("{} · session {}", describe::usage(task.usage), task.session_id));
     }
     Ok(exit_code(task.status))
+}
+
+fn read_schema(file: &Path) -> Result<serde_json::Value> {
+    let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| format!("{} is not JSON", file.display()))
 }
 
 pub(super) fn exit_code(status: TaskStatus) -> ExitCode {

@@ -133,7 +133,8 @@ impl Conversation {
             Event::CallFinished { task_id, call_id, output, .. } => {
                 self.move_call(&task_id, &call_id, CallState::Finished(output));
             }
-            Event::StateChanged { .. } => {}
+            Event::Delegated(_) | Event::ChildEnded(_) | Event::Forked(_) | Event::Moved(_) => {}
+            Event::AnswerRefused { .. } | Event::StateChanged { .. } => {}
         }
     }
 

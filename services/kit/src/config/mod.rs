@@ -105,6 +105,8 @@ pub struct Limits {
     pub tokens_per_task: NonZeroU64,
     /// Time spent parked does not count.
     pub work_seconds_per_task: NonZeroU64,
+    /// How often a call may fail alike, or a cycle of calls come round unchanged, before its task is stopped.
+    pub repeats_per_task: NonZeroU32,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -144,6 +146,7 @@ impl Default for Limits {
             model_calls_per_task: positive!(25),
             tokens_per_task: positive!(200_000),
             work_seconds_per_task: positive!(600),
+            repeats_per_task: positive!(5),
         }
     }
 }

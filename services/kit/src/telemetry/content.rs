@@ -27,6 +27,10 @@ pub fn input(messages: &[Message]) -> Value {
         Part::ToolResult { call_id, output, .. } => {
             json!({"type": "tool_call_response", "id": call_id, "response": output.text})
         }
+        Part::Reasoning(_) => json!({"type": "reasoning", "content": ""}),
+        Part::File { artifact, .. } => {
+            json!({"type": "file", "file_id": artifact.id, "mime_type": artifact.media_type})
+        }
     };
     let latest = messages.iter().skip(messages.len().saturating_sub(MAX_MESSAGES));
     latest

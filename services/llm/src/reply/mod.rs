@@ -34,6 +34,8 @@ pub(crate) struct Reply<'a> {
     output_tokens: u64,
     cache: Cache,
     cut: bool,
+    /// The most output that the provider may be allowed, reasoning included. A driver must send it.
+    pub(crate) ceiling: Option<u64>,
 }
 
 impl<'a> Reply<'a> {
@@ -48,6 +50,7 @@ impl<'a> Reply<'a> {
             output_tokens: 0,
             cache: Cache::default(),
             cut: false,
+            ceiling: None,
         }
     }
 
@@ -120,7 +123,7 @@ impl<'a> Reply<'a> {
         if self.cut && calls.is_empty() && self.request.purpose == Purpose::Turn {
             text.extend([if text.is_empty() { "" } else { "\n\n" }, CUT_NOTE]);
         }
-        Completion { message_id, usage, text, calls }
+        Completion::new(message_id, text, calls, usage)
     }
 
     fn count(&mut self, bytes: usize) -> Result<(), Failure> {

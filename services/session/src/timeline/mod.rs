@@ -90,6 +90,8 @@ impl Replay {
                 self.end_open_steps();
                 self.timeline.task = task;
             }
+            Event::AnswerRefused { .. } => self.call_model(),
+            Event::Delegated(_) | Event::ChildEnded(_) | Event::Forked(_) | Event::Moved(_) => {}
             Event::StateChanged { .. } => {}
         }
     }

@@ -31,7 +31,7 @@ fn entry(line: &str) -> Entry {
             let part =
                 |&tool: &&str| Part::ToolCall { id: tool.parse().unwrap(), tool: tool.into(), arguments: 1.into() };
             let message = Message { role: Role::Assistant, parts: words[2..].iter().map(part).collect() };
-            Event::ModelReplied { task_id, message_id: MessageId::generate(), message, usage }
+            Event::ModelReplied { task_id, message_id: MessageId::generate(), message, usage, routing: None }
         }
         "defer" => Event::ModelDeferred { task_id, until: time },
         "resume" => Event::ModelResumed { task_id },

@@ -55,11 +55,14 @@ pub fn excerpt(messages: &[Arc<Message>], budget: usize) -> String {
 }
 
 fn line(message: &Message) -> String {
-    let parts = message.parts.iter().map(|part| match part {
-        Part::Text { text, .. } if message.role != Role::Assistant => format!("User: {text}"),
-        Part::Text { text, .. } => format!("Assistant: {text}"),
-        Part::ToolCall { tool, arguments, .. } => format!("Assistant called {tool} with {arguments}"),
-        Part::ToolResult { tool, output, .. } => format!("{tool} returned: {}", output.text),
+    let parts = message.parts.iter().filter_map(|part| {
+        Some(match part {
+            Part::Reasoning(_) | Part::File { .. } => return None,
+            Part::Text { text, .. } if message.role != Role::Assistant => format!("User: {text}"),
+            Part::Text { text, .. } => format!("Assistant: {text}"),
+            Part::ToolCall { tool, arguments, .. } => format!("Assistant called {tool} with {arguments}"),
+            Part::ToolResult { tool, output, .. } => format!("{tool} returned: {}", output.text),
+        })
     });
     parts.collect::<Vec<_>>().join("\n")
 }

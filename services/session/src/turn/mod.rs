@@ -4,11 +4,15 @@
 //! [`Session::actions`] says what should be happening now. Actions come from the state and not from the step that
 //! reached it, so a worker that replays a log knows exactly what its dead predecessor was doing.
 
+mod answer;
 pub mod compaction;
 mod custody;
+pub mod output;
 pub mod prompt;
+mod repeats;
 mod replay;
 mod running;
+mod squeeze;
 mod state;
 mod step;
 #[cfg(test)]
@@ -37,6 +41,7 @@ pub struct Limits {
     pub model_calls: u32,
     pub tokens: u64,
     pub work: Duration,
+    pub repeats: u32,
 }
 
 /// Work for the session's driver. Each is safe to repeat, and is dropped as soon as the session stops asking for it.

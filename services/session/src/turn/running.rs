@@ -32,6 +32,10 @@ pub(super) struct Turn {
     /// Since the last reply.
     pub(super) compactions: u32,
     pub(super) worked: Duration,
+    /// The tier that `auto` chose.
+    pub(super) tier: Option<String>,
+    /// An answer has missed the task's schema, so the next is the last.
+    pub(super) was_refused: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -71,6 +75,8 @@ impl Turn {
             compacting: None,
             compactions: 0,
             worked: Duration::ZERO,
+            tier: None,
+            was_refused: false,
         }
     }
 

@@ -10,12 +10,13 @@ use schemas::{
     call::{LogPosition, ToolCall, ToolOutput},
     event::{Entry, Event, OfferedTool, SessionState, Submission, Writer},
     message::{Message, Origin, Part, Role},
+    models::Routing,
     session::SessionSummary,
     task::{Encoding, Task, TaskStatus, Usage},
 };
 
 use super::{
-    Action, Limits, prompt,
+    Action, Limits, output, prompt,
     replay::{self, Made},
     running::Turn,
 };
@@ -60,6 +61,7 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
         Event::TaskAccepted(Submission { task_id, .. })
         | Event::TaskStarted { task_id, .. }
         | Event::ModelReplied { task_id, .. }
+        | Event::AnswerRefused { task_id, .. }
         | Event::ModelDeferred { task_id, .. }
         | Event::ModelResumed { task_id }
         | Event::CallHeld { task_id, .. }
@@ -70,8 +72,11 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
         | Event::CallFinished { task_id, .. }
         | Event::CompactionStarted { task_id, .. }
         | Event::Compacted { task_id, .. } => Some(task_id),
+        Event::Delegated(delegated) => Some(&delegated.task_id),
+        Event::ChildEnded(ended) => Some(&ended.task_id),
+        Event::Moved(moved) => Some(&moved.task_id),
         Event::TaskEnded { task } => Some(&task.id),
-        Event::StateChanged { .. } => None,
+        Event::Forked(_) | Event::StateChanged { .. } => None,
     }
 }
 
@@ -139,7 +144,13 @@ impl Session {
                 self.queue.push_back(Arc::new(submission.clone()));
             }
             Event::TaskStarted { task_id, tools } => self.start(task_id, tools),
-            Event::ModelReplied { message_id, message, usage, .. } => self.take_reply(message_id, message, *usage),
+            Event::ModelReplied { message_id, message, usage, routing, .. } => {
+                self.take_reply(message_id, message, *usage, routing.as_ref());
+            }
+            Event::AnswerRefused { reason, .. } => {
+                self.turn.iter_mut().for_each(|turn| turn.was_refused = true);
+                self.history.push(Arc::new(output::request_for_repair(reason)));
+            }
             Event::Compacted { summary, usage, .. } => self.take_summary(summary, *usage),
             Event::CallFinished { call_id, output, .. } => self.close_call(call_id, output),
             Event::TaskEnded { task } => self.end(task),
@@ -154,12 +165,15 @@ impl Session {
 
     fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) {
         let Some(submission) = self.dequeue(task_id) else { return };
-        self.history.push(Arc::new(prompt::opening(&submission)));
+        self.history.push(Arc::new(prompt::briefing(&submission)));
         self.turn = Some(Turn::new(submission, tools, self.history.len() - 1));
     }
 
-    fn take_reply(&mut self, message_id: &MessageId, message: &Message, usage: Usage) {
+    fn take_reply(&mut self, message_id: &MessageId, message: &Message, usage: Usage, routing: Option<&Routing>) {
         let Some(turn) = &mut self.turn else { return };
+        if let Some(choice) = routing.and_then(|routing| routing.choice.as_ref()) {
+            turn.tier = Some(choice.tier.clone());
+        }
         self.replies += 1;
         turn.usage += usage;
         turn.round += 1;

@@ -6,26 +6,20 @@ use schemas::{
     CallId, Code, Problem, TaskId, Timestamp,
     call::ToolOutput,
     event::{Entry, Event, OfferedTool, Submission, Writer},
-    llm::{Completion, ProposedCall},
-    message::{Message, Origin, Part, Role},
     permissions::Edit,
     session::WakeReason,
     task::{Task, TaskStatus},
-    text,
 };
 
 use super::{
-    Action, Input, Limits, Outcome, Session, compaction, prompt,
+    Action, Input, Limits, Outcome, Session, prompt, repeats,
     running::{Stage, Turn},
     transition::{self, IllegalTransition, Trigger},
 };
 
-/// How many of one reply's calls run. The rest are refused.
-const MAX_CALLS: usize = 64;
-const MAX_COMPACTIONS_IN_A_ROW: u32 = 3;
 const MAX_DEFERRALS: u32 = 10;
 
-type Stepped = Result<(), IllegalTransition>;
+pub(super) type Stepped = Result<(), IllegalTransition>;
 
 impl Session {
     /// The entry that these inputs call for, if any. An input that the log has taken already calls for none, and
@@ -56,20 +50,20 @@ impl Session {
 }
 
 /// An entry in the making, and a copy of the session as it would leave it.
-struct Step<'a> {
-    session: Session,
+pub(super) struct Step<'a> {
+    pub(super) session: Session,
     events: Vec<Event>,
-    now: Timestamp,
-    limits: &'a Limits,
+    pub(super) now: Timestamp,
+    pub(super) limits: &'a Limits,
 }
 
 impl Step<'_> {
-    fn emit(&mut self, event: Event) {
+    pub(super) fn emit(&mut self, event: Event) {
         self.session.apply_event(&event);
         self.events.push(event);
     }
 
-    fn transition(&mut self, trigger: Trigger) -> Stepped {
+    pub(super) fn transition(&mut self, trigger: Trigger) -> Stepped {
         let state = transition::next(self.session.summary.state, trigger)?;
         if state != self.session.summary.state {
             self.emit(Event::StateChanged { state });
@@ -77,7 +71,7 @@ impl Step<'_> {
         Ok(())
     }
 
-    fn turn(&self) -> Option<&Turn> {
+    pub(super) fn turn(&self) -> Option<&Turn> {
         self.session.turn.as_ref()
     }
 
@@ -136,10 +130,7 @@ impl Step<'_> {
                 self.compact(task_id, problem)
             }
             (&Action::Summarise { replaces, .. }, Outcome::Replied(reply)) => {
-                let summary = compaction::summary(&self.session.history[..replaces], &reply.text);
-                self.emit(Event::Compacted { task_id, summary, usage: reply.usage });
-                self.transition(Trigger::Compacted)?;
-                self.check_spending()
+                self.take_summary(task_id, replaces, reply)
             }
             (Action::Think { .. } | Action::Summarise { .. }, Outcome::Failed(problem))
                 if problem.code == Code::ModelRateLimited =>
@@ -174,63 +165,24 @@ impl Step<'_> {
         }
     }
 
-    fn take_reply(&mut self, task_id: TaskId, reply: &Completion) -> Stepped {
-        let (session, message) = (self.session.id().as_str(), reply.message_id.as_str());
-        let id_at = |at: usize| CallId::derive_near(message, &[session, message, &at.to_string()]);
-        let ids: Vec<_> = (0..reply.calls.len()).map(id_at).collect();
-        let tainted = self.session.history.iter().any(|message| message.is_tainted());
-        let text = Some(reply.text.clone()).filter(|text| !text.trim().is_empty());
-        let mut parts = Vec::from_iter(text.clone().map(|text| Part::Text { text, origin: Origin::Model, tainted }));
-        parts.extend(reply.calls.iter().zip(&ids).map(|(call, id)| Part::ToolCall {
-            id: id.clone(),
-            tool: call.tool.clone(),
-            arguments: call.arguments.clone(),
-        }));
-        let (message_id, message) = (reply.message_id.clone(), Message { role: Role::Assistant, parts });
-        self.emit(Event::ModelReplied { task_id: task_id.clone(), message_id, message, usage: reply.usage });
-        if reply.calls.is_empty() {
-            let Some(task) = self.session.task(&task_id) else { return Ok(()) };
-            self.end(Task { status: TaskStatus::Completed, output: Some(text.unwrap_or_default()), ..task });
-            return self.transition(Trigger::Answered);
-        }
-        self.transition(Trigger::CallsMade)?;
-        for (position, (call, id)) in reply.calls.iter().zip(&ids).enumerate() {
-            if let Some(refusal) = refusal(call, position, &self.session.offered_tools()) {
-                self.close_call(id, ToolOutput::error(refusal));
-            } else if let Some(earlier) = self.session.result_before_replay(call) {
-                self.close_call(id, earlier);
-            }
-        }
-        self.review_calls()
-    }
-
-    fn close_call(&mut self, call_id: &CallId, output: ToolOutput) {
+    pub(super) fn close_call(&mut self, call_id: &CallId, output: ToolOutput) {
         if let Some(call) = self.session.open_call(call_id) {
             let (task_id, tool) = (call.task_id.clone(), call.tool.clone());
             self.emit(Event::CallFinished { task_id, call_id: call_id.clone(), tool, output });
         }
     }
 
-    fn review_calls(&mut self) -> Stepped {
+    pub(super) fn review_calls(&mut self) -> Stepped {
         if self.turn().is_some_and(|turn| turn.calls.is_empty()) {
             self.transition(Trigger::CallsAnswered)?;
-            self.check_spending()
+            match self.turn().and_then(|turn| repeats::diagnose(&turn.made, self.limits.repeats)) {
+                Some(problem) => self.fail(problem),
+                None => self.check_spending(),
+            }
         } else if self.session.actions().is_empty() {
             self.transition(Trigger::CallsParked)
         } else {
             Ok(())
-        }
-    }
-
-    fn compact(&mut self, task_id: TaskId, overflow: &Problem) -> Stepped {
-        let turn = self.turn().filter(|turn| turn.compactions < MAX_COMPACTIONS_IN_A_ROW);
-        let is_last_try = |turn: &Turn| turn.compactions + 1 == MAX_COMPACTIONS_IN_A_ROW;
-        match turn.and_then(|turn| compaction::cut(&self.session.history, turn.prompt_at, is_last_try(turn))) {
-            Some(replaces) => {
-                self.emit(Event::CompactionStarted { task_id, replaces });
-                self.transition(Trigger::Overflowed)
-            }
-            None => self.fail(overflow.clone()),
         }
     }
 
@@ -245,7 +197,7 @@ impl Step<'_> {
     }
 
     /// Called before each further model call, so an answer that has been paid for is never thrown away.
-    fn check_spending(&mut self) -> Stepped {
+    pub(super) fn check_spending(&mut self) -> Stepped {
         let (usage, limits) = (self.turn().map(|turn| turn.usage).unwrap_or_default(), self.limits);
         if usage.model_calls >= limits.model_calls {
             self.fail(limit(Code::ModelCallLimit, limits.model_calls.into(), "model calls", "model_calls_per_task"))
@@ -263,13 +215,13 @@ impl Step<'_> {
         self.fail(limit(Code::TimeLimit, self.limits.work.as_secs(), "s of work", "work_seconds_per_task"))
     }
 
-    fn fail(&mut self, problem: Problem) -> Stepped {
+    pub(super) fn fail(&mut self, problem: Problem) -> Stepped {
         let task = self.session.current().and_then(|current| self.session.task(&current.task_id));
         task.map_or(Ok(()), |task| self.stop(task, Some(problem)))
     }
 
     /// Fails or cancels a task. Each open call gets its one result first, so that the history stays valid.
-    fn stop(&mut self, task: Task, error: Option<Problem>) -> Stepped {
+    pub(super) fn stop(&mut self, task: Task, error: Option<Problem>) -> Stepped {
         if task.status.has_ended() {
             return Ok(());
         }
@@ -292,21 +244,9 @@ impl Step<'_> {
         if was_running { self.transition(trigger) } else { Ok(()) }
     }
 
-    fn end(&mut self, task: Task) {
+    pub(super) fn end(&mut self, task: Task) {
         let (waiting_on, questions) = Default::default();
         self.emit(Event::TaskEnded { task: Task { waiting_on, questions, ended_at: Some(self.now), ..task } });
-    }
-}
-
-/// Why a call never reaches the gate.
-fn refusal(call: &ProposedCall, position: usize, offered: &[OfferedTool]) -> Option<String> {
-    if position >= MAX_CALLS {
-        Some(format!("This call did not run: one reply may make at most {MAX_CALLS} calls."))
-    } else if offered.iter().all(|tool| tool.name != call.tool) {
-        let names = offered.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
-        Some(format!("There is no tool named {:?}. The tools are: {names}.", text::preview(&call.tool, 80)))
-    } else {
-        call.defect.clone()
     }
 }
 

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::*;
 
-const LIMITS: Limits = Limits { model_calls: 6, tokens: 1000, work: Duration::from_secs(600) };
+const LIMITS: Limits = Limits { model_calls: 6, tokens: 1000, work: Duration::from_secs(600), repeats: 100 };
 
 /// A session with one flawless worker.
 struct Run {
@@ -45,6 +45,9 @@ fn task(id: &str) -> Input {
         surface: Surface::Http,
         encoding: Encoding::Json,
         created_at: Timestamp::default(),
+        model: None,
+        output_schema: None,
+        parent: None,
     };
     Input::Task { submission, tools: Some(tools()) }
 }
@@ -65,6 +68,8 @@ fn reply(text: &str, calls: &[&str]) -> Outcome {
         text: text.into(),
         calls: calls.iter().map(call).collect(),
         usage: Usage { input_tokens: 10, output_tokens: 1, model_calls: 1, estimated: false },
+        reasoning: None,
+        routing: None,
     })
 }
 
@@ -355,6 +360,7 @@ fn assert_valid(messages: &[Message]) {
         let calls = std::mem::take(&mut unanswered);
         for part in &message.parts {
             match part {
+                Part::Reasoning(_) | Part::File { .. } => {}
                 Part::Text { text, .. } => assert!(!text.trim().is_empty()),
                 Part::ToolCall { id, .. } => unanswered.push(id),
                 Part::ToolResult { call_id, output, .. } => {

@@ -43,6 +43,11 @@ impl Session {
         self.turn.as_ref().map(|turn| &turn.submission).or(self.queue.front())
     }
 
+    /// The model that the running task asks for.
+    pub fn model(&self) -> Option<&String> {
+        self.turn.as_ref().and_then(|turn| turn.tier.as_ref().or(turn.submission.model.as_ref()))
+    }
+
     pub fn offered_tools(&self) -> Arc<[OfferedTool]> {
         self.turn.as_ref().map(|turn| turn.tools.clone()).unwrap_or_default()
     }

@@ -91,7 +91,7 @@ fn messages(message: &message::Message) -> Vec<Message<'_>> {
     let (mut messages, mut tool_calls) = (Vec::new(), Vec::new());
     for part in &message.parts {
         match part {
-            Part::Text { .. } => {}
+            Part::Text { .. } | Part::Reasoning(_) | Part::File { .. } => {}
             Part::ToolCall { id, tool, arguments } => {
                 let function = Invocation { name: wire_name(tool), arguments: arguments.to_string() };
                 tool_calls.push(Call { id: id.as_str(), function });
