@@ -16,22 +16,18 @@ use crate::{Failure, Gateway, openapi};
 
 /// Whether the request asks for HTML by name, as a browser does.
 pub fn wants_page(headers: &HeaderMap) -> bool {
-    asks_for(headers, "text/html")
-}
-
-fn asks_for(headers: &HeaderMap, media_type: &str) -> bool {
     let mut ranges = headers.get_all(header::ACCEPT).iter().flat_map(|line| line.to_str().unwrap_or("").split(','));
     ranges.any(|range| {
         let mut parts = range.split(';').map(str::trim);
-        parts.next().is_some_and(|name| name.eq_ignore_ascii_case(media_type))
+        parts.next().is_some_and(|name| name.eq_ignore_ascii_case("text/html"))
             && parts.all(|parameter| parameter.strip_prefix("q=").is_none_or(|weight| weight.parse() != Ok(0.0)))
     })
 }
 
-/// `/` is the dashboard's, except for a program that asks for JSON.
+/// `/` is the dashboard for a browser. Any other client gets a JSON index, and needs no key for it.
 pub(crate) async fn index_for_programs(request: Request, next: Next) -> Response {
     let (headers, is_index) = (request.headers(), request.uri().path() == "/" && request.method() == Method::GET);
-    if !is_index || !asks_for(headers, "application/json") || wants_page(headers) {
+    if !is_index || wants_page(headers) {
         return next.run(request).await;
     }
     let version = env!("CARGO_PKG_VERSION");

@@ -47,7 +47,8 @@ async def fill(target: Target, tasks: int) -> None:
 
 def fetch(target: Target, path: str) -> bytes:
     """Raises unless the answer is a success."""
-    with urllib.request.urlopen(urllib.request.Request(urljoin(target.url, path), headers=target.headers)) as reply:
+    headers = {**target.headers, "Accept": "text/html"}
+    with urllib.request.urlopen(urllib.request.Request(urljoin(target.url, path), headers=headers)) as reply:
         return bytes(reply.read())
 
 

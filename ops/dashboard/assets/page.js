@@ -33,7 +33,7 @@ function isInUse(part) {
   const selection = getSelection();
   const fields = [...part.querySelectorAll("textarea"), ...part.querySelectorAll("input")];
   return (
-    part.matches(":focus-within, :hover:has([data-steady])") ||
+    part.matches(":focus-within:not(:has(a:focus)), :hover:has([data-steady])") ||
     part.querySelector("details[open]:not([data-open]), form:hover") !== null ||
     fields.some((field) => field.value !== field.defaultValue) ||
     (selection !== null && !selection.isCollapsed && selection.containsNode(part, true))
@@ -48,7 +48,9 @@ function takeLiveParts(fresh) {
     const markup = fresh.getElementById(part.id)?.innerHTML;
     if (markup !== undefined && markup !== served.get(part.id) && !isInUse(part)) {
       served.set(part.id, markup);
+      const focused = part.querySelector("a:focus")?.getAttribute("href");
       part.innerHTML = markup;
+      [...part.querySelectorAll("a")].find((link) => link.getAttribute("href") === focused)?.focus({ preventScroll: true });
     }
   }
   tellTimes();
@@ -61,7 +63,10 @@ async function refresh() {
   try {
     const reply = await fetch(address, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(HIDDEN_MS) });
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-    if (reply.status === 401 || (reply.ok && document.querySelector("[data-retry]"))) return location.reload();
+    if (reply.status === 401 || (reply.ok && document.querySelector("[data-retry]"))) {
+      // A reload would send again the form that this page may be the reply to.
+      return location.replace(location.href.replace(/#.*/, ""));
+    }
     offline.hidden = fresh.getElementById("outage") !== null;
     if (offline.hidden) takeLiveParts(fresh);
   } catch {

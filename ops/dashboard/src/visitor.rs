@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use gateway::{Caller, Failure, Gateway};
-use schemas::{Endpoint, Problem};
+use schemas::{Endpoint, Problem, ServiceName};
 
 use crate::sign_in;
 
@@ -21,24 +21,12 @@ pub(crate) struct Visitor {
 impl Visitor {
     /// Asks for something to show. It gives up as soon as the service is known to be down, so that the page can say so.
     pub(crate) async fn read<E: Endpoint>(&self, request: &E) -> Result<E::Reply, Problem> {
-        let server: &str = E::ROUTE.server.into();
-        let down = async {
-            match self.absent().await.into_iter().find(|&name| name == server || name == "nats") {
-                Some(name) => Problem::unavailable(format!("the {name} service is not answering")),
-                None => pending().await,
-            }
-        };
-        tokio::select! {
-            biased;
-            reply = self.caller.ask(request) => reply,
-            problem = down => Err(problem),
-        }
+        unless_down(&self.caller.gateway, E::ROUTE.server, self.caller.ask(request)).await
     }
 
     /// The services that have no live replica.
     pub(crate) async fn absent(&self) -> Vec<&'static str> {
-        let present = self.caller.gateway.present().await;
-        present.map_or_else(|_| vec!["nats"], |present| kit::roll::absent(present.iter()))
+        absent(&self.caller.gateway).await
     }
 
     /// Ends a form's request. `path` has no leading slash.
@@ -51,9 +39,34 @@ impl FromRequestParts<Arc<Gateway>> for Visitor {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
-        match Caller::from_request_parts(parts, gateway).await {
+        let is_reading = parts.method.is_safe();
+        let known = async { Caller::from_request_parts(parts, gateway).await.map_err(|Failure(problem)| problem) };
+        match if is_reading { unless_down(gateway, ServiceName::Identity, known).await } else { known.await } {
             Ok(caller) => Ok(Self { caller }),
-            Err(Failure(problem)) => Err(sign_in::turn_away(gateway, parts, problem)),
+            Err(problem) => Err(sign_in::turn_away(gateway, parts, problem)),
         }
+    }
+}
+
+async fn absent(gateway: &Gateway) -> Vec<&'static str> {
+    gateway.present().await.map_or_else(|_| vec!["nats"], |present| kit::roll::absent(present.iter()))
+}
+
+async fn unless_down<T>(
+    gateway: &Gateway,
+    server: ServiceName,
+    work: impl Future<Output = Result<T, Problem>>,
+) -> Result<T, Problem> {
+    let server: &str = server.into();
+    let down = async {
+        match absent(gateway).await.into_iter().find(|&name| name == server || name == "nats") {
+            Some(name) => Problem::unavailable(format!("the {name} service is not answering")),
+            None => pending().await,
+        }
+    };
+    tokio::select! {
+        biased;
+        reply = work => reply,
+        problem = down => Err(problem),
     }
 }

@@ -213,3 +213,24 @@ async fn a_long_session_opens_at_its_end_and_leaves_a_reader_where_they_are() {
     browser.click("#latest").await;
     browser.until(is_at_end).await;
 }
+
+#[tokio::test]
+async fn a_page_keeps_itself_current_around_the_keyboard_and_never_sends_a_form_again() {
+    let chancery = Installation::builder().start().await;
+    let (_, approval) = crate::edits::hold(&chancery, crate::edits::file("first.txt", "x")).await;
+    let browser = chancery.browser().await;
+    let link = format!("#overview-attention a[href*='{}']", approval.id);
+    browser.evaluate(&format!("document.querySelector(\"{link}\").focus()")).await;
+    chancery.model.set_script(call_then_report([("fs_write", crate::edits::file("second.txt", "x"))]));
+    chancery.ask("Again").await;
+    browser.shows("#overview-attention", "second.txt").await;
+    assert_eq!(browser.evaluate(&format!("document.activeElement.matches(\"{link}\")")).await, true);
+
+    // Sent again, this form would be refused again. The mark is the one that an outage leaves.
+    browser.open(&format!("/approvals/{}", approval.id)).await;
+    browser.evaluate("document.querySelector('button[value=once]').value = 'unheard-of'").await;
+    browser.click("button[value=unheard-of]").await;
+    browser.find("main [role=alert]").await;
+    browser.evaluate("document.querySelector('main [role=alert]').dataset.retry = ''").await;
+    browser.find("button[value=once]").await;
+}

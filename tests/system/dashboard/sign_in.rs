@@ -153,7 +153,7 @@ async fn a_stranger_is_told_what_to_run_and_comes_back_to_the_page_they_wanted()
     assert!(lost.status == 404 && lost.text.contains("<h1>") && lost.header("content-security-policy").is_some());
     chancery.get("/nowhere").await.problem(404, "not_found");
     for (accept, is_index) in
-        [("application/json", true), ("text/html;q=0, application/json", true), ("application/json, text/html", false)]
+        [("*/*", true), ("text/html;q=0, application/json", true), ("application/json, text/html", false)]
     {
         let root = Response::of(chancery.anonymous(Method::GET, "/").header("accept", accept)).await;
         assert_eq!(
