@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    ActorId, OrgId, Page, ServiceName, artifact::*, identity::*, letters::*, llm::*, models::*, permissions::*,
-    questions::*, receipts::*, session::*, task::Task, timeline::*, tools::*,
+    ActorId, OrgId, Page, ServiceName, artifact::*, budgets::*, identity::*, letters::*, llm::*, models::*,
+    permissions::*, questions::*, receipts::*, session::*, task::Task, timeline::*, tools::*, usage::*,
 };
 
 /// On whose behalf a message is sent.
@@ -97,6 +97,13 @@ endpoints! {
         "complete": Complete => Completion, from Session;
         "get_traits": GetTraits => Traits, from Session;
         "get_spend": GetSpend => Spend, from Gateway;
+        "list_budgets": ListBudgets => Page<Budget>, from Gateway;
+        "get_budget": GetBudget => Budget, from Gateway;
+        "set_budget": SetBudget => Budget, from Gateway;
+        "remove_budget": RemoveBudget => Budget, from Gateway;
+        "get_task_spend": GetTaskSpend => TaskSpend, from Gateway;
+        "get_usage": GetUsage => UsageReport, from Gateway;
+        "list_model_calls": ListModelCalls => Page<ModelCall>, from Gateway;
     }
     Permissions {
         "decide": Decide => Verdict, from Session;

@@ -96,6 +96,8 @@ ids! {
     ApprovalId "apr";
     /// A stored file.
     ArtifactId "art";
+    /// A budget, by the name that its maker gave it.
+    BudgetId "bgt";
     /// One tool call. It also names the call's effect in the ledger.
     CallId "call";
     /// Standing leave that a person gave.

@@ -1,8 +1,10 @@
 //! Every type that crosses a process boundary, with the subjects that carry it. No I/O.
 
 pub mod artifact;
+pub mod budgets;
 pub mod call;
 pub mod catalogue;
+pub mod day;
 pub mod delegation;
 pub mod digest;
 pub mod endpoint;
@@ -28,12 +30,13 @@ pub mod text;
 pub mod time;
 pub mod timeline;
 pub mod tools;
+pub mod usage;
 
 pub use digest::Digest;
 pub use endpoint::{Context, Endpoint};
 pub use id::{
-    ActorId, ApprovalId, ArtifactId, CallId, GrantId, InstanceId, LetterId, MessageId, OrgId, QuestionId, RuleId,
-    SessionId, TaskId,
+    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, GrantId, InstanceId, LetterId, MessageId, OrgId, QuestionId,
+    RuleId, SessionId, TaskId,
 };
 pub use page::{Page, PageRequest};
 pub use problem::{Code, Problem};

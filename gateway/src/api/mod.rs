@@ -2,6 +2,7 @@
 
 mod approvals;
 mod artifacts;
+mod budgets;
 mod configuration;
 mod dead_letters;
 mod effects;
@@ -20,7 +21,7 @@ use crate::openapi::Api;
 
 #[rustfmt::skip]
 pub(crate) fn routes() -> Api {
-    use {approvals::*, artifacts::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
+    use {approvals::*, artifacts::*, budgets::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
     use {receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
 
     Api::new()
@@ -31,6 +32,10 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/tasks/{id}/timeline",  get_timeline,     "Replay a task's steps, with their times")
         .route(Method::GET,    "/v1/activity",             get_activity,     "Count tasks and their latency over time")
         .route(Method::GET,    "/v1/spend",                get_spend,        "Total tokens and their cost over time")
+        .route(Method::GET,    "/v1/budgets",              list_budgets,     "List budgets, with what is spent")
+        .route(Method::GET,    "/v1/budgets/{id}",         get_budget,       "Read a budget")
+        .route(Method::PUT,    "/v1/budgets/{id}",         set_budget,       "Make a budget, or replace its terms")
+        .route(Method::DELETE, "/v1/budgets/{id}",         remove_budget,    "Remove a budget")
         .route(Method::GET,    "/v1/sessions",             list_sessions,    "List sessions, most recently used first")
         .route(Method::GET,    "/v1/sessions/{id}",        get_session,      "Read a session with its messages")
         .route(Method::GET,    "/v1/sessions/{id}/events", follow_session,   "Replay a session's events, then follow it")

@@ -100,6 +100,7 @@ const ENDING: Label = one_of("status", &["completed", "failed", "cancelled"]);
 const QUEUE: Label = one_of("queue", &["tasks", "inputs"]);
 const MATTER: Label = one_of("kind", &["approval", "question", "unknown_effect", "dead_letter"]);
 const MODEL: Label = from("model", "the configuration");
+const BUDGET_SCOPE: Label = one_of("scope", &["org", "person", "agent", "task"]);
 const TOOL: Label = from("tool", "the list of tools");
 const ROUTE: Label = from("route", "the route table, or `unmatched`");
 const METHOD: Label = one_of("method", &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]);
@@ -143,6 +144,10 @@ metrics! {
         "Tokens that models have read and written, as reported or else estimated.";
     MODEL_COST: Counter "chancery_model_cost_dollars_total", Replica(Llm), [MODEL],
         "What the calls with a known price have cost, in US dollars.";
+    BUDGET_WARNINGS: Gauge "chancery_budget_warnings", Shared, [BUDGET_SCOPE],
+        "Budgets that have spent 80% of their limit in the present period, once for each subject.";
+    BUDGET_REFUSALS: Counter "chancery_budget_refusals_total", Replica(Llm), [BUDGET_SCOPE],
+        "Model calls that a budget had no room for.";
 
     DECISIONS: Counter "chancery_decisions_total", Replica(Permissions),
         [one_of("decision", &["allow", "ask", "deny"]),

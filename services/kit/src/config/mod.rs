@@ -7,11 +7,13 @@ macro_rules! positive {
 }
 
 mod artifacts;
+mod budgets;
 mod http;
 mod load;
 mod model;
 mod sandbox;
 mod secret;
+mod stored;
 mod telemetry;
 mod web;
 
@@ -22,12 +24,14 @@ use std::{
 };
 
 pub use artifacts::{ArtifactStore, Artifacts};
+pub use budgets::Budget;
 pub use http::{Http, PublicUrl};
 pub use model::{Model, Price, Provider};
 pub use sandbox::{Layer, Sandbox};
-use schemas::{call::Tier, receipts::Decision};
-pub use secret::read_secret;
+use schemas::{BudgetId, call::Tier, receipts::Decision};
+pub use secret::{checked_key, read_secret};
 use serde::{Deserialize, Serialize};
+pub use stored::{SecretPlace, StoredSecrets, variable};
 pub use telemetry::Telemetry;
 pub use web::{Auth, Connection, Search, SearchProvider, Web};
 
@@ -45,6 +49,7 @@ pub struct Config {
     pub approvals: Approvals,
     pub questions: Questions,
     pub limits: Limits,
+    pub budgets: BTreeMap<BudgetId, Budget>,
     pub memory: Memory,
     pub http: Http,
     pub telemetry: Telemetry,
