@@ -111,6 +111,13 @@ groups:
           summary: "Models have cost over $25 in an hour"
           description: "Set this rule's threshold to suit your budget."
 
+      - alert: ChanceryBudgetNearlySpent
+        expr: max by (job, scope) (chancery_budget_warnings{scope!="task"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A budget for the scope {{ $labels.scope }} is 80% spent"
+          description: "`chancery budgets` says which. Once it is spent, its tasks fail until it resets."
+
       - alert: ChanceryHttpErrors
         expr: >-
           sum by (job) (rate(chancery_http_requests_total{status=~"5..", route!="/readyz"}[5m]))

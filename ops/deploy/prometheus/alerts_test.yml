@@ -251,6 +251,25 @@ tests:
       - {series: 'chancery_model_cost_dollars_total{job="chancery",replica="a"}', values: 900+0.5x60}
     alert_rule_test: [{alertname: ChancerySpendHigh, eval_time: 30m}]
 
+  - name: ChanceryBudgetNearlySpent fires
+    interval: 1m
+    input_series:
+      - {series: 'chancery_budget_warnings{job="chancery",scope="org"}', values: 0 0 1 1}
+    alert_rule_test:
+      - alertname: ChanceryBudgetNearlySpent
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: chancery, scope: org, severity: warning}
+            exp_annotations:
+              summary: "A budget for the scope org is 80% spent"
+              description: "`chancery budgets` says which. Once it is spent, its tasks fail until it resets."
+  - name: ChanceryBudgetNearlySpent stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'chancery_budget_warnings{job="chancery",scope="org"}', values: 1 1 0 0}
+      - {series: 'chancery_budget_warnings{job="chancery",scope="task"}', values: 3 3 3 3}
+    alert_rule_test: [{alertname: ChanceryBudgetNearlySpent, eval_time: 3m}]
+
   - name: ChanceryHttpErrors fires
     interval: 1m
     input_series:

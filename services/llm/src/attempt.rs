@@ -5,7 +5,7 @@ use std::time::Duration;
 use bus::{Request, trace::Span};
 use kit::telemetry::content;
 use schemas::{
-    MessageId, Timestamp,
+    Problem,
     catalogue::spans::{CHAT, key},
     llm::{Complete, Completion, Purpose},
     task::Usage,
@@ -14,20 +14,55 @@ use tokio::sync::mpsc;
 
 use crate::{
     Llm,
+    budgets::Worst,
+    completion::abandoned,
     deltas::Deltas,
     failure::{Failure, Kind},
-    reply::Reply,
-    settings::{Backend, Settings},
-    store::Entry,
+    meter::{self, Meter},
+    models::Model,
+    providers::configured_ceiling,
+    reply::{Omitted, Reply},
+    settings::Settings,
+    store::Payer,
 };
 
 /// Lets a live caller reach its own time limit first, and say so.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// `None` if the caller stopped waiting, which closes the connection to the provider.
-pub(crate) async fn attempt(llm: &Llm, request: &Request<Complete>) -> Option<Result<Completion, Failure>> {
-    let (body, message_id, started_at) = (&request.body, MessageId::generate(), Timestamp::now());
-    let mut span = begin_span(&llm.settings, body);
+enum Ending {
+    Final(Result<Completion, Failure>),
+    /// The provider refused a part that the request can do without.
+    Omit(Omitted),
+}
+
+/// The outer error is no fault of the provider's, and ends the call.
+pub(crate) async fn attempt(
+    llm: &Llm,
+    model: &Model,
+    request: &Request<Complete>,
+) -> Result<Result<Completion, Failure>, Problem> {
+    let mut omitted = Omitted::default();
+    loop {
+        match send(llm, model, request, omitted).await? {
+            Ending::Final(ended) => return Ok(ended),
+            Ending::Omit(more) => omitted = more,
+        }
+    }
+}
+
+async fn send(llm: &Llm, model: &Model, request: &Request<Complete>, omitted: Omitted) -> Result<Ending, Problem> {
+    let (settings, body) = (&model.settings, &request.body);
+    let in_options = settings.server.as_ref().and_then(|server| configured_ceiling(&server.options));
+    let max_output_tokens = settings.max_output_tokens.into_iter().chain(in_options).min();
+    let worst = Worst::completion(body, max_output_tokens, settings.context_tokens);
+    let payer = Payer::of_task(&request.context, body);
+    let mut meter = Meter::open(llm, model, payer, body.purpose, worst, &request.abandoned).await?;
+    if request.abandoned.is_cancelled() {
+        return Err(abandoned());
+    }
+    meter.begin();
+
+    let (message_id, mut span) = (meter.message_id().clone(), begin_span(settings, body));
     let (live, pieces) = mpsc::unbounded_channel();
     let is_followed = body.purpose == Purpose::Turn;
     let mut reply = Reply::new(body, move |text| {
@@ -36,40 +71,36 @@ pub(crate) async fn attempt(llm: &Llm, request: &Request<Complete>) -> Option<Re
             let _ = live.send(text.to_owned());
         }
     });
+    (reply.ceiling, reply.omitted) = (meter.ceiling().or(settings.max_output_tokens), omitted);
     let deltas = Deltas::new(llm, body, message_id.clone(), pieces);
-    let streaming = within(llm.task_time, llm.provider.stream(body, &mut reply));
-    let ended = request.abandoned.run_until_cancelled(span.scope().around(deltas.during(streaming))).await;
+    let streaming = within(llm.task_time, model.provider.stream(body, &mut reply));
+    let streamed = request.abandoned.run_until_cancelled(span.scope().around(deltas.during(streaming))).await;
 
-    let (outcome, usage): (String, _) = match &ended {
-        Some(Ok(())) => ("completed".into(), reply.usage()),
-        Some(Err(failure)) if reply.is_empty() => (failure.code().to_string(), Usage::default()),
-        Some(Err(failure)) => (failure.code().to_string(), reply.usage()),
-        None => ("abandoned".into(), reply.usage()),
+    let ended = streamed.as_ref().map(|streamed| streamed.as_ref().copied());
+    let (failure, cache) = (ended.and_then(Result::err), reply.cache());
+    let usage = match reply.usage() {
+        guess if guess.estimated && failure.is_some() && reply.is_empty() => Usage::default(),
+        usage => usage,
     };
-    let (model, ended_at) = (&llm.settings.model, Timestamp::now());
-    let cache = reply.cache();
-    let cost = llm.settings.tariff.cost(usage, cache, ended_at);
     span.value(key::INPUT_TOKENS, usage.input_tokens).value(key::OUTPUT_TOKENS, usage.output_tokens);
     span.value(key::CACHED_TOKENS, cache.read_tokens);
-    let ended = ended.map(|streamed| streamed.map(|()| reply.finish(message_id.clone())));
-    end_span(span, ended.as_ref().and_then(|ended| ended.as_ref().ok()), &outcome);
-    let entry =
-        Entry { request: body, message_id: &message_id, model, outcome, usage, cache, cost, started_at, ended_at };
-    // The reply is paid for already. Failing it would only buy another.
-    if let Err(problem) = llm.store.of(&request.context).record(entry).await {
-        tracing::error!(%problem, %message_id, ?usage, "a model call is not recorded yet");
-    }
-    ended
+    let ending = ended.map(|ended| match ended {
+        Ok(()) => Ending::Final(Ok(reply.finish(message_id))),
+        Err(failure) => reply.to_omit_after(failure).map_or_else(|| Ending::Final(Err(failure.clone())), Ending::Omit),
+    });
+    end_span(span, ending.as_ref(), &meter::outcome(ended));
+    meter.close(ended, usage, cache).await;
+    ending.ok_or_else(abandoned)
 }
 
 fn begin_span(settings: &Settings, request: &Complete) -> Span {
     let mut span = Span::start(&CHAT);
     span.about(&settings.model).text(key::MODEL, &settings.model);
     span.text(key::CONVERSATION, &request.session_id).text(key::PURPOSE, request.purpose);
-    match &settings.backend {
-        Backend::Demo => span.text(key::PROVIDER, "demo"),
-        Backend::ChatCompletions(server) => span
-            .text(key::PROVIDER, "openai")
+    match &settings.server {
+        None => span.text(key::PROVIDER, "demo"),
+        Some(server) => span
+            .text(key::PROVIDER, settings.traced_provider())
             .text(key::SERVER_ADDRESS, server.base_url.host_str().unwrap_or_default())
             .value(key::SERVER_PORT, server.base_url.port_or_known_default().unwrap_or_default()),
     };
@@ -78,12 +109,12 @@ fn begin_span(settings: &Settings, request: &Complete) -> Span {
     span
 }
 
-fn end_span(mut span: Span, reply: Option<&Completion>, outcome: &str) {
-    match reply {
-        Some(reply) => span
+fn end_span(mut span: Span, ending: Option<&Ending>, outcome: &str) {
+    match ending {
+        Some(Ending::Final(Ok(reply))) => span
             .value(key::FINISH_REASONS, [content::finish_reason(reply)])
             .content(key::OUTPUT, || content::output(reply)),
-        None => span.fail(outcome),
+        _ => span.fail(outcome),
     };
 }
 

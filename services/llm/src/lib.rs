@@ -1,52 +1,65 @@
 //! Model providers, their keys and the usage ledger. It knows nothing of how sessions are stored or tools run.
 
 mod attempt;
+mod budgets;
 mod completion;
 mod deltas;
 mod environment;
 mod estimate;
 mod failure;
+mod meter;
+mod models;
 mod prices;
 mod providers;
 mod reply;
+mod roster;
 #[cfg(test)]
 mod samples;
 mod settings;
 mod spend;
 mod store;
 mod tool_names;
+mod usage;
 
 use std::{sync::Arc, time::Duration};
 
 use kit::config::Config;
 
-use crate::{providers::Provider, settings::Settings, store::Store};
+pub use crate::environment::{PRESETS, Preset};
+use crate::{budgets::Budgets, models::Models, roster::Roster, store::Store};
 
 struct Llm {
     bus: bus::Bus,
-    settings: Settings,
-    provider: Box<dyn Provider>,
+    models: Models,
     store: Store,
+    budgets: Arc<Budgets>,
     recaps: deltas::Recaps,
     task_time: Duration,
 }
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
-    let settings = Settings::resolve(&service.config, &environment::process_variable)?;
-    let provider = providers::connect(&settings)?;
+    let models = Models::connect(&service.config, &environment::process_variable)?;
     let store = Store::open(&service).await?;
+    let budgets = Budgets::start(&service.config, &store);
     let task_time = Duration::from_secs(service.config.limits.work_seconds_per_task.get());
     let recaps = deltas::Recaps::listen(&service.bus).await?;
-    let llm = Arc::new(Llm { bus: service.bus.clone(), settings, provider, store, recaps, task_time });
+    let llm = Arc::new(Llm { bus: service.bus.clone(), models, store, budgets, recaps, task_time });
     service.bus.serve(&llm, completion::complete).await?;
     service.bus.serve(&llm, completion::get_traits).await?;
     service.bus.serve(&llm, spend::get_spend).await?;
+    service.bus.serve(&llm.budgets, budgets::requests::list).await?;
+    service.bus.serve(&llm.budgets, budgets::requests::get).await?;
+    service.bus.serve(&llm.budgets, budgets::requests::set).await?;
+    service.bus.serve(&llm.budgets, budgets::requests::remove).await?;
+    service.bus.serve(&llm, usage::get_usage).await?;
+    service.bus.serve(&llm, usage::list_calls).await?;
+    service.bus.serve(&llm, usage::get_task_spend).await?;
     Ok(())
 }
 
 /// One line that names the model in use. An error names the setting or variable to mend.
 pub fn describe_model(config: &Config) -> anyhow::Result<String> {
-    Ok(Settings::resolve(config, &environment::process_variable)?.to_string())
+    Ok(Roster::resolve(config, &environment::process_variable)?.describe())
 }
 
 /// The environment variables that no process but `llm` may inherit.

@@ -1,4 +1,4 @@
-//! List prices as of 2026-12-26. docs/models.md names the sources.
+//! List prices as of 2026-12-26. docs/budgets.md names the sources.
 
 use kit::config::Price;
 use schemas::{Timestamp, money::Money};
@@ -56,6 +56,9 @@ const OPENAI: &[Line] = &[
     (&["gpt-4.1-mini"],                Always,         [0.4, 1.6, 0.1, 0.4]),
     (&["gpt-4o"],                      Always,         [2.5, 10.0, 1.25, 2.5]),
     (&["gpt-4o-mini"],                 Always,         [0.15, 0.6, 0.075, 0.15]),
+    (&["text-embedding-3-large"],      Always,         [0.13, 0.0, 0.13, 0.13]),
+    (&["text-embedding-3-small"],      Always,         [0.02, 0.0, 0.02, 0.02]),
+    (&["text-embedding-ada-002"],      Always,         [0.1, 0.0, 0.1, 0.1]),
 ];
 
 #[rustfmt::skip]
@@ -85,6 +88,8 @@ const GOOGLE: &[Line] = &[
     (&["gemini-3.1-flash-lite"],   Always,               [0.25, 1.5, 0.025, 0.25]),
     (&["gemini-2.5-flash"],        Always,               [0.3, 2.5, 0.03, 0.3]),
     (&["gemini-2.5-flash-lite"],   Always,               [0.1, 0.4, 0.01, 0.1]),
+    (&["gemini-embedding-2"],      Always,               [0.2, 0.0, 0.2, 0.2]),
+    (&["gemini-embedding-001"],    Always,               [0.15, 0.0, 0.15, 0.15]),
 ];
 
 #[rustfmt::skip]

@@ -2,23 +2,33 @@
 
 mod list;
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use kit::config::Price;
 use schemas::{Timestamp, money::Money, task::Usage};
+use serde::{Deserialize, Serialize};
 
 use crate::settings::Server;
 
 const MILLION: u128 = 1_000_000;
 const MAX_PRICE: Money = Money::from_nanos(10_000 * 1_000_000_000);
 /// Request fields that buy another service than the one that the list prices.
-const REPRICING_OPTIONS: [&str; 6] =
-    ["audio", "inference_geo", "modalities", "service_tier", "speed", "web_search_options"];
+const REPRICING_OPTIONS: [&str; 7] =
+    ["audio", "inference_geo", "modalities", "service_tier", "serviceTier", "speed", "web_search_options"];
 
 /// The parts of a call's input that a provider's cache served, and took in.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Cache {
     pub read_tokens: u64,
     pub write_tokens: u64,
+}
+
+/// The most that a million tokens of one call can cost, whatever the cache does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Peak {
+    pub input: Money,
+    pub output: Money,
 }
 
 /// One model's prices. The last that applies to a call prices all of it; with none, its cost is unknown.
@@ -58,9 +68,40 @@ impl Tariff {
             (cache.write_tokens, price.cache_write.unwrap_or(price.input)),
             (usage.output_tokens, price.output),
         ];
-        let sum: u128 = parts.iter().map(|&(tokens, each)| u128::from(tokens) * u128::from(each.nanos())).sum();
-        Some(sum.div_ceil(MILLION).try_into().map_or(Money::MAX, Money::from_nanos))
+        Some(total(&parts))
     }
+
+    /// For a call of up to this much input. It may end after a price has changed.
+    pub(crate) fn peak(&self, input_tokens: u64, at: Timestamp) -> Option<Peak> {
+        let latest = at + Duration::from_hours(24);
+        let rates = self.0.iter().filter(|rate| latest >= rate.since && Some(input_tokens) > rate.above_tokens);
+        let peaks = rates.map(|Rate { price, .. }| Peak {
+            input: price.input.max(price.cached_input.max(price.cache_write).unwrap_or_default()),
+            output: price.output,
+        });
+        peaks.reduce(|a, b| Peak { input: a.input.max(b.input), output: a.output.max(b.output) })
+    }
+}
+
+impl Peak {
+    pub(crate) fn cost(self, input_tokens: u64, output_tokens: u64) -> Money {
+        total(&[(input_tokens, self.input), (output_tokens, self.output)])
+    }
+
+    /// The most output that keeps a call's cost within `room`. `None` if its input alone costs more.
+    pub(crate) fn output_within(self, room: Money, input_tokens: u64) -> Option<u64> {
+        let left = (u128::from(room.nanos()) * MILLION).checked_sub(millionths(input_tokens, self.input))?;
+        Some(left.checked_div(self.output.nanos().into()).and_then(|most| most.try_into().ok()).unwrap_or(u64::MAX))
+    }
+}
+
+fn millionths(tokens: u64, price: Money) -> u128 {
+    u128::from(tokens) * u128::from(price.nanos())
+}
+
+fn total(parts: &[(u64, Money)]) -> Money {
+    let sum: u128 = parts.iter().map(|&(tokens, price)| millionths(tokens, price)).sum();
+    sum.div_ceil(MILLION).try_into().map_or(Money::MAX, Money::from_nanos)
 }
 
 #[cfg(test)]
@@ -106,6 +147,32 @@ mod tests {
         assert_eq!([272_000, 272_001].map(|input| cost(&tiered, [input, 0, 0, 1_000])), ["1.39", "2.76501"]);
         let changing = tariff("https://generativelanguage.googleapis.com/v1beta/openai", "gemini-3.8-flash", json!({}));
         assert_eq!([NEW_YEAR - 1, NEW_YEAR].map(|at| cost_at(&changing, [1_000_000, 0, 0, 0], at)), ["0.75", "1.50"]);
+    }
+
+    #[test]
+    fn the_peak_covers_a_cache_write_a_long_prompt_and_a_change_at_midnight() {
+        let peak = |tariff: &Tariff, input, at| {
+            tariff.peak(input, Timestamp::from_millis(at)).map(|peak| format!("{} {}", peak.input, peak.output))
+        };
+        let tiered = tariff(OPENAI, "gpt-6-sol", json!({}));
+        assert_eq!([272_000, 272_001].map(|input| peak(&tiered, input, 0).unwrap()), ["2.50 10.00", "5.00 15.00"]);
+        let changing = tariff("https://generativelanguage.googleapis.com/v1beta/openai", "gemini-3.8-flash", json!({}));
+        assert_eq!([0, NEW_YEAR - 1].map(|at| peak(&changing, 1, at).unwrap()), ["0.75 3.75", "1.50 7.50"]);
+        assert_eq!(peak(&tariff(OPENAI, "unheard-of", json!({})), 1, 0), None);
+    }
+
+    #[test]
+    fn a_makers_own_format_and_its_embeddings_have_list_prices() {
+        let google = "https://generativelanguage.googleapis.com/v1beta";
+        for (base_url, model, extra, million) in [
+            ("https://api.anthropic.com/v1", "claude-sonnet-4-5", json!({"provider": "anthropic"}), "3.00"),
+            (google, "gemini-2.5-flash", json!({"provider": "gemini"}), "0.30"),
+            (google, "gemini-embedding-001", json!({"provider": "gemini"}), "0.15"),
+            (OPENAI, "gpt-5-mini", json!({"provider": "openai-responses"}), "0.25"),
+            (OPENAI, "text-embedding-3-small", json!({}), "0.02"),
+        ] {
+            assert_eq!(cost(&tariff(base_url, model, extra), [1_000_000, 0, 0, 0]), million, "{model}");
+        }
     }
 
     #[test]

@@ -1,5 +1,14 @@
+use kit::sql;
+use schemas::{
+    Timestamp,
+    budgets::{Amount, Period, Scope, Terms},
+    llm::Purpose,
+    money::Money,
+    task::Usage,
+};
+
 use super::*;
-use crate::samples;
+use crate::{prices::Cache, samples};
 
 const HOUR: i64 = 3_600_000;
 
@@ -13,12 +22,32 @@ fn context(org: &str) -> Context {
     Context { org: org.parse().unwrap(), actor: "someone".parse().unwrap(), traceparent: None }
 }
 
+pub(crate) async fn empty_store(folder: &tempfile::TempDir) -> Store {
+    Store::on(empty_database(folder, MIGRATIONS.len()).await)
+}
+
+/// A completed call of 15 tokens that cost 7.
+pub(crate) fn entry(payer: Payer, at: Timestamp) -> Entry {
+    Entry {
+        message_id: MessageId::generate(),
+        payer,
+        purpose: Purpose::Turn,
+        model: "m".into(),
+        model_name: "default".into(),
+        provider: "openai".into(),
+        outcome: "completed".into(),
+        usage: Usage { input_tokens: 10, output_tokens: 5, ..Usage::default() },
+        cache: Cache::default(),
+        cost: Some(Money::from_nanos(7)),
+        started_at: at,
+        ended_at: at,
+    }
+}
+
 async fn record(ledger: &Ledger<'_>, message_id: &MessageId, millis: i64) {
-    let (request, at) = (&samples::request(Vec::new(), &[]), Timestamp::from_millis(millis));
-    let usage = Usage { input_tokens: 10, output_tokens: 5, ..Usage::default() };
-    let (outcome, cache, cost) = ("completed".into(), Cache::default(), Some(Money::from_nanos(7)));
-    let entry = Entry { request, message_id, model: "m", outcome, usage, cache, cost, started_at: at, ended_at: at };
-    ledger.record(entry).await.unwrap();
+    let payer = Payer::of_task(ledger.context, &samples::request(Vec::new(), &[]));
+    let entry = Entry { message_id: message_id.clone(), ..entry(payer, Timestamp::from_millis(millis)) };
+    ledger.store.record(entry).await.unwrap();
 }
 
 /// Each cell's start in minutes, its calls and its cost.
@@ -30,7 +59,7 @@ async fn summary(ledger: &Ledger<'_>, bucket_millis: i64) -> Vec<(i64, u64, u64)
 #[tokio::test]
 async fn a_call_counts_once_in_its_bucket_and_for_its_organisation_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::on(empty_database(&folder, MIGRATIONS.len()).await);
+    let store = empty_store(&folder).await;
     let contexts = ["ours", "theirs"].map(context);
     let [ours, theirs] = contexts.each_ref().map(|context| store.of(context));
     let repeated = MessageId::generate();
@@ -64,5 +93,12 @@ async fn calls_from_before_prices_are_counted_at_an_unknown_cost() {
         let tallies = cells.iter().map(|cell| cell.tally);
         let counts: Vec<_> = tallies.map(|t| (t.calls, t.failed_calls, t.unpriced_calls, t.input_tokens)).collect();
         assert_eq!(counts, [(1, 0, 0, 3), (2, 1, 1, 10)]);
+    }
+    for (scope, subject) in
+        [(Scope::Org, "ours"), (Scope::Person, "someone"), (Scope::Agent, "default"), (Scope::Task, "t")]
+    {
+        let terms = Terms { scope, subject: None, period: Some(Period::Month), limit: Amount::Tokens(0) };
+        let balance = store.of(&context).balance(&terms, subject, Timestamp::default()).await.unwrap();
+        assert_eq!((balance.spent, balance.unpriced_calls), (22, 1), "{scope}");
     }
 }
