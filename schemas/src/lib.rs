@@ -7,6 +7,7 @@ pub mod catalogue;
 pub mod day;
 pub mod delegation;
 pub mod digest;
+pub mod embeddings;
 pub mod endpoint;
 pub mod event;
 pub mod fork;
@@ -30,6 +31,8 @@ pub mod text;
 pub mod time;
 pub mod timeline;
 pub mod tools;
+pub mod transcript;
+pub mod tree;
 pub mod usage;
 
 pub use digest::Digest;

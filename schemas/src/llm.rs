@@ -47,6 +47,8 @@ pub enum Purpose {
     /// Its text streams to the session's followers.
     Turn,
     Compaction,
+    /// Only in the ledger.
+    Embedding,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
