@@ -26,7 +26,7 @@ pub use connect::{Address, ConnectError, MINIMUM_SERVER, check_server_version};
 pub use keys::{Credentials, Keyring};
 pub use log::{Appended, LogTail};
 pub use objects::{Object, PIECE_BYTES};
-pub use queue::{Delivery, Kept, Queue};
+pub use queue::{Delivery, Kept, Queue, place_in_queue};
 use schemas::{InstanceId, ServiceName};
 pub use seal::FORMAT_HEADER;
 pub use serve::Request;

@@ -43,10 +43,19 @@ impl Bus {
 
     /// Everything after `sequence`, up to the end as the stream's leader knows it.
     pub async fn read_log(&self, session: &SessionId, sequence: u64) -> Result<LogTail, Problem> {
+        self.read_to_end(session, sequence, sequence == 0).await
+    }
+
+    /// The same, for a reader that expects more than an entry or two.
+    pub async fn read_log_in_batches(&self, session: &SessionId, sequence: u64) -> Result<LogTail, Problem> {
+        self.read_to_end(session, sequence, true).await
+    }
+
+    async fn read_to_end(&self, session: &SessionId, sequence: u64, in_batches: bool) -> Result<LogTail, Problem> {
         let subject = subject::session_log(session);
         let mut tail = LogTail { entries: Vec::new(), sequence };
         // Batches are quick, but any replica may serve them, so the leader has the last word.
-        while sequence == 0 && self.read_batch(&subject, &mut tail).await? == BATCH {}
+        while in_batches && self.read_batch(&subject, &mut tail).await? == BATCH {}
         let stream = self.jetstream.get_stream_no_info(subject::SESSIONS_STREAM).await.map_err(unavailable)?;
         loop {
             let next = stream.get_first_raw_message_by_subject(&subject, tail.sequence + 1);
@@ -58,6 +67,15 @@ impl Bus {
                 Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => return Ok(tail),
                 Err(error) => return Err(unavailable(error)),
             }
+        }
+    }
+
+    /// One batch of what follows `sequence`. The sequence stays as it was only at the end of the log.
+    pub async fn read_log_part(&self, session: &SessionId, sequence: u64) -> Result<LogTail, Problem> {
+        let mut part = LogTail { entries: Vec::new(), sequence };
+        match self.read_batch(&subject::session_log(session), &mut part).await? {
+            0 => self.read_log(session, sequence).await,
+            _ => Ok(part),
         }
     }
 

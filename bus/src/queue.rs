@@ -51,6 +51,12 @@ pub struct Kept {
     payload: Vec<u8>,
 }
 
+/// The queue that a [`Delivery::id`] names, and the message's sequence in it.
+pub fn place_in_queue(id: &str) -> (&str, u64) {
+    let mut parts = id.split(':');
+    (parts.next().unwrap_or_default(), parts.next().and_then(|sequence| sequence.parse().ok()).unwrap_or_default())
+}
+
 impl Delivery {
     fn hold(client: &Client, message: &jetstream::Message) -> Option<Self> {
         let (info, ack_to) = (message.info().ok()?, message.reply.clone()?);

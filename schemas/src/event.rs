@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ActorId, ApprovalId, CallId, Context, Digest, InstanceId, MessageId, OrgId, QuestionId, SessionId, TaskId,
+    ActorId, ApprovalId, CallId, Context, Digest, InstanceId, MessageId, OrgId, Problem, QuestionId, SessionId, TaskId,
     Timestamp,
     artifact::Artifact,
     call::ToolOutput,
-    delegation::{ChildEnded, Delegated, Parent},
-    fork::{Forked, Moved},
+    delegation::{ChildChanged, Delegated, Parent},
+    fork::{Forked, Moved, Sequel},
     message::Message,
     models::Routing,
     task::{Encoding, Surface, Task, Usage},
@@ -74,6 +74,35 @@ pub struct Submission {
     /// Set on a subagent's task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Box<Parent>>,
+    /// Set on a retry, and on a task that has moved here from another session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequel: Option<Box<Sequel>>,
+    /// Stands for the request that made it, if that was a retry or named a session that has moved since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Digest>,
+}
+
+impl Submission {
+    /// What an idempotency key is bound to.
+    pub fn request_digest(&self) -> Digest {
+        let Self { prompt, session_id, agent, attachments, model, output_schema, request, .. } = self;
+        if let Some(request) = request {
+            return *request;
+        }
+        // Stored keys were bound to the first digest alone.
+        let digest = Digest::of_json(&(Digest::of(prompt), session_id, agent));
+        let digest = if attachments.is_empty() { digest } else { Digest::of_json(&(digest, attachments)) };
+        if model.is_none() && output_schema.is_none() {
+            digest
+        } else {
+            Digest::of_json(&(digest, model, output_schema))
+        }
+    }
+
+    pub fn as_queued(&self) -> Task {
+        let parent = self.parent.as_ref().map(|parent| parent.task.clone());
+        Task { parent, ..Task::queued(self.task_id.clone(), self.session_id.clone(), self.created_at) }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -99,6 +128,9 @@ pub enum Event {
         usage: Usage,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         routing: Option<Routing>,
+        /// The request's size as it was guessed, uncorrected. With `usage`, it corrects the next guess.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        estimated_input_tokens: Option<u64>,
     },
     /// The reply before does not match the task's `output_schema`, and the model is asked once more.
     AnswerRefused {
@@ -155,14 +187,25 @@ pub enum Event {
         task_id: TaskId,
         /// How many messages, from the start of the model's history, the summary will replace.
         replaces: usize,
+        /// The conversation will go on from the summary in a new session.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        forks: bool,
     },
     Compacted {
         task_id: TaskId,
         summary: Message,
         usage: Usage,
+        /// Why there is no new summary. `summary` then marks a cut, and the next one takes in what was cut.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failure: Option<Problem>,
     },
     Delegated(Delegated),
-    ChildEnded(ChildEnded),
+    /// The call's subagents are on the queue, and it waits for them.
+    ChildrenQueued {
+        task_id: TaskId,
+        call_id: CallId,
+    },
+    ChildChanged(ChildChanged),
     Forked(Forked),
     Moved(Moved),
     TaskEnded {

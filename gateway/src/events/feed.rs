@@ -167,6 +167,7 @@ mod tests {
                     message: Message::user("x"),
                     usage: Usage::default(),
                     routing: None,
+                    estimated_input_tokens: None,
                 },
                 _ => Event::TaskEnded { task: Task::queued(task_id, "session".parse().unwrap(), at) },
             };

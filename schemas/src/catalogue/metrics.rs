@@ -100,6 +100,8 @@ const ENDING: Label = one_of("status", &["completed", "failed", "cancelled"]);
 const QUEUE: Label = one_of("queue", &["tasks", "inputs"]);
 const MATTER: Label = one_of("kind", &["approval", "question", "unknown_effect", "dead_letter"]);
 const MODEL: Label = from("model", "the configuration");
+const MODEL_NAME: Label = from("name", "the configuration's `[models.NAME]` tables");
+const OUTAGE: Label = one_of("cause", <crate::models::Outage as strum::VariantNames>::VARIANTS);
 const BUDGET_SCOPE: Label = one_of("scope", &["org", "person", "agent", "task"]);
 const TOOL: Label = from("tool", "the list of tools");
 const ROUTE: Label = from("route", "the route table, or `unmatched`");
@@ -134,6 +136,8 @@ metrics! {
         "The time from a task's submission to its end, waits for people included.";
     SESSION_EVENTS: Counter "chancery_session_events_total", Replica(Session), [from("event", "the stored events")],
         "Events appended to session logs.";
+    LOG_ENTRIES_READ: Counter "chancery_log_entries_read_total", Replica(Session), [],
+        "Entries of session logs that were read to drive a session. Checkpoints keep it to a few for each task.";
 
     MODEL_CALLS: Counter "chancery_model_calls_total", Replica(Llm),
         [MODEL, from("outcome", "the problem codes, `completed` or `abandoned`")],
@@ -144,6 +148,12 @@ metrics! {
         "Tokens that models have read and written, as reported or else estimated.";
     MODEL_COST: Counter "chancery_model_cost_dollars_total", Replica(Llm), [MODEL],
         "What the calls with a known price have cost, in US dollars.";
+    MODEL_FAILOVERS: Counter "chancery_model_failovers_total", Replica(Llm), [MODEL_NAME, OUTAGE],
+        "Calls that a stand-in answered because this model had failed or was resting.";
+    MODEL_RESTING: Gauge "chancery_model_resting", Replica(Llm), [MODEL_NAME],
+        "1 from when the model is rested until it answers again.";
+    MODEL_WAITING: Gauge "chancery_model_calls_waiting", Replica(Llm), [MODEL_NAME],
+        "Calls that wait under the limits of the model's provider. Models that share limits show the same figure.";
     BUDGET_WARNINGS: Gauge "chancery_budget_warnings", Shared, [BUDGET_SCOPE],
         "Budgets that have spent 80% of their limit in the present period, once for each subject.";
     BUDGET_REFUSALS: Counter "chancery_budget_refusals_total", Replica(Llm), [BUDGET_SCOPE],

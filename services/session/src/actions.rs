@@ -6,27 +6,24 @@ use bus::trace::Scope;
 use futures::{FutureExt, future::BoxFuture};
 use kit::fail_point::fail_point;
 use schemas::{
-    Code, Context, Digest, Endpoint, MessageId, OrgId, Problem,
+    Code, Context, Digest, Endpoint, OrgId, Problem,
     call::{ToolCall, ToolOutput},
     event::{OfferedTool, Submission},
-    llm::{ArgumentSchema, Complete, Completion, Purpose, ToolDefinition},
+    llm::{ArgumentSchema, Complete, Purpose, ToolDefinition},
     message::Message,
     models::{GetTraits, Traits},
     permissions::{Decide, Verdict},
     receipts::RecordNote,
-    task::Usage,
     tools::{Execute, Execution, GetCatalogue, GetInstructions, Instructions, ToolSpec},
 };
 
 use crate::{
-    Sessions, files, persist,
-    turn::{Action, Outcome, Session, compaction, prompt},
+    Sessions, files, persist, subagents,
+    turn::{Action, Conversation, Fit, Outcome, Session, compaction, prompt, weight},
 };
 
 /// A fault of our own may be passing, such as a replica that is being upgraded.
 const TRIES_AFTER_INTERNAL_ERROR: usize = 2;
-const FIRST_EXCERPT_BYTES: usize = 256 << 10;
-const LEAST_EXCERPT_BYTES: usize = 1 << 10;
 
 /// An organisation's catalogue, with the digests that a turn records.
 pub(crate) struct Toolbox {
@@ -46,9 +43,12 @@ pub(crate) fn begin(
     let job = Job { sessions: sessions.clone(), task, context, model: session.model().cloned() };
     let work = match action {
         Action::Prepare { .. } => job.prepare().boxed(),
-        Action::Think { .. } => job.think(prompt::messages(session.history()), session.offered_tools()).boxed(),
-        Action::Summarise { replaces, .. } => job.summarise(session.history().get(..*replaces)?.to_vec()).boxed(),
+        Action::Think { .. } => job.think(session.conversation()?, session.offered_tools()).boxed(),
+        Action::Summarise { replaces, .. } => job.summarise(session.conversation()?, *replaces).boxed(),
         Action::Call { call_id, .. } => job.call(ToolCall::clone(session.open_call(call_id)?)).boxed(),
+        Action::Dispatch { call_id } => {
+            subagents::dispatch(job.sessions, job.context, call_id.clone(), session.children_of(call_id)?).boxed()
+        }
     };
     Some(scope.around(work).map(|done| done.unwrap_or_else(Outcome::Failed)).boxed())
 }
@@ -97,24 +97,32 @@ impl Job {
         Ok(Outcome::Prepared(self.sessions.toolbox(&self.task.requester.org).await?.offer.clone()))
     }
 
-    async fn think(self, messages: Vec<Message>, offered: Arc<[OfferedTool]>) -> Result<Outcome, Problem> {
+    async fn think(self, conversation: Conversation, offered: Arc<[OfferedTool]>) -> Result<Outcome, Problem> {
         let org = &self.task.requester.org;
         let instructions = self.sessions.instructions.get(org, || self.ask(&GetInstructions {})).await?;
         self.receipt_cuts(&instructions).await?;
         let toolbox = self.sessions.toolbox(org).await?;
         let find = |offered: &OfferedTool| toolbox.definitions.iter().find(|tool| tool.name == offered.name).cloned();
         let is_unchanged = *offered == *toolbox.offer;
-        let tools = if is_unchanged { toolbox.definitions.clone() } else { offered.iter().filter_map(find).collect() };
-        let mut request = self.completion(Purpose::Turn, prompt::system(&instructions), messages, tools);
+        let tools: Arc<[_]> =
+            if is_unchanged { toolbox.definitions.clone() } else { offered.iter().filter_map(find).collect() };
+        let (system, traits) = (prompt::system(&instructions), self.traits().await?);
+        let (messages, weight) = match conversation.fit(&traits, || weight::of_text(&system) + weight::of_tools(&tools))
+        {
+            Fit::Send { messages, weight } => (messages, weight),
+            Fit::Compact { replaces, forks } => return Ok(Outcome::Crowded { replaces, forks }),
+            Fit::TooLong(problem) => return Err(problem),
+        };
+        let mut request = self.completion(Purpose::Turn, system, messages, tools);
         request.output_schema.clone_from(&self.task.output_schema);
-        let has_files =
-            files::fill(&self.sessions, &self.context, *self.traits().await?, &mut request.messages).await?;
-        match self.ask(&request).await {
-            Err(refusal) if has_files && refusal.code == Code::ModelRejected => {
+        let has_files = files::fill(&self.sessions, &self.context, *traits, &mut request.messages).await?;
+        match (self.ask(&request).await, weight) {
+            (Err(refusal), _) if has_files && refusal.code == Code::ModelRejected => {
                 files::withhold(&mut request.messages);
                 self.ask(&request).await.map(Outcome::Replied)
             }
-            done => done.map(Outcome::Replied),
+            (reply, Some(weight)) => Ok(Outcome::Weighed { reply: reply?, weight }),
+            (reply, None) => reply.map(Outcome::Replied),
         }
     }
 
@@ -140,19 +148,17 @@ impl Job {
     }
 
     /// Only the provider knows its window for sure, so the excerpt is halved until it is taken.
-    async fn summarise(self, messages: Vec<Arc<Message>>) -> Result<Outcome, Problem> {
-        let mut budget = FIRST_EXCERPT_BYTES;
-        while budget >= LEAST_EXCERPT_BYTES {
-            let excerpt = compaction::excerpt(&messages, budget);
-            budget = excerpt.len().min(budget) / 2;
-            let (system, messages) = (compaction::INSTRUCTION.into(), vec![Message::user(excerpt)]);
-            match self.ask(&self.completion(Purpose::Compaction, system, messages, Arc::default())).await {
-                Err(problem) if problem.code == Code::ContextOverflow => {}
-                done => return done.map(Outcome::Replied),
-            }
+    async fn summarise(self, conversation: Conversation, replaces: usize) -> Result<Outcome, Problem> {
+        let (older, mut room) = (conversation.older(replaces), conversation.room(&*self.traits().await?));
+        let mut reply = Err(Problem::new(Code::ContextOverflow, "the model's window is too small for a summary"));
+        while reply.as_ref().is_err_and(|problem| problem.code == Code::ContextOverflow)
+            && let Some(excerpt) = compaction::excerpt_within(&older, room.excerpt)
+        {
+            room.excerpt = weight::of_text(&excerpt) / 2;
+            let messages = vec![Message::user(excerpt)];
+            reply = self.ask(&self.completion(Purpose::Compaction, room.instruction(), messages, Arc::default())).await;
         }
-        let (message_id, usage) = (MessageId::generate(), Usage::default());
-        Ok(Outcome::Replied(Completion::new(message_id, String::new(), Vec::new(), usage)))
+        Ok(Outcome::Summarised { reply, room })
     }
 
     fn completion(

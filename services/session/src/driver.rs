@@ -1,6 +1,9 @@
 //! The shell around one session: commit the events, perform the actions, report, and only then acknowledge.
 
 mod blame;
+mod checkpoint;
+mod log;
+mod moving;
 mod spans;
 
 use std::{
@@ -9,27 +12,23 @@ use std::{
     time::Duration,
 };
 
-use bus::{Appended, Delivery};
+use bus::Delivery;
+use futures::TryFutureExt;
 use kit::fail_point::fail_point;
-use schemas::{
-    Code, OrgId, Problem, SessionId, TaskId, Timestamp,
-    event::{Entry, Writer},
-    session::WakeReason,
-    subject,
-};
+use schemas::{OrgId, Problem, SessionId, TaskId, Timestamp, event::Writer, session::WakeReason};
 use tokio::{
     sync::mpsc::UnboundedReceiver,
     task::{AbortHandle, JoinError, JoinSet},
     time::{Instant, sleep_until, timeout},
 };
 
-use self::spans::Spans;
+use self::{checkpoint::Memory, spans::Spans};
 use crate::{
     Sessions, actions, door,
     drivers::{Mail, Parcel},
-    letters, persist,
+    letters,
     report::Report,
-    turn::{Action, Custody, Input, Outcome, Session, task_of},
+    turn::{Action, Custody, Input, Outcome, Past, Session},
 };
 
 /// Progress that no one waits for reaches the lists this much later, so a quick task writes its row once.
@@ -38,19 +37,20 @@ const REPORT_LAG: Duration = Duration::from_millis(100);
 const RECHECK: Duration = Duration::from_secs(5);
 /// How long a new task waits for the catalogue, to save the entry that would start it later.
 const CATALOGUE_PATIENCE: Duration = Duration::from_millis(50);
-/// How long an entry is offered to a silent log before it is planned afresh.
-const STALL: Duration = Duration::from_secs(3);
 
 struct Hold {
     delivery: Delivery,
     writer: Writer,
-    has_strikes: bool,
+    /// Kept in case the session moves.
+    input: Input,
+    strikes: Option<letters::Strikes>,
 }
 
 pub(crate) struct Driver {
     sessions: Arc<Sessions>,
     session: Session,
     spans: Spans,
+    memory: Memory,
     /// Where the log ends, as far as this driver knows.
     sequence: u64,
     checked_at: Instant,
@@ -64,8 +64,8 @@ pub(crate) struct Driver {
     /// Tasks that have changed since they were last reported, and since when.
     owed: BTreeSet<TaskId>,
     owed_since: Instant,
-    /// At most one at a time, so that notices keep their order.
-    reports: JoinSet<Result<(), Problem>>,
+    /// At most one at a time, so that notices keep their order. One with a checkpoint yields what that forgot.
+    reports: JoinSet<Result<Option<Past>, Problem>>,
     withdrawals: JoinSet<Result<(), Problem>>,
 }
 
@@ -75,6 +75,7 @@ impl Driver {
             sessions,
             session: Session::new(id, org),
             spans: Spans::default(),
+            memory: Memory::default(),
             sequence: 0,
             checked_at: Instant::now(),
             has_stalled: false,
@@ -113,7 +114,7 @@ impl Driver {
             tokio::select! {
                 Some(mail) = mailbox.recv() => self.read_mail(mail).await?,
                 Some(done) = self.actions.join_next() => witness.watch(self.suspect(), self.take_outcomes(done)).await?,
-                Some(done) = self.reports.join_next() => done.map_err(Problem::internal)??,
+                Some(done) = self.reports.join_next() => done.map_err(Problem::internal)??.iter().for_each(|past| self.forget(past)),
                 Some(done) = self.withdrawals.join_next() => done.map_err(Problem::internal)??,
                 () = sleep_until(alarm) => witness.watch(self.suspect(), self.check_clock()).await?,
             }
@@ -133,22 +134,21 @@ impl Driver {
         let worker = self.sessions.bus.instance().clone();
         let writer = Writer { input: delivery.id.clone(), delivery: delivery.attempt, worker };
         self.holds.retain(|hold| hold.writer.input != writer.input);
-        self.holds.push(Hold { delivery, writer: writer.clone(), has_strikes: strikes.is_some() });
+        self.holds.push(Hold { delivery, writer: writer.clone(), input: input.clone(), strikes: strikes.clone() });
+        // A new session's log is taken to be empty. If it is not, the append says so.
+        let opens_session = matches!(&input, Input::Task { submission, .. } if door::opens_session(submission));
+        if self.sequence > 0 || !opens_session {
+            self.catch_up(&input, &writer).await?;
+        }
         self.owe(self.session.touched_by(&writer.input).cloned().collect());
         if let Some(strikes) = strikes.filter(letters::Strikes::condemn) {
             return self.give_up(&input, &writer, &strikes).await;
         }
-        let mut opens_session = false;
         if let Input::Task { submission, tools } = &mut input {
             // A repeat of a task that has ended is answered with its result again.
             self.owe(vec![submission.task_id.clone()]);
             let toolbox = timeout(CATALOGUE_PATIENCE, self.sessions.toolbox(self.session.org())).await;
             *tools = toolbox.ok().and_then(Result::ok).map(|toolbox| toolbox.offer.clone());
-            opens_session = door::opens_session(submission);
-        }
-        // A new session's log is taken to be empty. If it is not, the append says so.
-        if self.sequence > 0 || !opens_session {
-            self.refresh().await?;
         }
         let may_relieve = matches!(input, Input::Wake(WakeReason::Cancel { .. } | WakeReason::Resume));
         self.commit(&[input], &writer).await?;
@@ -196,84 +196,6 @@ impl Driver {
         }
     }
 
-    /// The inputs' events are in the log when this returns.
-    async fn commit(&mut self, inputs: &[Input], writer: &Writer) -> Result<(), Problem> {
-        loop {
-            // A claim keeps the wait from counting as the task's working time.
-            while let Some(driver) = self.driving().filter(|_| self.has_stalled) {
-                self.append(&self.session.claim(driver, Timestamp::now())).await?;
-            }
-            let planned = self.session.plan(inputs, writer, Timestamp::now(), &self.sessions.limits);
-            let Some(entry) = planned.map_err(Problem::internal)? else { return Ok(()) };
-            if self.append(&entry).await? {
-                return self.pardon(writer).await;
-            }
-        }
-    }
-
-    /// False if the log has stalled, or if it had grown. It has then been read, and may turn out to hold this very entry.
-    async fn append(&mut self, entry: &Entry) -> Result<bool, Problem> {
-        let (bus, id) = (self.sessions.bus.clone(), self.session.id().clone());
-        let rival = self.session.driver().map(|driver| driver.worker.clone()).filter(|worker| worker != bus.instance());
-        fail_point("session.before_append");
-        let appended = match bus::retry(STALL, || bus.append(&id, self.sequence, entry)).await {
-            Err(problem) if problem.is_transient() || problem.code == Code::Overloaded => {
-                self.has_stalled = true;
-                if problem.code == Code::Overloaded {
-                    self.sessions.room.wait_for_logs(&problem).await;
-                }
-                return Ok(false);
-            }
-            appended => appended?,
-        };
-        fail_point("session.after_append");
-        match appended {
-            Appended::At(sequence) => {
-                (self.sequence, self.checked_at, self.has_stalled) = (sequence, Instant::now(), false);
-                crate::measure::appended(entry);
-                self.apply(entry)?;
-            }
-            Appended::Conflict => self.recover().await?,
-        }
-        if let Some(rival) = rival {
-            bus.announce(subject::nudge(&rival), &(self.session.org(), &id)).await;
-        }
-        Ok(appended != Appended::Conflict)
-    }
-
-    async fn recover(&mut self) -> Result<(), Problem> {
-        let expected = self.sequence;
-        self.refresh().await?;
-        if self.sequence == expected {
-            // Nothing newer, so either an append is still on its way to the replicas or the broker has lost the end
-            // of the log. Reading it afresh is right in both cases; the ledger keeps an effect from repeating.
-            tokio::time::sleep(Duration::from_millis(20)).await;
-            (self.session, self.sequence) = (Session::new(self.session.id().clone(), self.session.org().clone()), 0);
-            self.refresh().await?;
-        }
-        Ok(())
-    }
-
-    async fn refresh(&mut self) -> Result<(), Problem> {
-        let tail = persist(|| self.sessions.bus.read_log(self.session.id(), self.sequence)).await?;
-        (self.sequence, self.checked_at) = (tail.sequence, Instant::now());
-        tail.entries.iter().try_for_each(|entry| self.apply(entry))
-    }
-
-    fn apply(&mut self, entry: &Entry) -> Result<(), Problem> {
-        if entry.org != *self.session.org() {
-            return Err(Problem::new(Code::Forbidden, "the session belongs to another organisation"));
-        }
-        self.session.apply(entry);
-        // Whoever wrote it may have died before reporting it, and an acknowledgement from here would end that duty.
-        let is_owed = self.holds.iter().any(|hold| hold.writer.input == entry.writer.input);
-        self.spans.apply(entry, is_owed);
-        if is_owed {
-            self.owe(entry.events.iter().filter_map(task_of).cloned().collect());
-        }
-        Ok(())
-    }
-
     fn owe(&mut self, tasks: Vec<TaskId>) {
         if self.owed.is_empty() {
             self.owed_since = Instant::now();
@@ -286,11 +208,14 @@ impl Driver {
         while let Some(at) = self.find(Custody::TakeOver) {
             self.append(&self.session.claim(&self.holds[at].writer, Timestamp::now())).await?;
         }
+        if let Some(to) = self.session.moved_to() {
+            return self.hand_over(to.clone()).await;
+        }
         while let Some(at) = self.find(Custody::Yield) {
             self.holds.swap_remove(at);
         }
         self.align_actions();
-        self.report_if_due();
+        self.report_if_due()?;
         while self.owed.is_empty()
             && self.reports.is_empty()
             && self.withdrawals.is_empty()
@@ -321,20 +246,23 @@ impl Driver {
         }
     }
 
-    fn report_if_due(&mut self) {
+    fn report_if_due(&mut self) -> Result<(), Problem> {
         let is_due = || {
             self.owed_since.elapsed() >= REPORT_LAG
                 || self.find(Custody::Finish).is_some()
                 || self.owed.iter().any(|task| self.session.ended(task).is_some())
         };
         if self.owed.is_empty() || !self.reports.is_empty() || !is_due() {
-            return;
+            return Ok(());
         }
         let scope = self.spans.scope(self.owed.first().filter(|_| self.owed.len() == 1));
-        let report = Report::of(&self.session, &std::mem::take(&mut self.owed));
+        let (checkpoint, past) = self.checkpoint_if_due()?.unzip();
+        let report = Report::of(&self.session, &std::mem::take(&mut self.owed)).with(checkpoint);
         if let Some(withdrawal) = report.withdrawal(&self.sessions) {
             self.withdrawals.spawn(self.watch(scope.clone().around(withdrawal)));
         }
-        self.reports.spawn(self.watch(scope.around(report.send(self.sessions.clone()))));
+        let sent = report.send(self.sessions.clone()).map_ok(|()| past);
+        self.reports.spawn(self.watch(scope.around(sent)));
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod door;
 mod driver;
 mod drivers;
 mod files;
+mod forks;
 mod intake;
 mod letters;
 mod measure;
@@ -17,6 +18,7 @@ mod report;
 mod room;
 mod search;
 mod store;
+mod subagents;
 mod timeline;
 mod transcript;
 pub mod turn;
@@ -36,6 +38,8 @@ use crate::{
 };
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(1);
+/// A model changes only when `llm` is restarted with another configuration.
+const TRAITS_LIFETIME: Duration = Duration::from_secs(60);
 
 struct Sessions {
     bus: Bus,
@@ -63,6 +67,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
             tokens: limits.tokens_per_task.get(),
             work: Duration::from_secs(limits.work_seconds_per_task.get()),
             repeats: limits.repeats_per_task.get(),
+            depth: limits.subagent_depth,
         },
         rate: RateLimit::per_minute(limits.tasks_per_minute),
         room: Room::of(&service),
@@ -70,14 +75,17 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         witness,
         toolboxes: Cache::new(CACHE_LIFETIME),
         instructions: Cache::new(CACHE_LIFETIME),
-        traits: Cache::new(CACHE_LIFETIME),
+        traits: Cache::new(TRAITS_LIFETIME),
     });
     bus.serve(&sessions, door::submit_task).await?;
     bus.serve(&sessions, door::cancel_task).await?;
+    bus.serve(&sessions, forks::fork_session).await?;
+    bus.serve(&sessions, forks::retry_answer).await?;
     bus.serve(&sessions, queries::get_task).await?;
     bus.serve(&sessions, queries::list_tasks).await?;
     bus.serve(&sessions, queries::browse_tasks).await?;
     bus.serve(&sessions, queries::get_timeline).await?;
+    bus.serve(&sessions, subagents::get_branches).await?;
     bus.serve(&sessions, queries::get_activity).await?;
     bus.serve(&sessions, queries::get_session).await?;
     bus.serve(&sessions, queries::get_transcript).await?;

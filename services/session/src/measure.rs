@@ -1,8 +1,8 @@
 //! The metrics of tasks. An event is counted by the replica that appended it, and never when a log is replayed.
 
-use kit::metrics::{count, observe};
+use kit::metrics::{add, count, observe};
 use schemas::{
-    catalogue::metrics::{SESSION_EVENTS, TASK_DURATION, TASK_FAILURES, TASKS, TASKS_ACCEPTED},
+    catalogue::metrics::{LOG_ENTRIES_READ, SESSION_EVENTS, TASK_DURATION, TASK_FAILURES, TASKS, TASKS_ACCEPTED},
     event::{Entry, Event},
     task::{Task, TaskStatus},
 };
@@ -16,6 +16,10 @@ pub(crate) fn appended(entry: &Entry) {
             _ => {}
         }
     }
+}
+
+pub(crate) fn read(entries: &[Entry]) {
+    add(LOG_ENTRIES_READ, [], entries.len() as f64);
 }
 
 pub(crate) fn ended(task: &Task) {

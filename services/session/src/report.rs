@@ -7,6 +7,7 @@ use kit::fail_point::fail_point;
 use schemas::{
     Context, OrgId, Problem, TaskId,
     call::ToolCall,
+    delegation::{ChildNews, TaskRef},
     permissions::Withdraw,
     subject,
     task::{Encoding, Task},
@@ -17,8 +18,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Sessions, persist,
-    store::Snapshot,
-    turn::{Ended, Session},
+    store::{Checkpoint, Snapshot},
+    subagents,
+    turn::{self, Ended, Session},
 };
 
 /// A stopped task is shown as stopped once its approvals are gone, or after this long if `permissions` is down.
@@ -26,8 +28,9 @@ const WITHDRAWAL_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Report {
     org: OrgId,
-    snapshot: Arc<Snapshot>,
+    snapshot: Snapshot,
     ended: Vec<Arc<Ended>>,
+    news: Option<(TaskRef, ChildNews)>,
     withdrawn: CancellationToken,
 }
 
@@ -35,10 +38,16 @@ impl Report {
     pub(crate) fn of(session: &Session, tasks: &BTreeSet<TaskId>) -> Self {
         Self {
             org: session.org().clone(),
-            snapshot: Arc::new(Snapshot::of(session, tasks)),
+            snapshot: Snapshot::of(session, tasks),
             ended: tasks.iter().filter_map(|task| session.ended(task)).cloned().collect(),
+            news: session.news_for_parent(),
             withdrawn: CancellationToken::new(),
         }
+    }
+
+    pub(crate) fn with(mut self, checkpoint: Option<Checkpoint>) -> Self {
+        self.snapshot.checkpoint = checkpoint;
+        self
     }
 
     /// Stops the calls that ended tasks left open, and takes back their leave.
@@ -66,19 +75,26 @@ impl Report {
 
     /// Rows come first, so that whoever hears of a change can also read it.
     pub(crate) async fn send(self, sessions: Arc<Sessions>) -> Result<(), Problem> {
+        for ended in &self.ended {
+            subagents::cancel_orphans(&sessions, &self.org, ended).await?;
+        }
         let _ = tokio::time::timeout(WITHDRAWAL_PATIENCE, self.withdrawn.cancelled()).await;
-        let store = sessions.store.of(&self.org);
-        persist(|| store.save(self.snapshot.clone())).await?;
-        for task in self.snapshot.tasks.iter().filter(|task| task.status.has_ended() || task.status.needs_person()) {
+        let (store, snapshot) = (sessions.store.of(&self.org), Arc::new(self.snapshot));
+        persist(|| store.save(snapshot.clone())).await?;
+        for task in snapshot.tasks.iter().filter(|task| task.status.has_ended() || task.status.needs_person()) {
             sessions.bus.announce(subject::notice(&self.org, &task.id), task).await;
         }
         for ended in &self.ended {
             publish_result(&sessions, &self.org, &ended.task, ended.encoding).await?;
         }
+        if let Some(news) = self.news {
+            subagents::tell_parent(&sessions, &self.org, news).await?;
+        }
         Ok(())
     }
 }
 
+/// However a task ends, it passes here, so this is also where a subagent's parent is told.
 pub(crate) async fn publish_result(
     sessions: &Sessions,
     org: &OrgId,
@@ -90,6 +106,9 @@ pub(crate) async fn publish_result(
     let subject = subject::result(org, &task.id);
     persist(|| sessions.bus.record_once(subject.clone(), content_type(encoding), payload.clone())).await?;
     fail_point("session.after_result");
+    if let Some(news) = turn::last_news(task) {
+        subagents::tell_parent(sessions, org, news).await?;
+    }
     Ok(())
 }
 

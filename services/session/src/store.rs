@@ -2,6 +2,8 @@
 
 mod activity;
 mod backfill;
+mod checkpoints;
+mod forks;
 mod letters;
 mod lists;
 mod snapshots;
@@ -17,7 +19,7 @@ use kit::{
 use schemas::{Digest, OrgId, Problem, SessionId, TaskId, Timestamp, session::SessionSummary, task::Task};
 
 use self::snapshots::Snapshots;
-pub(crate) use self::{backfill::Untitled, snapshots::Snapshot};
+pub(crate) use self::{backfill::Untitled, checkpoints::Checkpoint, snapshots::Snapshot};
 
 const TABLES: &str = "
 CREATE TABLE sessions (
@@ -57,7 +59,17 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) async fn open(service: &kit::Service) -> anyhow::Result<Self> {
-        let database = service.database(&[TABLES, outbox::MIGRATION, letters::MIGRATION, KEY_TIMES, BROWSING]).await?;
+        let database = service
+            .database(&[
+                TABLES,
+                outbox::MIGRATION,
+                letters::MIGRATION,
+                KEY_TIMES,
+                BROWSING,
+                forks::MIGRATION,
+                checkpoints::MIGRATION,
+            ])
+            .await?;
         kit::metrics::watch_waiting(&database, "dead_letter", |_| {
             sql!("SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM dead_letters WHERE status = 'pending'")
         });
@@ -106,8 +118,12 @@ impl OrgStore<'_> {
     }
 
     pub(crate) async fn session(self, id: &SessionId) -> Result<SessionSummary, Problem> {
+        self.find_session(id).await?.ok_or_else(|| Problem::not_found("session", id))
+    }
+
+    pub(crate) async fn find_session(self, id: &SessionId) -> Result<Option<SessionSummary>, Problem> {
         let select = sql!("SELECT * FROM sessions WHERE org = $1 AND id = $2", self.org, id);
-        summary(&self.store.database.fetch_optional(select).await?.ok_or_else(|| Problem::not_found("session", id))?)
+        self.store.database.fetch_optional(select).await?.as_ref().map(summary).transpose()
     }
 }
 
@@ -118,6 +134,9 @@ fn summary(row: &Row) -> Result<SessionSummary, Problem> {
         state: row.json("state")?,
         created_at: row.time("created_at")?,
         updated_at: row.time("updated_at")?,
+        origin: row.optional("origin", Row::json)?,
+        moved_to: row.optional("moved_to", Row::parse)?,
+        parent_task: row.optional("parent_task", Row::parse)?,
     })
 }
 

@@ -22,12 +22,16 @@ pub(super) enum Story {
     Allowed,
     /// The edit takes so long that its lease is renewed.
     Slow,
+    /// As `Allowed`, with a reservation for each model call.
+    Budgeted,
     /// A person gives leave for the session.
     Approved,
     /// The model asks first, and adds the line once it has read the answer.
     Answered,
     /// The task is cancelled while it waits for leave, so it adds no line.
     Cancelled,
+    /// The conversation is summarised after the edit, and the model answers from the summary.
+    Compacted,
     /// The provider asks for a pause that parks the task.
     Deferred,
     /// `tools` crashes before the edit, and a person asks for another attempt.
@@ -48,10 +52,12 @@ impl Story {
                 }
                 _ => add_a_line(request),
             }),
+            Self::Compacted => builder.allow("fs_edit").script(crate::conversations::compacting_script),
             Self::Deferred => builder.allow("fs_edit").script(|request| match request.index {
                 0 => status(429, "{}").header("retry-after", "21"),
                 _ => add_a_line(request),
             }),
+            Self::Budgeted => builder.allow("fs_edit").toml(crate::budgets::AMPLE),
             _ => builder.allow("fs_edit"),
         }
     }
@@ -150,6 +156,10 @@ impl User {
         assert_eq!(admissions, outcomes + resolutions, "{}", export.receipts);
         let decided = if self.story == Story::Cancelled { "deny" } else { "allow" };
         assert_eq!(export.about(task, "decision").last().expect("a decision")["decision"], decided);
+
+        if self.story == Story::Budgeted {
+            crate::budgets::settled(chancery).await;
+        }
 
         // The model checks the history that this sends it.
         chancery.model.set_script(echo);

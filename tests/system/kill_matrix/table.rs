@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use schemas::ServiceName::{self, Gateway, Identity, Llm, Permissions, Receipts, Session, Tools};
 
 use super::story::Story::{
-    self, Allowed, Answered, Approved, Cancelled, Confirmed, Deferred, FirstStart, Retried, Slow,
+    self, Allowed, Answered, Approved, Budgeted, Cancelled, Compacted, Confirmed, Deferred, FirstStart, Retried, Slow,
 };
 
 /// A story, a service, its fail points, and which passes of each, counted from 1. A story may make more passes, by
@@ -53,6 +53,9 @@ pub(super) const ROWS: &[Row] = &[
     (Allowed, Receipts, &["receipts.before_outcome", "receipts.after_outcome"], 1..=1),
     (Allowed, Receipts, &["receipts.before_checkpoint", "receipts.after_checkpoint"], 1..=1),
     (Allowed, Receipts, COMMIT, 1..=3),
+    // Each of two calls is reserved, and settled.
+    (Budgeted, Llm, COMMIT, 1..=4),
+    (Budgeted, Llm, &["budget.after_reserve", "budget.before_settle"], 1..=2),
     (Slow, Receipts, OTHER, 1..=1),
     // The call is held, and is woken.
     (Approved, Session, APPEND, 3..=4),
@@ -78,6 +81,10 @@ pub(super) const ROWS: &[Row] = &[
     (Cancelled, Permissions, &["permissions.after_withdrawal"], 1..=1),
     (Cancelled, Permissions, RULING, 2..=2),
     (Cancelled, Receipts, DECISION, 2..=2),
+    // The compaction starts, its summary is stored, and the task ends.
+    (Compacted, Session, APPEND, 4..=6),
+    // The refused request, and the summary.
+    (Compacted, Llm, COMMIT, 2..=3),
     // The task is parked, and goes on.
     (Deferred, Session, APPEND, 2..=3),
     (Deferred, Session, OUTBOX, 1..=1),

@@ -1,6 +1,6 @@
 //! The spans of tasks and of their waits. They outlast any process, so they are read from the log when they end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use bus::trace::{Scope, Span};
 use schemas::{
@@ -9,23 +9,26 @@ use schemas::{
     event::{Entry, Event},
     task::{Surface, Task},
 };
+use serde::{Deserialize, Serialize};
 
 use crate::turn::task_of;
 
 /// A second fold over a session's log.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Spans(HashMap<TaskId, Traced>);
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Traced {
     requester: Context,
     agent: String,
     surface: Surface,
     /// By call, or by none for a wait on the model.
-    waits: HashMap<Option<CallId>, Wait>,
+    waits: Vec<(Option<CallId>, Wait)>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Wait {
-    cause: &'static str,
+    cause: String,
     since: Timestamp,
 }
 
@@ -33,6 +36,10 @@ impl Spans {
     pub(super) fn scope(&self, task: Option<&TaskId>) -> Scope {
         let traced = task.and_then(|task| self.0.get_key_value(task));
         traced.map(|(task, traced)| Scope::of_task(&traced.requester, task)).unwrap_or_default()
+    }
+
+    pub(super) fn forget(&mut self, tasks: &BTreeSet<TaskId>) {
+        self.0.retain(|task, _| !tasks.contains(task));
     }
 
     /// Records the spans that `entry` ends, if it `is_owed`. After a crash that may repeat one, with the same id.
@@ -64,10 +71,12 @@ impl Traced {
             Event::CallHeld { call_id, .. } => (Some(call_id), "approval"),
             Event::QuestionAsked { call_id, .. } => (Some(call_id), "question"),
             Event::CallInDoubt { call_id, .. } => (Some(call_id), "review"),
+            Event::Delegated(delegated) => (Some(&delegated.call_id), "subagents"),
             Event::ModelDeferred { .. } => (None, "rate_limit"),
             _ => return,
         };
-        self.waits.insert(call.cloned(), Wait { cause, since });
+        self.waits.retain(|(waiting, _)| waiting.as_ref() != call);
+        self.waits.push((call.cloned(), Wait { cause: cause.into(), since }));
     }
 
     fn end_waits(&mut self, event: &Event) -> Vec<(Option<CallId>, Wait)> {
@@ -78,12 +87,12 @@ impl Traced {
             Event::ModelResumed { .. } => call.is_none(),
             other => matches!(other, Event::TaskEnded { .. }),
         };
-        self.waits.extract_if(|call, _| ends(call.as_ref())).collect()
+        self.waits.extract_if(.., |(call, _)| ends(call.as_ref())).collect()
     }
 
     fn record_wait(&self, task: &TaskId, call: Option<CallId>, wait: &Wait, until: Timestamp) {
         let mut span = Span::beneath(Scope::of_task(&self.requester, task), &WAIT);
-        span.about(wait.cause).lasting(wait.since, until).identified_by(format_args!("{call:?} {}", wait.since));
+        span.about(&wait.cause).lasting(wait.since, until).identified_by(format_args!("{call:?} {}", wait.since));
         if let Some(call) = call {
             span.text(key::CALL, call);
         }

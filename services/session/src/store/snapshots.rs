@@ -13,12 +13,12 @@ use kit::{
 };
 use schemas::{
     Context, OrgId, Problem, SessionId, TaskId, Timestamp,
-    event::{SessionState, Submission},
+    event::Submission,
     session::{SessionSummary, Wake, WakeReason},
     task::Task,
 };
 
-use super::activity;
+use super::{Checkpoint, activity, checkpoints, forks};
 use crate::{
     search,
     turn::{Session, prompt},
@@ -35,6 +35,7 @@ pub(crate) struct Snapshot {
     /// Of the tasks whose prompts are known here.
     titles: BTreeMap<TaskId, String>,
     pub(crate) wake_at: Option<Timestamp>,
+    pub(crate) checkpoint: Option<Checkpoint>,
 }
 
 impl Snapshot {
@@ -45,22 +46,28 @@ impl Snapshot {
             tasks: tasks.iter().filter_map(|task| session.task(task)).collect(),
             titles: tasks.iter().filter_map(|task| session.submission(task)).map(|task| titled(task)).collect(),
             wake_at: session.deferred_until(),
+            checkpoint: None,
         }
     }
 
     /// A task that is queued and that its log has yet to see.
     pub(crate) fn queued(submission: &Submission) -> Self {
-        let (id, at) = (&submission.session_id, submission.created_at);
-        let (title, state) = (prompt::title(&submission.prompt), SessionState::Idle);
+        let Submission { session_id, prompt, created_at, parent, .. } = submission;
+        let session = SessionSummary::new(session_id.clone(), prompt::title(prompt), *created_at);
+        let parent_task = parent.as_ref().map(|parent| parent.task.task_id.clone());
         Self {
-            session: Some(SessionSummary { id: id.clone(), title, state, created_at: at, updated_at: at }),
+            session: Some(SessionSummary { parent_task, ..session }),
             titles: [titled(submission)].into(),
-            ..Self::unlogged(Task::queued(submission.task_id.clone(), id.clone(), at))
+            ..Self::unlogged(submission.as_queued())
         }
     }
 
+    fn parts(&self) -> impl Iterator<Item = &Self> {
+        self.checkpoint.iter().map(|checkpoint| &*checkpoint.forgotten).chain([self])
+    }
+
     pub(crate) fn unlogged(task: Task) -> Self {
-        Self { version: 0, session: None, tasks: vec![task], titles: BTreeMap::new(), wake_at: None }
+        Self { version: 0, session: None, tasks: vec![task], titles: BTreeMap::new(), wake_at: None, checkpoint: None }
     }
 }
 
@@ -79,14 +86,17 @@ impl Commit for Snapshots {
 
     async fn commit(&self, jobs: &[Self::Job]) -> Result<Vec<()>, Problem> {
         // One statement may not touch a row twice, and one order of rows keeps replicas from deadlocking.
-        let mut oldest_first: Vec<_> = jobs.iter().collect();
+        let mut oldest_first: Vec<_> =
+            jobs.iter().flat_map(|(org, job)| job.parts().map(move |part| (org, part))).collect();
         oldest_first.sort_by_key(|(_, snapshot)| snapshot.version);
         let (mut sessions, mut tasks, mut timers) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let mut checkpoints = BTreeMap::new();
         for (org, snapshot) in oldest_first {
             let version = snapshot.version;
-            if let Some(SessionSummary { id, title, state, created_at, updated_at }) = &snapshot.session {
-                sessions
-                    .insert((org, id), params![org, id, version, Json(title), Json(state), *created_at, *updated_at]);
+            if let Some(session @ SessionSummary { id, title, state, created_at, updated_at, .. }) = &snapshot.session {
+                let row = params![org, id, version, Json(title), Json(state), *created_at, *updated_at];
+                sessions.insert((org, id), [row, forks::columns(session)].concat());
+                checkpoints.extend(snapshot.checkpoint.as_ref().map(|checkpoint| ((org, id), checkpoint)));
                 timers.extend(snapshot.wake_at.map(|until| ((org, id, until), ())));
             }
             for task in &snapshot.tasks {
@@ -99,7 +109,8 @@ impl Commit for Snapshots {
         let mut tx = self.database.begin().await?;
         for rows in Vec::from_iter(sessions.into_values()).chunks(ROWS_PER_STATEMENT) {
             let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, title = excluded.title,
-                         state = excluded.state, updated_at = excluded.updated_at
+                         state = excluded.state, updated_at = excluded.updated_at, moved_to = excluded.moved_to,
+                         parent_task = coalesce(excluded.parent_task, sessions.parent_task)
                          WHERE excluded.version > sessions.version";
             tx.execute(sql!("INSERT INTO sessions VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
         }
@@ -111,6 +122,9 @@ impl Commit for Snapshots {
                          latency = excluded.latency
                          WHERE excluded.version > tasks.version";
             tx.execute(sql!("INSERT INTO tasks VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
+        }
+        for ((org, id), checkpoint) in checkpoints {
+            checkpoints::put(&mut tx, org, id, checkpoint).await?;
         }
         for &(org, session, until) in timers.keys() {
             set_timer(&mut tx, org, session, until).await?;

@@ -31,12 +31,19 @@ fn entry(line: &str) -> Entry {
             let part =
                 |&tool: &&str| Part::ToolCall { id: tool.parse().unwrap(), tool: tool.into(), arguments: 1.into() };
             let message = Message { role: Role::Assistant, parts: words[2..].iter().map(part).collect() };
-            Event::ModelReplied { task_id, message_id: MessageId::generate(), message, usage, routing: None }
+            Event::ModelReplied {
+                task_id,
+                message_id: MessageId::generate(),
+                message,
+                usage,
+                routing: None,
+                estimated_input_tokens: None,
+            }
         }
         "defer" => Event::ModelDeferred { task_id, until: time },
         "resume" => Event::ModelResumed { task_id },
-        "overflow" => Event::CompactionStarted { task_id, replaces: 1 },
-        "compacted" => Event::Compacted { task_id, summary: Message::user("In short"), usage },
+        "overflow" => Event::CompactionStarted { task_id, replaces: 1, forks: false },
+        "compacted" => Event::Compacted { task_id, summary: Message::user("In short"), usage, failure: None },
         "hold" => {
             Event::CallHeld { task_id, call_id: call(0), approval_id: "leave".parse().unwrap(), expires_at: time }
         }

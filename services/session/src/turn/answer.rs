@@ -20,7 +20,7 @@ use super::{
 const MAX_CALLS: usize = 64;
 
 impl Step<'_> {
-    pub(super) fn take_reply(&mut self, task_id: TaskId, reply: &Completion) -> Stepped {
+    pub(super) fn take_reply(&mut self, task_id: TaskId, reply: &Completion, weight: Option<u64>) -> Stepped {
         let (session, message) = (self.session.id().as_str(), reply.message_id.as_str());
         let id_at = |at: usize| CallId::derive_near(message, &[session, message, &at.to_string()]);
         let ids: Vec<_> = (0..reply.calls.len()).map(id_at).collect();
@@ -37,7 +37,14 @@ impl Step<'_> {
         }
         let (message_id, message) = (reply.message_id.clone(), Message { role: Role::Assistant, parts });
         let (usage, routing) = (reply.usage, reply.routing.clone());
-        self.emit(Event::ModelReplied { task_id: task_id.clone(), message_id, message, usage, routing });
+        self.emit(Event::ModelReplied {
+            task_id: task_id.clone(),
+            message_id,
+            message,
+            usage,
+            routing,
+            estimated_input_tokens: weight,
+        });
         if reply.calls.is_empty() {
             return self.take_answer(task_id, text.unwrap_or_default());
         }
@@ -49,6 +56,7 @@ impl Step<'_> {
                 self.close_call(id, earlier);
             }
         }
+        self.screen_delegations();
         self.review_calls()
     }
 

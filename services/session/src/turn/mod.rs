@@ -5,24 +5,37 @@
 //! reached it, so a worker that replays a log knows exactly what its dead predecessor was doing.
 
 mod answer;
+mod branch;
+mod children;
+mod clip;
 pub mod compaction;
 mod custody;
+mod delegation;
+mod fit;
+mod fork;
 pub mod output;
+mod past;
 pub mod prompt;
 mod repeats;
 mod replay;
 mod running;
 mod squeeze;
+mod standing;
 mod state;
 mod step;
 #[cfg(test)]
 mod tests;
 mod transition;
 mod view;
+pub mod weight;
 
 use std::{sync::Arc, time::Duration};
 
+pub use branch::{Cut, Redo};
 pub use custody::Custody;
+pub use delegation::last_news;
+pub use fit::{Conversation, Fit};
+pub use past::Past;
 pub use replay::successor_of;
 use schemas::{
     ApprovalId, CallId, Problem, QuestionId, TaskId, Timestamp,
@@ -42,6 +55,8 @@ pub struct Limits {
     pub tokens: u64,
     pub work: Duration,
     pub repeats: u32,
+    /// How many levels of subagents there may be.
+    pub depth: u8,
 }
 
 /// Work for the session's driver. Each is safe to repeat, and is dropped as soon as the session stops asking for it.
@@ -66,17 +81,42 @@ pub enum Action {
         call_id: CallId,
         round: u32,
     },
+    /// Queue [`Session::children_of`] the call.
+    Dispatch {
+        call_id: CallId,
+    },
 }
 
 #[derive(Debug, Clone)]
 pub enum Outcome {
     Prepared(Vec<OfferedTool>),
     Replied(Completion),
-    Held { approval_id: ApprovalId, expires_at: Timestamp },
+    /// A reply to a request of this weight.
+    Weighed {
+        reply: Completion,
+        weight: u64,
+    },
+    /// No request was sent, since [`Conversation::fit`] wants a summary first.
+    Crowded {
+        replaces: usize,
+        forks: bool,
+    },
+    Summarised {
+        reply: Result<Completion, Problem>,
+        room: compaction::Room,
+    },
+    Held {
+        approval_id: ApprovalId,
+        expires_at: Timestamp,
+    },
     Edited(Edit),
     InDoubt,
-    Parked { question_id: QuestionId, expires_at: Timestamp },
+    Parked {
+        question_id: QuestionId,
+        expires_at: Timestamp,
+    },
     Finished(ToolOutput),
+    Dispatched,
     Failed(Problem),
 }
 

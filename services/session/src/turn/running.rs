@@ -3,17 +3,19 @@
 use std::{sync::Arc, time::Duration};
 
 use schemas::{
-    CallId, QuestionId, Timestamp,
+    ApprovalId, CallId, QuestionId, Timestamp,
     call::{ToolCall, ToolOutput},
+    delegation::Family,
     event::{Event, OfferedTool, Submission},
     message::{Message, Origin, Part, Role},
     task::Usage,
 };
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Action, prompt, replay::Made};
+use super::{Action, children::Brood, prompt, replay::Made};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Turn {
     pub(super) submission: Arc<Submission>,
     pub(super) tools: Arc<[OfferedTool]>,
@@ -29,6 +31,7 @@ pub(super) struct Turn {
     pub(super) deferred_until: Option<Timestamp>,
     pub(super) deferrals: u32,
     pub(super) compacting: Option<usize>,
+    pub(super) forks_when_compacted: bool,
     /// Since the last reply.
     pub(super) compactions: u32,
     pub(super) worked: Duration,
@@ -36,9 +39,10 @@ pub(super) struct Turn {
     pub(super) tier: Option<String>,
     /// An answer has missed the task's schema, so the next is the last.
     pub(super) was_refused: bool,
+    pub(super) family: Family,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct OpenCall {
     pub(super) call: Arc<ToolCall>,
     /// The call as the model made it, if a person has edited it since.
@@ -50,12 +54,13 @@ pub(super) struct OpenCall {
     has_changed_hands: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Stage {
     Runnable,
-    Held,
+    Held(ApprovalId),
     InDoubt,
     Asking(QuestionId),
+    Delegating(Brood),
     Finished(Arc<ToolOutput>),
 }
 
@@ -73,10 +78,12 @@ impl Turn {
             deferred_until: None,
             deferrals: 0,
             compacting: None,
+            forks_when_compacted: false,
             compactions: 0,
             worked: Duration::ZERO,
             tier: None,
             was_refused: false,
+            family: Family::default(),
         }
     }
 
@@ -88,23 +95,27 @@ impl Turn {
                 self.round += 1;
             }
             Event::ModelResumed { .. } => self.deferred_until = None,
-            Event::CallHeld { call_id, .. } => self.stage(call_id, Stage::Held),
+            Event::CallHeld { call_id, approval_id, .. } => self.stage(call_id, Stage::Held(approval_id.clone())),
             Event::CallEdited { call_id, replacement, arguments, .. } => self.replace(call_id, replacement, arguments),
             Event::CallInDoubt { call_id, .. } => self.stage(call_id, Stage::InDoubt),
             Event::QuestionAsked { call_id, question_id, .. } => {
                 self.stage(call_id, Stage::Asking(question_id.clone()))
             }
             Event::CallWoken { call_id, .. } => self.stage(call_id, Stage::Runnable),
-            Event::CompactionStarted { replaces, .. } => {
-                self.compacting = Some(*replaces);
+            Event::Delegated(delegated) => self.take_children(delegated),
+            Event::ChildrenQueued { call_id, .. } => self.mark_queued(call_id),
+            Event::ChildChanged(changed) => self.take_news(changed),
+            Event::CompactionStarted { replaces, forks, .. } => {
+                (self.compacting, self.forks_when_compacted) = (Some(*replaces), *forks);
                 self.compactions += 1;
                 self.round += 1;
             }
             _ => {}
         }
+        self.review_needs();
     }
 
-    fn stage(&mut self, call_id: &CallId, stage: Stage) {
+    pub(super) fn stage(&mut self, call_id: &CallId, stage: Stage) {
         if let Some(open) = self.calls.iter_mut().find(|open| open.call.id == *call_id) {
             open.round += 1;
             open.stage = stage;
@@ -148,6 +159,7 @@ impl Turn {
         }
         open.stage = Stage::Finished(output);
         self.just_closed.push(open.call.clone());
+        self.review_needs();
         if self.unfinished().next().is_some() {
             return None;
         }
@@ -157,8 +169,7 @@ impl Turn {
     pub(super) fn actions(&self) -> Vec<Action> {
         let (task_id, round) = (self.submission.task_id.clone(), self.round);
         if !self.calls.is_empty() {
-            let runnable = self.calls.iter().filter(|open| open.stage == Stage::Runnable);
-            return runnable.map(|open| Action::Call { call_id: open.call.id.clone(), round: open.round }).collect();
+            return self.calls.iter().filter_map(OpenCall::action).collect();
         }
         match (self.deferred_until, self.compacting) {
             (Some(_), _) => Vec::new(),
@@ -173,8 +184,16 @@ impl Turn {
 }
 
 impl OpenCall {
+    fn action(&self) -> Option<Action> {
+        match &self.stage {
+            Stage::Runnable => Some(Action::Call { call_id: self.call.id.clone(), round: self.round }),
+            Stage::Delegating(brood) if !brood.is_queued => Some(Action::Dispatch { call_id: self.call.id.clone() }),
+            _ => None,
+        }
+    }
+
     pub(super) fn has_surely_not_run(&self) -> bool {
-        self.stage == Stage::Held && !self.has_changed_hands
+        matches!(self.stage, Stage::Held(_)) && !self.has_changed_hands
     }
 
     fn notice_of_edit(&self) -> Option<String> {

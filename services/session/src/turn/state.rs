@@ -14,19 +14,24 @@ use schemas::{
     session::SessionSummary,
     task::{Encoding, Task, TaskStatus, Usage},
 };
+use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Limits, output, prompt,
     replay::{self, Made},
     running::Turn,
+    weight::Calibration,
 };
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Session {
     pub(super) summary: SessionSummary,
     pub(super) org: OrgId,
     /// What the model is shown. A reply's results join it together, once the last has come.
     pub(super) history: Vec<Arc<Message>>,
+    /// What was cut from the history when summarising failed.
+    pub(super) unsummarised: Vec<Arc<Message>>,
+    pub(super) calibration: Calibration,
     pub(super) queue: VecDeque<Arc<Submission>>,
     pub(super) turn: Option<Turn>,
     pub(super) ended: HashMap<TaskId, Arc<Ended>>,
@@ -45,7 +50,7 @@ pub struct Session {
     pub(super) version: i64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Ended {
     pub task: Task,
     /// None if it was stopped before the log had accepted it.
@@ -70,10 +75,11 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
         | Event::QuestionAsked { task_id, .. }
         | Event::CallWoken { task_id, .. }
         | Event::CallFinished { task_id, .. }
+        | Event::ChildrenQueued { task_id, .. }
         | Event::CompactionStarted { task_id, .. }
         | Event::Compacted { task_id, .. } => Some(task_id),
         Event::Delegated(delegated) => Some(&delegated.task_id),
-        Event::ChildEnded(ended) => Some(&ended.task_id),
+        Event::ChildChanged(changed) => Some(&changed.task_id),
         Event::Moved(moved) => Some(&moved.task_id),
         Event::TaskEnded { task } => Some(&task.id),
         Event::Forked(_) | Event::StateChanged { .. } => None,
@@ -82,11 +88,13 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
 
 impl Session {
     pub fn new(id: SessionId, org: OrgId) -> Self {
-        let (never, state) = (Timestamp::default(), SessionState::Idle);
+        let never = Timestamp::default();
         Self {
-            summary: SessionSummary { id, title: String::new(), state, created_at: never, updated_at: never },
+            summary: SessionSummary::new(id, String::new(), never),
             org,
             history: Vec::new(),
+            unsummarised: Vec::new(),
+            calibration: Calibration::default(),
             queue: VecDeque::new(),
             turn: None,
             ended: HashMap::new(),
@@ -141,18 +149,24 @@ impl Session {
                 if self.summary.title.is_empty() {
                     self.summary.title = prompt::title(&submission.prompt);
                 }
+                if let Some(parent) = &submission.parent {
+                    self.summary.parent_task = Some(parent.task.task_id.clone());
+                }
                 self.queue.push_back(Arc::new(submission.clone()));
             }
             Event::TaskStarted { task_id, tools } => self.start(task_id, tools),
-            Event::ModelReplied { message_id, message, usage, routing, .. } => {
+            Event::ModelReplied { message_id, message, usage, routing, estimated_input_tokens, .. } => {
+                self.calibration.learn(*estimated_input_tokens, *usage);
                 self.take_reply(message_id, message, *usage, routing.as_ref());
             }
             Event::AnswerRefused { reason, .. } => {
                 self.turn.iter_mut().for_each(|turn| turn.was_refused = true);
                 self.history.push(Arc::new(output::request_for_repair(reason)));
             }
-            Event::Compacted { summary, usage, .. } => self.take_summary(summary, *usage),
+            Event::Compacted { summary, usage, failure, .. } => self.take_summary(summary, *usage, failure.is_some()),
             Event::CallFinished { call_id, output, .. } => self.close_call(call_id, output),
+            Event::Forked(forked) => self.take_fork(forked),
+            Event::Moved(moved) => self.take_move(moved),
             Event::TaskEnded { task } => self.end(task),
             Event::StateChanged { state } => self.summary.state = *state,
             other => self.turn.iter_mut().for_each(|turn| turn.apply(other)),
@@ -165,6 +179,9 @@ impl Session {
 
     fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) {
         let Some(submission) = self.dequeue(task_id) else { return };
+        if self.resume(&submission, tools) {
+            return;
+        }
         self.history.push(Arc::new(prompt::briefing(&submission)));
         self.turn = Some(Turn::new(submission, tools, self.history.len() - 1));
     }
@@ -189,6 +206,7 @@ impl Session {
                 arguments: arguments.clone(),
                 surface: turn.submission.surface,
                 agent: turn.submission.agent.clone(),
+                mandate: turn.mandate(),
             };
             turn.open_call(call);
         }
@@ -200,20 +218,6 @@ impl Session {
     fn close_call(&mut self, call_id: &CallId, output: &ToolOutput) {
         let results = self.turn.as_mut().and_then(|turn| turn.close_call(call_id, output));
         self.history.extend(results.map(Arc::new));
-    }
-
-    fn take_summary(&mut self, summary: &Message, usage: Usage) {
-        let Some(turn) = &mut self.turn else { return };
-        let Some(replaces) = turn.compacting.take() else { return };
-        turn.usage += usage;
-        turn.round += 1;
-        let mut head = vec![Arc::new(summary.clone())];
-        // What the task was asked to do stays word for word.
-        if turn.prompt_at < replaces {
-            head.push(self.history[turn.prompt_at].clone());
-        }
-        turn.prompt_at = 1 + turn.prompt_at.saturating_sub(replaces);
-        self.history.splice(..replaces, head);
     }
 
     fn end(&mut self, task: &Task) {
@@ -262,6 +266,6 @@ impl Session {
     /// When the running task will have used its working time.
     pub fn deadline(&self, limits: &Limits) -> Option<Timestamp> {
         let turn = self.turn.as_ref().filter(|_| self.driver.is_some())?;
-        Some(self.driven_at + limits.work.saturating_sub(turn.worked))
+        Some(self.driven_at + turn.time_left(limits))
     }
 }

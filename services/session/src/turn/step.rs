@@ -31,6 +31,9 @@ impl Session {
         now: Timestamp,
         limits: &Limits,
     ) -> Result<Option<Entry>, IllegalTransition> {
+        if self.moved_to().is_some() {
+            return Ok(None);
+        }
         let (is_new, drives) = (!self.touched.contains_key(&writer.input), self.driver.as_ref() == Some(writer));
         let mut step = Step { session: self.clone(), events: Vec::new(), now, limits };
         for input in inputs {
@@ -91,14 +94,16 @@ impl Step<'_> {
     }
 
     fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) -> Stepped {
-        self.emit(Event::TaskStarted { task_id: task_id.clone(), tools: tools.to_vec() });
+        self.emit(Event::TaskStarted { task_id: task_id.clone(), tools: self.tools_for(task_id, tools) });
         self.transition(Trigger::TaskStarted)
     }
 
     fn wake(&mut self, reason: &WakeReason) -> Stepped {
         match reason {
             WakeReason::Call { call_id } => {
-                let Some(call) = self.session.open_call(call_id) else { return Ok(()) };
+                // A call that has started its subagents has spent its leave.
+                let call = self.session.open_call(call_id).filter(|_| self.session.delegating(call_id).is_none());
+                let Some(call) = call else { return Ok(()) };
                 self.emit(Event::CallWoken { task_id: call.task_id.clone(), call_id: call_id.clone() });
                 self.transition(Trigger::CallWoken)
             }
@@ -109,11 +114,15 @@ impl Step<'_> {
                 Ok(())
             }
             // The cancel may overtake its task, which then finds that it has ended.
-            WakeReason::Cancel { task_id, created_at } => {
-                let unseen = || Task::queued(task_id.clone(), self.session.id().clone(), *created_at);
+            WakeReason::Cancel { task_id, created_at, parent } => {
+                let unseen = || Task {
+                    parent: parent.clone(),
+                    ..Task::queued(task_id.clone(), self.session.id().clone(), *created_at)
+                };
                 let task = self.session.task(task_id).unwrap_or_else(unseen);
                 self.stop(task, None)
             }
+            WakeReason::Child(news) => self.hear(news),
             WakeReason::Resume | WakeReason::Replay { .. } => Ok(()),
         }
     }
@@ -125,18 +134,20 @@ impl Step<'_> {
         let task_id = current.task_id.clone();
         match (action, outcome) {
             (Action::Prepare { .. }, Outcome::Prepared(tools)) => self.start(&task_id, tools),
-            (Action::Think { .. }, Outcome::Replied(reply)) => self.take_reply(task_id, reply),
+            (Action::Think { .. }, Outcome::Replied(reply)) => self.take_reply(task_id, reply, None),
+            (Action::Think { .. }, Outcome::Weighed { reply, weight }) => {
+                self.take_reply(task_id, reply, Some(*weight))
+            }
+            (Action::Think { .. }, &Outcome::Crowded { replaces, forks }) => {
+                self.start_compaction(task_id, replaces, forks)
+            }
             (Action::Think { .. }, Outcome::Failed(problem)) if problem.code == Code::ContextOverflow => {
                 self.compact(task_id, problem)
             }
-            (&Action::Summarise { replaces, .. }, Outcome::Replied(reply)) => {
-                self.take_summary(task_id, replaces, reply)
-            }
-            (Action::Think { .. } | Action::Summarise { .. }, Outcome::Failed(problem))
-                if problem.code == Code::ModelRateLimited =>
-            {
+            (Action::Think { .. }, Outcome::Failed(problem)) if problem.code == Code::ModelRateLimited => {
                 self.defer(task_id, problem)
             }
+            (&Action::Summarise { replaces, .. }, outcome) => self.take_summary(task_id, replaces, outcome),
             (Action::Call { call_id, .. }, Outcome::Held { approval_id, expires_at }) => {
                 let (call_id, approval_id) = (call_id.clone(), approval_id.clone());
                 self.emit(Event::CallHeld { task_id, call_id, approval_id, expires_at: *expires_at });
@@ -156,8 +167,9 @@ impl Step<'_> {
                 self.emit(Event::QuestionAsked { task_id, call_id, question_id, expires_at: *expires_at });
                 self.review_calls()
             }
-            (Action::Call { call_id, .. }, Outcome::Finished(output)) => {
-                self.close_call(call_id, output.clone());
+            (Action::Call { call_id, .. }, Outcome::Finished(output)) => self.take_result(call_id, output),
+            (Action::Dispatch { call_id }, Outcome::Dispatched) => {
+                self.emit(Event::ChildrenQueued { task_id, call_id: call_id.clone() });
                 self.review_calls()
             }
             (_, Outcome::Failed(problem)) => self.fail(problem.clone()),
@@ -179,15 +191,19 @@ impl Step<'_> {
                 Some(problem) => self.fail(problem),
                 None => self.check_spending(),
             }
-        } else if self.session.actions().is_empty() {
+        } else if self.session.actions().is_empty() && self.turn().is_some_and(|turn| turn.needs().next().is_some()) {
             self.transition(Trigger::CallsParked)
         } else {
-            Ok(())
+            self.transition(Trigger::CallWoken)
         }
     }
 
-    fn defer(&mut self, task_id: TaskId, refusal: &Problem) -> Stepped {
-        match refusal.retry_after.filter(|_| self.turn().is_some_and(|turn| turn.deferrals < MAX_DEFERRALS)) {
+    pub(super) fn can_defer(&self, refusal: &Problem) -> bool {
+        refusal.retry_after.is_some() && self.turn().is_some_and(|turn| turn.deferrals < MAX_DEFERRALS)
+    }
+
+    pub(super) fn defer(&mut self, task_id: TaskId, refusal: &Problem) -> Stepped {
+        match refusal.retry_after.filter(|_| self.can_defer(refusal)) {
             Some(seconds) => {
                 self.emit(Event::ModelDeferred { task_id, until: self.now + Duration::from_secs(seconds) });
                 Ok(())
@@ -198,11 +214,13 @@ impl Step<'_> {
 
     /// Called before each further model call, so an answer that has been paid for is never thrown away.
     pub(super) fn check_spending(&mut self) -> Stepped {
-        let (usage, limits) = (self.turn().map(|turn| turn.usage).unwrap_or_default(), self.limits);
-        if usage.model_calls >= limits.model_calls {
-            self.fail(limit(Code::ModelCallLimit, limits.model_calls.into(), "model calls", "model_calls_per_task"))
-        } else if usage.tokens() >= limits.tokens {
-            self.fail(limit(Code::TokenLimit, limits.tokens, "tokens", "tokens_per_task"))
+        let Some((spent, allowed)) = self.turn().map(|turn| (turn.spent(), turn.allowance(self.limits))) else {
+            return Ok(());
+        };
+        if spent.model_calls >= allowed.model_calls {
+            self.halt(Code::ModelCallLimit, allowed.model_calls.into(), "model calls", "model_calls_per_task")
+        } else if spent.tokens >= allowed.tokens {
+            self.halt(Code::TokenLimit, allowed.tokens, "tokens", "tokens_per_task")
         } else {
             Ok(())
         }
@@ -212,7 +230,15 @@ impl Step<'_> {
         if self.session.deadline(self.limits).is_none_or(|deadline| self.now < deadline) {
             return Ok(());
         }
-        self.fail(limit(Code::TimeLimit, self.limits.work.as_secs(), "s of work", "work_seconds_per_task"))
+        let allowed = self.turn().map_or(self.limits.work, |turn| turn.allowance(self.limits).work());
+        self.halt(Code::TimeLimit, allowed.as_secs(), "s of work", "work_seconds_per_task")
+    }
+
+    fn halt(&mut self, code: Code, amount: u64, unit: &str, key: &str) -> Stepped {
+        let is_subagent = self.turn().is_some_and(|turn| turn.submission.parent.is_some());
+        let bound = if is_subagent { "share" } else { "limit" };
+        let detail = format!("the task stopped at its {bound} of {amount} {unit}; `limits.{key}` raises it");
+        self.fail(Problem::new(code, detail))
     }
 
     pub(super) fn fail(&mut self, problem: Problem) -> Stepped {
@@ -236,6 +262,7 @@ impl Step<'_> {
             let fate = match open.stage {
                 _ if open.has_surely_not_run() => "did not run",
                 Stage::Asking(_) => "was waiting for an answer",
+                Stage::Delegating(_) => "had started subagents, which were stopped too",
                 _ => "may or may not have taken effect",
             };
             self.close_call(&open.call.id, ToolOutput::error(format!("The task was stopped. This call {fate}.")));
@@ -245,11 +272,10 @@ impl Step<'_> {
     }
 
     pub(super) fn end(&mut self, task: Task) {
-        let (waiting_on, questions) = Default::default();
-        self.emit(Event::TaskEnded { task: Task { waiting_on, questions, ended_at: Some(self.now), ..task } });
+        let turn = self.turn().filter(|turn| turn.submission.task_id == task.id);
+        let spent = turn.filter(|_| task.spent.is_some()).map(|turn| self.spent(turn));
+        let (waiting_on, questions, subagent_needs) = Default::default();
+        let task = Task { waiting_on, questions, subagent_needs, spent, ended_at: Some(self.now), ..task };
+        self.emit(Event::TaskEnded { task });
     }
-}
-
-fn limit(code: Code, amount: u64, unit: &str, key: &str) -> Problem {
-    Problem::new(code, format!("the task stopped at its limit of {amount} {unit}; `limits.{key}` raises it"))
 }

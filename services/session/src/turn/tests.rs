@@ -1,5 +1,7 @@
 //! The core, driven by hand and by generated inputs.
 
+mod window;
+
 use std::time::Duration;
 
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -17,7 +19,7 @@ use serde_json::json;
 
 use super::*;
 
-const LIMITS: Limits = Limits { model_calls: 6, tokens: 1000, work: Duration::from_secs(600), repeats: 100 };
+const LIMITS: Limits = Limits { model_calls: 6, tokens: 1000, work: Duration::from_secs(600), repeats: 100, depth: 2 };
 
 /// A session with one flawless worker.
 struct Run {
@@ -48,12 +50,14 @@ fn task(id: &str) -> Input {
         model: None,
         output_schema: None,
         parent: None,
+        sequel: None,
+        request: None,
     };
     Input::Task { submission, tools: Some(tools()) }
 }
 
 fn cancel(id: &str) -> Input {
-    Input::Wake(WakeReason::Cancel { task_id: id.parse().unwrap(), created_at: Timestamp::default() })
+    Input::Wake(WakeReason::Cancel { task_id: id.parse().unwrap(), created_at: Timestamp::default(), parent: None })
 }
 
 fn wake(action: &Action) -> Input {
