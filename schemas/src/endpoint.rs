@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    ActorId, OrgId, Page, ServiceName, artifact::*, budgets::*, identity::*, letters::*, llm::*, models::*,
-    permissions::*, questions::*, receipts::*, session::*, task::Task, timeline::*, tools::*, usage::*,
+    ActorId, OrgId, Page, ServiceName, artifact::*, budgets::*, fork::*, identity::*, letters::*, llm::*, models::*,
+    permissions::*, questions::*, receipts::*, session::*, task::Task, timeline::*, tools::*, tree::*, usage::*,
 };
 
 /// On whose behalf a message is sent.
@@ -82,11 +82,14 @@ endpoints! {
         "list_tasks": ListTasks => Page<Task>, from Gateway;
         "browse_tasks": BrowseTasks => Page<TaskRow>, from Gateway;
         "get_timeline": GetTimeline => Timeline, from Gateway;
+        "get_branches": GetBranches => Vec<Branch>, from Gateway;
         "get_activity": GetActivity => Activity, from Gateway;
         "cancel_task": CancelTask => Task, from Gateway;
         "get_session": GetSession => SessionSummary, from Gateway;
         "get_transcript": GetTranscript => Transcript, from Gateway;
         "list_sessions": ListSessions => Page<SessionSummary>, from Gateway;
+        "fork_session": ForkSession => SessionSummary, from Gateway;
+        "retry_answer": RetryAnswer => Task, from Gateway;
         "list_dead_letters": ListDeadLetters => Page<DeadLetter>, from Gateway;
         "get_dead_letter": GetDeadLetter => DeadLetter, from Gateway;
         "replay_dead_letter": ReplayDeadLetter => DeadLetter, from Gateway;
@@ -96,6 +99,7 @@ endpoints! {
     Llm {
         "complete": Complete => Completion, from Session;
         "get_traits": GetTraits => Traits, from Session;
+        "list_models": ListModels => Page<NamedModel>, from Gateway;
         "get_spend": GetSpend => Spend, from Gateway;
         "list_budgets": ListBudgets => Page<Budget>, from Gateway;
         "get_budget": GetBudget => Budget, from Gateway;
@@ -125,6 +129,7 @@ endpoints! {
         "execute": Execute => Execution, from Session;
         "upload_artifact": UploadArtifact => Artifact, from Gateway;
         "attach_artifacts": AttachArtifacts => Vec<Artifact>, from Session;
+        "inherit_artifacts": InheritArtifacts => (), from Session;
         "list_artifacts": ListArtifacts => Page<TaskArtifact>, from Gateway;
         "get_artifact": GetArtifact => Artifact, from Gateway;
         "read_artifact": ReadArtifact => Piece, from Gateway, Session;

@@ -150,8 +150,8 @@ impl Rights {
                 rights.read_logs();
             }
             ServiceName::Llm => {
-                rights.publish(&["session.*.delta"]);
-                rights.subscribe(&[RECAP]);
+                rights.publish(&["session.*.delta", ROLL_CALL]);
+                rights.subscribe(&[RECAP, PRESENT]);
             }
             ServiceName::Permissions => rights.publish(&["approvals.*", &inputs(service)]),
             ServiceName::Receipts => rights.publish(&[&inputs(service)]),

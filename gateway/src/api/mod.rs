@@ -6,7 +6,9 @@ mod budgets;
 mod configuration;
 mod dead_letters;
 mod effects;
+mod forks;
 mod metrics;
+mod models;
 mod questions;
 mod receipts;
 mod sessions;
@@ -22,7 +24,7 @@ use crate::openapi::Api;
 #[rustfmt::skip]
 pub(crate) fn routes() -> Api {
     use {approvals::*, artifacts::*, budgets::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
-    use {receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
+    use {forks::*, models::*, receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
@@ -30,8 +32,12 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/tasks/{id}",           get_task,         "Read a task, or wait for it")
         .route(Method::POST,   "/v1/tasks/{id}/cancel",    cancel_task,      "Cancel a task")
         .route(Method::GET,    "/v1/tasks/{id}/timeline",  get_timeline,     "Replay a task's steps, with their times")
+        .route(Method::GET,    "/v1/tasks/{id}/tree",      get_tree,         "List a task's subagents, with their cost")
         .route(Method::GET,    "/v1/activity",             get_activity,     "Count tasks and their latency over time")
         .route(Method::GET,    "/v1/spend",                get_spend,        "Total tokens and their cost over time")
+        .route(Method::GET,    "/v1/usage",                get_usage,        "Total spend by day, model, agent and person")
+        .route(Method::GET,    "/v1/usage/calls",          list_model_calls, "List the ledger's model calls, newest first")
+        .route(Method::GET,    "/v1/usage/export",         export_usage,     "Export model calls, or their sums, as CSV")
         .route(Method::GET,    "/v1/budgets",              list_budgets,     "List budgets, with what is spent")
         .route(Method::GET,    "/v1/budgets/{id}",         get_budget,       "Read a budget")
         .route(Method::PUT,    "/v1/budgets/{id}",         set_budget,       "Make a budget, or replace its terms")
@@ -39,6 +45,9 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/sessions",             list_sessions,    "List sessions, most recently used first")
         .route(Method::GET,    "/v1/sessions/{id}",        get_session,      "Read a session with its messages")
         .route(Method::GET,    "/v1/sessions/{id}/events", follow_session,   "Replay a session's events, then follow it")
+        .route(Method::POST,   "/v1/sessions/{id}/fork",   fork_session,     "Start a session from another's messages")
+        .route(Method::POST,   "/v1/sessions/{id}/retry",  retry_answer,     "Have a prompt answered again")
+        .route(Method::GET,    "/v1/sessions/{id}/export", export_session,   "Export a whole conversation")
         .route(Method::POST,   "/v1/artifacts",            upload_artifact,  "Upload a file, for a task to attach")
         .route(Method::GET,    "/v1/artifacts",            list_artifacts,   "List what tasks hold, newest first")
         .route(Method::GET,    "/v1/artifacts/{id}",       get_artifact,     "Read an artifact's name, type and size")
@@ -68,6 +77,7 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/receipts/export",      export_receipts,  "Export receipts and checkpoints")
         .route(Method::GET,    "/v1/receipts/keys",        get_keys,         "Read the keys that verify receipts")
         .route(Method::GET,    "/v1/tools",                list_tools,       "List the tools")
+        .route(Method::GET,    "/v1/llm/models",           list_named_models, "List the models, with tiers and health")
         .route(Method::GET,    "/v1/status",               list_instances,   "List the live service processes")
         .route(Method::GET,    "/v1/queues",               list_queues,      "List the queues, with their depths")
         .route(Method::GET,    "/v1/configuration",        get_configuration, "Read the configuration, without secrets")

@@ -1,7 +1,7 @@
 //! The model of an installation whose configuration names none.
 
 use anyhow::{Context as _, bail};
-use kit::config::Model;
+use kit::config::{Model, Provider};
 
 pub(crate) const URL_VARIABLE: &str = "CHANCERY_MODEL_URL";
 const MODEL_VARIABLE: &str = "CHANCERY_MODEL";
@@ -10,79 +10,125 @@ const KEY_VARIABLE: &str = "CHANCERY_MODEL_KEY";
 /// Reads a variable. One that is blank counts as unset.
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-struct Vendor {
-    key_variable: &'static str,
-    base_url: &'static str,
-    model: &'static str,
-    /// The variable that points the vendor's own clients elsewhere, and the path that they add to it.
+/// A hosted provider that needs nothing but a key.
+#[derive(Debug)]
+pub struct Preset {
+    pub label: &'static str,
+    pub provider: Provider,
+    pub key_variable: &'static str,
+    pub model: &'static str,
+    pub context_tokens: Option<u64>,
+    /// Where it serves Chat Completions.
+    compatible_url: &'static str,
+    /// The variable that points the maker's own clients elsewhere, and the wire format to expect there.
     /// When it is set, the key belongs to that other server.
-    redirect: Option<(&'static str, &'static str)>,
+    redirect: Option<(&'static str, Provider)>,
 }
 
 /// In order of precedence.
-const VENDORS: &[Vendor] = &[
-    Vendor {
+pub const PRESETS: &[Preset] = &[
+    Preset {
+        label: "OpenAI",
+        provider: Provider::OpenaiResponses,
         key_variable: "OPENAI_API_KEY",
-        base_url: "https://api.openai.com/v1",
-        model: "gpt-5-mini",
-        redirect: Some(("OPENAI_BASE_URL", "")),
+        model: "gpt-6.1-terra",
+        context_tokens: Some(922_000),
+        compatible_url: "https://api.openai.com/v1",
+        redirect: Some(("OPENAI_BASE_URL", Provider::Openai)),
     },
-    Vendor {
+    Preset {
+        label: "Anthropic",
+        provider: Provider::Anthropic,
         key_variable: "ANTHROPIC_API_KEY",
-        base_url: "https://api.anthropic.com/v1",
-        model: "claude-sonnet-4-5",
-        redirect: Some(("ANTHROPIC_BASE_URL", "/v1")),
+        model: "claude-sonnet-5-5",
+        context_tokens: Some(1_000_000),
+        compatible_url: "https://api.anthropic.com/v1",
+        redirect: Some(("ANTHROPIC_BASE_URL", Provider::Anthropic)),
     },
-    Vendor {
+    Preset {
+        label: "Google Gemini",
+        provider: Provider::Gemini,
         key_variable: "GEMINI_API_KEY",
-        base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
-        model: "gemini-2.5-flash",
+        model: "gemini-3.8-flash",
+        context_tokens: Some(1_048_576),
+        compatible_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         redirect: None,
     },
-    Vendor {
+    Preset {
+        label: "OpenRouter",
+        provider: Provider::Openai,
         key_variable: "OPENROUTER_API_KEY",
-        base_url: "https://openrouter.ai/api/v1",
         model: "openrouter/auto",
+        context_tokens: None,
+        compatible_url: "https://openrouter.ai/api/v1",
         redirect: None,
     },
-    Vendor {
+    Preset {
+        label: "Groq",
+        provider: Provider::Openai,
         key_variable: "GROQ_API_KEY",
-        base_url: "https://api.groq.com/openai/v1",
         model: "openai/gpt-oss-120b",
+        context_tokens: Some(131_072),
+        compatible_url: "https://api.groq.com/openai/v1",
         redirect: None,
     },
 ];
 
+impl Preset {
+    /// The `[models.NAME]` table for its default model, or for another of its models.
+    pub fn table(&self, model: Option<&str>) -> Model {
+        let model = model.unwrap_or(self.model);
+        Model {
+            provider: self.provider,
+            base_url: (self.provider == Provider::Openai).then(|| self.compatible_url.into()),
+            model: Some(model.into()),
+            api_key_env: Some(self.key_variable.into()),
+            context_tokens: self.context_tokens.filter(|_| model == self.model),
+            ..Model::default()
+        }
+    }
+}
+
+/// Where the maker of a wire format tells people to keep its key.
+pub(crate) fn key_variable(provider: Provider) -> Option<&'static str> {
+    PRESETS.iter().find(|preset| preset.provider == provider).map(|preset| preset.key_variable)
+}
+
 pub(crate) fn process_variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    non_blank(&kit::config::variable)(name)
+}
+
+pub(crate) fn non_blank(variables: Variables) -> impl Fn(&str) -> Option<String> {
+    move |name| variables(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// URLs are among them, because one can carry a password.
 pub(crate) fn secret_variables() -> impl Iterator<Item = &'static str> {
-    let keys = VENDORS.iter().map(|vendor| vendor.key_variable);
-    let urls = VENDORS.iter().filter_map(|vendor| Some(vendor.redirect?.0));
+    let keys = PRESETS.iter().map(|preset| preset.key_variable);
+    let urls = PRESETS.iter().filter_map(|preset| Some(preset.redirect?.0));
     [URL_VARIABLE, KEY_VARIABLE].into_iter().chain(keys).chain(urls)
 }
 
 /// The model that the variables name, if any, and the variable that decided it.
 pub(crate) fn model(variables: Variables) -> anyhow::Result<Option<(Model, &'static str)>> {
     let name = variables(MODEL_VARIABLE);
-    let mut vendors = VENDORS.iter().filter(|vendor| variables(vendor.key_variable).is_some());
-    let (base_url, name, key_variable, source) = if let Some(url) = variables(URL_VARIABLE) {
+    let mut presets = PRESETS.iter().filter(|preset| variables(preset.key_variable).is_some());
+    if let Some(url) = variables(URL_VARIABLE) {
         let name = name.with_context(|| format!("{URL_VARIABLE} is set, so set {MODEL_VARIABLE} to a model's name"))?;
-        // A vendor's key goes to that vendor and to no other server.
-        let vendor = vendors.find(|vendor| url.trim_end_matches('/') == vendor.base_url);
-        let key_variable = variables(KEY_VARIABLE).map(|_| KEY_VARIABLE).or(vendor.map(|vendor| vendor.key_variable));
-        (url, name, key_variable, URL_VARIABLE)
-    } else if let Some(vendor) = vendors.next() {
-        let redirected = |(variable, path)| Some(format!("{}{path}", variables(variable)?.trim_end_matches('/')));
-        let url = vendor.redirect.and_then(redirected).unwrap_or_else(|| vendor.base_url.into());
-        (url, name.unwrap_or_else(|| vendor.model.into()), Some(vendor.key_variable), vendor.key_variable)
+        // A maker's key goes to that maker and to no other server.
+        let preset = presets.find(|preset| url.trim_end_matches('/') == preset.compatible_url);
+        let key_variable = variables(KEY_VARIABLE).map(|_| KEY_VARIABLE).or(preset.map(|preset| preset.key_variable));
+        let api_key_env = key_variable.map(String::from);
+        Ok(Some((Model { base_url: Some(url), model: Some(name), api_key_env, ..Model::default() }, URL_VARIABLE)))
+    } else if let Some(preset) = presets.next() {
+        let mut model = preset.table(name.as_deref());
+        if let Some((url, provider)) = preset.redirect.and_then(|(name, provider)| Some((variables(name)?, provider))) {
+            model = Model { provider, base_url: Some(url), context_tokens: None, ..model };
+        }
+        Ok(Some((model, preset.key_variable)))
     } else if name.is_some() {
         bail!("{MODEL_VARIABLE} is set, so set {URL_VARIABLE} to its server, such as http://127.0.0.1:11434/v1");
     } else {
-        return Ok(None);
-    };
-    let api_key_env = key_variable.map(String::from);
-    Ok(Some((Model { base_url: Some(base_url), model: Some(name), api_key_env, ..Model::default() }, source)))
+        Ok(None)
+    }
 }

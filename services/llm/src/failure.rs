@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use schemas::{Code, Problem};
+use schemas::{Code, Problem, models::Outage};
 
 /// A longer pause is handed to `session`, which parks the turn and holds nothing meanwhile.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
@@ -33,11 +33,13 @@ pub(crate) enum Kind {
 pub(crate) struct Failure {
     pub kind: Kind,
     pub detail: String,
+    /// The provider answered with a status that shows it did no work.
+    pub declined: bool,
 }
 
 impl Failure {
     pub(crate) fn new(kind: Kind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into() }
+        Self { kind, detail: detail.into(), declined: false }
     }
 
     /// How long to wait before retry number `retry`, counted from 0, if one is worth making.
@@ -57,6 +59,25 @@ impl Failure {
         }
     }
 
+    /// `None` if the request is at fault, so that no other model would do better.
+    pub(crate) fn outage(&self) -> Option<Outage> {
+        match self.kind {
+            Kind::Unreachable | Kind::Absent => Some(Outage::Unreachable),
+            Kind::TimedOut => Some(Outage::TimedOut),
+            Kind::Broken => Some(Outage::ServerError),
+            Kind::Busy(_) => Some(Outage::RateLimited),
+            Kind::QuotaSpent => Some(Outage::QuotaSpent),
+            Kind::BadKey => Some(Outage::KeyRefused),
+            Kind::Misdirected => Some(Outage::NotFound),
+            Kind::ContextOverflow | Kind::Rejected => None,
+        }
+    }
+
+    /// The pause that the provider asked for.
+    pub(crate) fn asked(&self) -> Option<Duration> {
+        if let Kind::Busy(asked) = self.kind { asked } else { None }
+    }
+
     /// Never `unavailable`, which callers repeat without end.
     pub(crate) fn code(&self) -> Code {
         match self.kind {
@@ -65,6 +86,20 @@ impl Failure {
             Kind::QuotaSpent => Code::ModelQuotaSpent,
             Kind::ContextOverflow => Code::ContextOverflow,
             Kind::BadKey | Kind::Misdirected | Kind::Rejected => Code::ModelRejected,
+        }
+    }
+}
+
+impl From<Outage> for Kind {
+    fn from(outage: Outage) -> Self {
+        match outage {
+            Outage::Unreachable => Self::Absent,
+            Outage::TimedOut => Self::TimedOut,
+            Outage::ServerError => Self::Broken,
+            Outage::RateLimited => Self::Busy(None),
+            Outage::QuotaSpent => Self::QuotaSpent,
+            Outage::KeyRefused => Self::BadKey,
+            Outage::NotFound => Self::Misdirected,
         }
     }
 }

@@ -1,17 +1,21 @@
 //! Model providers, their keys and the usage ledger. It knows nothing of how sessions are stored or tools run.
 
 mod attempt;
+mod auto;
 mod budgets;
 mod completion;
 mod deltas;
 mod environment;
 mod estimate;
+mod failover;
 mod failure;
+mod gate;
 mod meter;
 mod models;
 mod prices;
 mod providers;
 mod reply;
+mod rest;
 mod roster;
 #[cfg(test)]
 mod samples;
@@ -19,13 +23,17 @@ mod settings;
 mod spend;
 mod store;
 mod tool_names;
+mod trial;
 mod usage;
 
 use std::{sync::Arc, time::Duration};
 
 use kit::config::Config;
 
-pub use crate::environment::{PRESETS, Preset};
+pub use crate::{
+    environment::{PRESETS, Preset},
+    trial::{Trial, model_names, try_model},
+};
 use crate::{budgets::Budgets, models::Models, roster::Roster, store::Store};
 
 struct Llm {
@@ -44,6 +52,9 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let task_time = Duration::from_secs(service.config.limits.work_seconds_per_task.get());
     let recaps = deltas::Recaps::listen(&service.bus).await?;
     let llm = Arc::new(Llm { bus: service.bus.clone(), models, store, budgets, recaps, task_time });
+    gate::share_among_replicas(&service.bus, llm.models.gates()).await;
+    models::watch(&llm);
+    service.bus.serve(&llm, models::list_models).await?;
     service.bus.serve(&llm, completion::complete).await?;
     service.bus.serve(&llm, completion::get_traits).await?;
     service.bus.serve(&llm, spend::get_spend).await?;

@@ -4,6 +4,7 @@ mod api;
 mod approvals;
 mod artifacts;
 mod audit;
+mod budgets;
 mod catalogue;
 mod chat;
 mod configuration;
@@ -13,10 +14,12 @@ mod describe;
 mod effects;
 mod events;
 mod follow;
+mod forks;
 mod grants;
-mod invocation;
+pub(crate) mod invocation;
 mod keyboard;
 mod live;
+mod models;
 mod need;
 mod place;
 mod progress;
@@ -27,6 +30,7 @@ mod screen;
 mod sessions;
 mod table;
 mod tasks;
+mod usage;
 
 use std::{error::Error, process::ExitCode, str::FromStr};
 
@@ -49,7 +53,7 @@ pub(crate) enum Command {
     Dashboard(Format),
     /// List, show and cancel tasks
     Tasks(tasks::Args),
-    /// List and read conversations
+    /// List, read, fork, retry and export conversations
     Sessions(sessions::Args),
     /// List, download and erase the files that tasks hold
     Artifacts(artifacts::Args),
@@ -65,8 +69,14 @@ pub(crate) enum Command {
     Effects(effects::Args),
     /// Read, replay and discard the messages that kept failing
     DeadLetters(dead_letters::Args),
+    /// Show what model calls used and cost, by day, model, agent and person
+    Usage(usage::Args),
+    /// List, set and remove limits on what model calls may spend
+    Budgets(budgets::Args),
     /// List the tools that agents can call
     Tools(Format),
+    /// List the models, with their tiers and health
+    Models(Format),
     /// Print the configuration in force, without secrets
     Config(Format),
     /// List, export and verify receipts
@@ -82,7 +92,7 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Tasks(args) => return tasks::run(args, &api()?).await,
         Command::Receipts(action) => return audit::run(action, target).await,
         Command::Dashboard(format) => dashboard::run(format, &api()?).await?,
-        Command::Sessions(args) => sessions::run(args, &api()?).await?,
+        Command::Sessions(args) => return sessions::run(args, &api()?).await,
         Command::Artifacts(args) => artifacts::run(args, &api()?).await?,
         Command::Approvals(args) => approvals::run(args, &api()?).await?,
         Command::Grants(args) => grants::run(args, &api()?).await?,
@@ -91,7 +101,10 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Questions(args) => questions::run(args, &api()?).await?,
         Command::Effects(args) => effects::run(args, &api()?).await?,
         Command::DeadLetters(args) => dead_letters::run(args, &api()?).await?,
+        Command::Usage(args) => usage::run(args, &api()?).await?,
+        Command::Budgets(args) => budgets::run(args, &api()?).await?,
         Command::Tools(format) => catalogue::list(format, &api()?).await?,
+        Command::Models(format) => models::list(format, &api()?).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -27,7 +27,8 @@ pub(super) async fn read(visitor: Visitor) -> Response {
             lay_out(&name, &section, &mut tables);
         }
         let file = config.source.as_ref().map(|file| file.display().to_string());
-        Ok(Configuration { file, names_a_default_model: config.models.contains_key("default"), tables })
+        let names_a_default_model = config.models.contains_key("default") || config.routing.model.is_some();
+        Ok(Configuration { file, names_a_default_model, tables })
     };
     visitor.show(Section::SYSTEM, "Configuration", body).await
 }

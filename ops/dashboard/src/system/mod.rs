@@ -2,6 +2,7 @@
 
 mod configuration;
 mod letters;
+mod models;
 mod tools;
 
 use askama::Template;
@@ -15,8 +16,9 @@ use schemas::service::Instance;
 use crate::{frame::Section, show, visitor::Visitor};
 
 /// The title and the path of each.
-const TABS: [(&str, &str); 4] = [
+const TABS: [(&str, &str); 5] = [
     ("Instances", "system"),
+    ("Models", "system/models"),
     ("Tools", "system/tools"),
     ("Dead letters", "system/dead-letters"),
     ("Configuration", "system/configuration"),
@@ -25,6 +27,7 @@ const TABS: [(&str, &str); 4] = [
 pub(crate) fn routes() -> Pages {
     Pages::new()
         .route("/system", get(instances))
+        .route("/system/models", get(models::list))
         .route("/system/tools", get(tools::list))
         .route("/system/dead-letters", get(letters::list))
         .route("/system/dead-letters/{id}", get(letters::one))

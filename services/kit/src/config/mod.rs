@@ -26,7 +26,7 @@ use std::{
 pub use artifacts::{ArtifactStore, Artifacts};
 pub use budgets::Budget;
 pub use http::{Http, PublicUrl};
-pub use model::{Model, Price, Provider};
+pub use model::{Effort, Model, Price, Provider, Routing};
 pub use sandbox::{Layer, Sandbox};
 use schemas::{BudgetId, call::Tier, receipts::Decision};
 pub use secret::{checked_key, read_secret};
@@ -39,6 +39,7 @@ pub use web::{Auth, Connection, Search, SearchProvider, Web};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub models: BTreeMap<String, Model>,
+    pub routing: Routing,
     pub agent: Agent,
     pub tools: Tools,
     pub sandbox: Sandbox,
@@ -112,6 +113,8 @@ pub struct Limits {
     pub work_seconds_per_task: NonZeroU64,
     /// How often a call may fail alike, or a cycle of calls come round unchanged, before its task is stopped.
     pub repeats_per_task: NonZeroU32,
+    /// How many levels of subagents there may be beneath a task. With 0, `delegate` is not offered.
+    pub subagent_depth: u8,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -152,6 +155,7 @@ impl Default for Limits {
             tokens_per_task: positive!(200_000),
             work_seconds_per_task: positive!(600),
             repeats_per_task: positive!(5),
+            subagent_depth: 2,
         }
     }
 }
