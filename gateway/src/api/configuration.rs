@@ -3,7 +3,10 @@
 //! It goes by the names of keys and the shapes of values, so a section that is added later is covered too.
 
 use axum::Json;
-use kit::config::{Config, Model};
+use kit::{
+    config::{Config, Model},
+    telemetry::mask,
+};
 use schemas::{ActorId, Code, OrgId, Problem};
 use serde_json::{Map, Value};
 
@@ -51,11 +54,13 @@ fn conceal(key: &str, value: &mut Value, is_free_form: bool) {
         Value::Array(items) => items.iter_mut().for_each(|item| conceal(key, item, is_free_form)),
         Value::Number(_) if is_free_form && names_a_secret(key) => *value = HIDDEN.into(),
         Value::String(text) if is_free_form && !HARMLESS.contains(&key) => *text = HIDDEN.into(),
+        // Some APIs take their key as the user's name.
+        Value::String(text) if key == "basic" => *text = HIDDEN.into(),
         Value::String(text) if key.ends_with("_env") && !is_variable_name(text) => *text = HIDDEN.into(),
         Value::String(text) if key.ends_with("url") || key.ends_with("endpoint") => *text = bare_address(text),
         Value::String(text) => {
             let shown = |word: &str| if word.contains("://") { bare_address(word) } else { word.into() };
-            *text = text.split(' ').map(shown).collect::<Vec<_>>().join(" ");
+            *text = mask::text(text).split(' ').map(shown).collect::<Vec<_>>().join(" ");
         }
         _ => {}
     }
@@ -108,6 +113,13 @@ mod tests {
         for (typed, shown) in cases {
             assert_eq!(bare_address(typed), shown);
         }
+    }
+
+    #[test]
+    fn a_key_is_hidden_wherever_it_was_pasted() {
+        let mut section = json!({"auth": {"basic": "s3cret"}, "description": "Use sk-s3crets3crets3crets3cret here"});
+        conceal("section", &mut section, false);
+        assert_eq!(section, json!({"auth": {"basic": HIDDEN}, "description": "Use [masked] here"}));
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod cluster;
 mod data_dir;
 mod doctor;
 mod endpoint;
+mod init;
 mod json_file;
 mod nats;
 mod owner;
@@ -12,6 +13,7 @@ mod ports;
 mod process;
 mod sandbox_build;
 mod sandbox_run;
+mod secret_command;
 mod secrets;
 mod serve;
 mod status;
@@ -42,6 +44,8 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Choose a model, test its key and write the configuration
+    Init(init::Args),
     /// Run NATS and every service in the foreground, and restart any that fails
     Up(up::Args),
     #[command(flatten)]
@@ -50,13 +54,16 @@ enum Command {
     Status(status::Args),
     /// Run one service
     Serve(serve::Args),
+    /// Keep providers' and services' keys on this host
+    #[command(subcommand)]
+    Secret(secret_command::Command),
     /// Set up a cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
     /// Replace a lost or leaked owner key
     #[command(subcommand)]
     Owner(owner::Command),
-    /// Check that this host gives Chancery what it needs
+    /// Check that this host gives Chancery what it needs, and that each model answers
     Doctor(doctor::Args),
     /// Equip the sandbox, or try a command in it
     #[command(subcommand)]
@@ -145,11 +152,14 @@ fn runtime(command: &Command) -> io::Result<Runtime> {
 }
 
 async fn run(command: Command, target: &Target) -> anyhow::Result<ExitCode> {
+    kit::config::StoredSecrets::of(&target.data).use_as_variables();
     match command {
+        Command::Init(args) => init::run(args, target).await?,
         Command::Up(args) => up::run(args, DataDir::new(&target.data)?).await?,
         Command::Client(command) => return client::run(command, target).await,
         Command::Status(args) => status::run(args, target).await?,
         Command::Serve(args) => serve::run(args, &DataDir::new(&target.data)?).await?,
+        Command::Secret(command) => secret_command::run(command, &target.on_this_host()?)?,
         Command::Cluster(command) => cluster::run(command, &target.on_this_host()?).await?,
         Command::Owner(command) => owner::run(command, &target.on_this_host()?).await?,
         Command::Doctor(args) => return doctor::run(args, &target.on_this_host()?).await,

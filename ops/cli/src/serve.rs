@@ -17,7 +17,7 @@ use crate::{data_dir::DataDir, json_file, ports, process};
 pub(crate) struct Args {
     #[arg(value_parser = PossibleValuesParser::new(ServiceName::NAMES).try_map(|name| name.parse::<ServiceName>()))]
     name: ServiceName,
-    /// The configuration file
+    /// The configuration file [default: config.toml in the data directory, if it exists]
     #[arg(long, env = "CHANCERY_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// The service's credentials [default: secrets/NAME.json in the data directory]

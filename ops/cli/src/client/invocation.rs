@@ -6,7 +6,7 @@ use super::screen::line;
 use crate::{Target, default_data_dir};
 
 /// Repeats only what the environment does not already say, and never the key.
-pub(super) fn program(target: &Target) -> String {
+pub(crate) fn program(target: &Target) -> String {
     let usual_data = env::var_os("CHANCERY_DATA").map_or_else(default_data_dir, PathBuf::from);
     let program = match &target.url {
         Some(url) if env::var("CHANCERY_URL").ok().as_ref() != Some(url) => format!("chancery --url {}", quoted(url)),
@@ -20,7 +20,7 @@ pub(super) fn program(target: &Target) -> String {
     }
 }
 
-fn quoted(word: &str) -> String {
+pub(crate) fn quoted(word: &str) -> String {
     let plain = word.chars().all(|character| character.is_alphanumeric() || "/:._-".contains(character));
     line(if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) })
 }

@@ -2,6 +2,7 @@
 //! Each subject is a module with a `check` that returns its findings.
 
 mod confinement;
+mod models;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -49,7 +50,9 @@ impl Finding {
 }
 
 async fn examine(config: &Config, data: &DataDir) -> Vec<Finding> {
-    confinement::check(config, data).await
+    let mut findings = confinement::check(config, data).await;
+    findings.extend(models::check(config).await);
+    findings
 }
 
 pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<ExitCode> {

@@ -43,7 +43,7 @@ const NEVER_INHERITED: [&str; 5] =
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The configuration file
+    /// The configuration file [default: config.toml in the data directory, if it exists]
     #[arg(long, env = "CHANCERY_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Where HTTP listens; port 0 picks a free one [default: 127.0.0.1:7700]
@@ -67,6 +67,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     );
     let mut config = Config::load(args.config.as_deref(), data.root())?;
     config.http.listen = args.listen.unwrap_or(config.http.listen);
+    crate::secret_command::check_readable(&data)?;
     permissions::check_rules(&config)?;
     tools::check_web(&config)?;
     tools::check_artifacts(&config)?;

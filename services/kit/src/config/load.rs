@@ -7,8 +7,15 @@ use anyhow::{Context as _, anyhow};
 use super::Config;
 
 impl Config {
-    /// Reads `file`, or takes the defaults if there is none. Relative paths start in the file's directory.
+    /// The file that `chancery init` writes, and that is read unless another is named.
+    pub fn usual_file(data_dir: &Path) -> PathBuf {
+        data_dir.join("config.toml")
+    }
+
+    /// Reads `file` or the usual one, or takes the defaults. Relative paths start in the file's directory.
     pub fn load(file: Option<&Path>, data_dir: &Path) -> anyhow::Result<Self> {
+        let usual = Self::usual_file(data_dir);
+        let file = file.or(usual.exists().then_some(&usual));
         let mut config = file.map(Self::read).transpose()?.unwrap_or_default();
         if config.tools.roots.is_empty() {
             config.tools.roots.push(path::absolute(data_dir)?.join("files"));

@@ -46,17 +46,26 @@ pub fn read_secret(
             std::fs::read_to_string(file).with_context(|| format!("cannot read the key in {}", file.display()))?
         }
     };
+    checked_key(&text).map(Some)
+}
+
+/// A key as it was typed or saved, without the space around it.
+pub fn checked_key(text: &str) -> anyhow::Result<SecretString> {
     let key = text.trim_start_matches('\u{feff}').trim();
     ensure!(!key.is_empty(), "the key is empty");
     ensure!(key.bytes().all(|byte| byte.is_ascii_graphic()), "the key must be one word of ASCII, with nothing else");
-    Ok(Some(key.into()))
+    Ok(key.into())
 }
 
-/// Repeats the variable only if it looks like one, because people paste the key itself there.
-fn unset_variable(name: &str, variable: &str) -> String {
+/// Long words are refused, because people paste the key itself where its variable's name belongs.
+pub(super) fn is_variable_name(name: &str) -> bool {
     let is_word = |word: &str| word.len() < 16 && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    if variable.split('_').all(is_word) {
-        format!("the variable {variable} is not set: export the key in it")
+    (1..=128).contains(&name.len()) && name.split('_').all(is_word)
+}
+
+fn unset_variable(name: &str, variable: &str) -> String {
+    if is_variable_name(variable) {
+        format!("the variable {variable} is not set: export the key in it, or run `chancery secret set {variable}`")
     } else {
         format!("`{name}_env` names no variable that is set: it takes a variable's name, not the key")
     }

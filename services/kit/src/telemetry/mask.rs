@@ -36,7 +36,7 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
 static FIELD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{NAME}|^authorization|cookie)$")).expect("the pattern is valid"));
 
-pub(crate) fn text(text: &str) -> Cow<'_, str> {
+pub fn text(text: &str) -> Cow<'_, str> {
     let mut masked = Cow::Borrowed(text);
     for shape in SHAPES.iter().chain([&*HEADER]) {
         if shape.is_match(&masked) {

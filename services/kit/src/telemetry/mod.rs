@@ -2,7 +2,7 @@
 
 pub mod content;
 mod export;
-pub(crate) mod mask;
+pub mod mask;
 mod settings;
 
 pub(crate) use export::Export;

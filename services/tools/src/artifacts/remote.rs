@@ -54,7 +54,7 @@ fn client(settings: &Artifacts) -> anyhow::Result<Option<Box<dyn ObjectStore>>> 
 /// `None` only where the operator asked for the host's identity, which the library would otherwise try unasked.
 fn key(settings: &Artifacts) -> anyhow::Result<Option<String>> {
     let (variable, file) = (settings.key_env.as_deref(), settings.key_file.as_deref());
-    let key = read_secret("key", variable, file, &|name| std::env::var(name).ok())?;
+    let key = read_secret("key", variable, file, &kit::config::variable)?;
     ensure!(key.is_some() != settings.host_identity, "give one of `key_env`, `key_file` and `host_identity = true`");
     Ok(key.map(|key| key.expose_secret().into()))
 }

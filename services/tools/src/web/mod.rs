@@ -39,7 +39,7 @@ pub(crate) struct Web {
 impl Web {
     /// Checks the settings and reads the secrets. It opens no connection.
     pub(crate) fn new(config: &Config) -> anyhow::Result<Self> {
-        Self::with_variables(config, &|name| std::env::var(name).ok())
+        Self::with_variables(config, &kit::config::variable)
     }
 
     fn with_variables(config: &Config, variables: Variables) -> anyhow::Result<Self> {
