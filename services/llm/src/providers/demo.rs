@@ -11,7 +11,7 @@ use schemas::{
     message::{Message, Part, Role},
     text,
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Provider;
 use crate::{
@@ -24,7 +24,7 @@ const NOTICE: &str = "This is Chancery's demo, which follows fixed rules and is 
 const HELP: &str = "I understand requests like these:\n\n\
     - List the files\n- Write hello to note.txt\n- Read note.txt\n- Find *.txt\n- Search for hello\n\
     - Run ls -l | wc -l\n- Calculate 2^10\n- Python: print(6 * 7)\n- Chart sales.csv\n\
-    - Ask me: what is your name?\n- Fetch https://…";
+    - Ask me: what is your name?\n- Fetch https://…\n- Delegate list the files; calculate 6 * 7";
 const MAX_QUOTE_BYTES: usize = 4000;
 
 /// A tool and a phrase for it, whose named groups are the arguments. The first that matches wins.
@@ -87,6 +87,12 @@ fn decide(request: &Complete) -> Move {
 }
 
 fn understand(prompt: &str) -> Option<(&'static str, Value)> {
+    if let Some((verb, briefs)) = prompt.trim().split_once(char::is_whitespace)
+        && verb.trim_end_matches(':').eq_ignore_ascii_case("delegate")
+    {
+        let briefs: Vec<_> = briefs.split(';').map(str::trim).filter(|brief| !brief.is_empty()).collect();
+        return Some(("delegate", json!({"briefs": briefs})));
+    }
     if let Some(call) = code::understand(prompt) {
         return Some(call);
     }
@@ -115,8 +121,6 @@ fn unwrapped(result: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::samples;
 
@@ -135,6 +139,7 @@ mod tests {
             ("Find all **/*.txt files", "fs_glob", json!({"pattern": "**/*.txt"})),
             ("Read the page at <http://127.0.0.1:1/a?b=c>.", "web_fetch", json!({"url": "http://127.0.0.1:1/a?b=c"})),
             ("Ask me: which file is it?", "ask_user", json!({"question": "which file is it"})),
+            ("delegate ls; Run ls . ;", "delegate", json!({"briefs": ["ls", "Run ls ."]})),
             ("Search for two words", "fs_grep", json!({"pattern": "two words"})),
         ] {
             assert_eq!(decide(&samples::request(vec![Message::user(prompt)], &[tool])), Move::Call(tool, arguments));
@@ -158,7 +163,8 @@ mod tests {
                 "run_python",
                 "run_python",
                 "ask_user",
-                "web_fetch"
+                "web_fetch",
+                "delegate"
             ]
         );
     }

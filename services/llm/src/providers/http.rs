@@ -8,8 +8,9 @@ use std::{
 
 use anyhow::Context as _;
 use bytes::Bytes;
-use futures::Stream;
+use futures::{Stream, TryStreamExt};
 use reqwest::{Client, Request, RequestBuilder, Response, Url, header, redirect};
+use secrecy::ExposeSecret;
 use serde::Serialize;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -32,7 +33,7 @@ pub(super) struct Endpoint {
     template: Request,
     redactor: Redactor,
     address: String,
-    source: &'static str,
+    source: String,
     first_byte: Duration,
     next_byte: Duration,
 }
@@ -55,6 +56,14 @@ impl Endpoint {
     ) -> anyhow::Result<Self> {
         let mut url = server.base_url.clone();
         url.set_path(&format!("{}{path}", server.base_url.path().trim_end_matches('/').trim_end_matches(path)));
+        Self::at(server, url, authorize)
+    }
+
+    pub(super) fn at(
+        server: &Server,
+        url: Url,
+        authorize: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> anyhow::Result<Self> {
         let client = client(&url).context("cannot set up HTTPS; are the system's CA certificates installed?")?;
         let template = authorize(client.post(url)).header(header::CONTENT_TYPE, "application/json").build();
         let template = template.map_err(reqwest::Error::without_url)?;
@@ -65,7 +74,7 @@ impl Endpoint {
             client,
             template,
             address: server.address(),
-            source: server.source,
+            source: server.source.clone(),
             first_byte: server.first_byte,
             next_byte: server.next_byte,
         })
@@ -95,7 +104,7 @@ impl Endpoint {
 
     /// Turns a failure into one line for a person: who failed, how, and what to do. Every failure must pass here.
     pub(super) fn explain(&self, failure: Failure) -> Failure {
-        let source = self.source;
+        let source = &self.source;
         let remedy = match failure.kind {
             Kind::Unreachable | Kind::Absent => format!("; start its server, or correct the address (from {source})"),
             Kind::Misdirected => {
@@ -106,7 +115,7 @@ impl Endpoint {
             Kind::TimedOut | Kind::Broken | Kind::Busy(_) | Kind::ContextOverflow | Kind::Rejected => String::new(),
         };
         let quote = self.redactor.quote(&failure.detail);
-        Failure::new(failure.kind, format!("the model at {} {}{remedy}", self.address, quote.trim_end_matches('.')))
+        Failure { detail: format!("the model at {} {}{remedy}", self.address, quote.trim_end_matches('.')), ..failure }
     }
 }
 
@@ -114,6 +123,11 @@ impl Body {
     pub(super) fn is_json(&self) -> bool {
         let kind = self.response.headers().get(header::CONTENT_TYPE);
         kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
+    }
+
+    pub(super) async fn text(&mut self) -> Result<String, Failure> {
+        let pieces: Vec<_> = self.pieces().try_collect().await?;
+        Ok(String::from_utf8_lossy(&pieces.concat()).into_owned())
     }
 
     pub(super) fn pieces(&mut self) -> impl Stream<Item = Result<Bytes, Failure>> + Send {
@@ -141,6 +155,25 @@ impl Body {
     /// Reads to the end in the background, because only then does the connection return to the pool.
     pub(super) fn release(mut self) {
         tokio::spawn(timeout(LINGER, async move { while let Ok(Some(_)) = self.response.chunk().await {} }));
+    }
+}
+
+pub(super) fn bearer(request: RequestBuilder, server: &Server) -> RequestBuilder {
+    match &server.key {
+        Some(key) => request.bearer_auth(key.expose_secret()),
+        None => request,
+    }
+}
+
+pub(super) fn key_header(request: RequestBuilder, name: &'static str, server: &Server) -> RequestBuilder {
+    let Some(key) = server.key.as_ref().map(ExposeSecret::expose_secret) else { return request };
+    match header::HeaderValue::from_str(key) {
+        Ok(mut value) => {
+            value.set_sensitive(true);
+            request.header(name, value)
+        }
+        // The builder keeps the error, which does not quote the value.
+        Err(_) => request.header(name, key),
     }
 }
 

@@ -15,6 +15,7 @@ impl Redactor {
     pub(super) fn new(url: &Url, credential: Option<&str>) -> Self {
         let login = url.password().unwrap_or(url.username());
         let query = url.query().into_iter().flat_map(|query| query.split('&'));
+        let query = query.filter(|pair| !pair.starts_with("api-version="));
         let values = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         // Shorter values are switches such as `v=1`, and hiding them would garble every message.
         let typed = values.filter(|value| value.len() >= RUN).chain([login]);

@@ -27,14 +27,27 @@ const OVERFLOW_WORDINGS: &[&str] = &[
     "max new tokens` must be <=",
     "request too large",
 ];
-const QUOTA_WORDINGS: &[&str] =
-    &["insufficient quota", "insufficient credits", "insufficient balance", "credit balance", "billing hard limit"];
+const QUOTA_WORDINGS: &[&str] = &[
+    "insufficient quota",
+    "insufficient credits",
+    "insufficient balance",
+    "credit balance",
+    "billing hard limit",
+    "billing error",
+    "spend limit",
+    "api usage limits",
+    "credits are depleted",
+    "spending cap",
+];
 
 /// An HTTP error.
 pub(super) fn of_response(status: u16, pause: Option<Duration>, body: &str) -> Failure {
-    let words = serde_json::from_str(body).ok().as_ref().and_then(message).unwrap_or(body).to_owned();
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let (words, pause) = (message(&json).unwrap_or(body), pause.or_else(|| retry_delay(&json)));
     let separator = if words.trim().is_empty() { "" } else { ": " };
-    Failure::new(kind(status, pause, body), format!("answered {status}{separator}{words}"))
+    // After a time-out or a fault on the way, the model may have run all the same.
+    let declined = matches!(status, 300..=407 | 409..=499 | 501 | 503 | 529);
+    Failure { declined, ..Failure::new(kind(status, pause, body), format!("answered {status}{separator}{words}")) }
 }
 
 /// An error inside a stream that began well.
@@ -42,8 +55,19 @@ pub(super) fn of_event(data: &str) -> Failure {
     let event: Value = serde_json::from_str(data).unwrap_or_default();
     let error = event.get("error").unwrap_or(&event);
     let status = error["code"].as_u64().and_then(|code| code.try_into().ok()).filter(|code| (400..600).contains(code));
-    let status = status.unwrap_or(if data.contains("rate_limit") { 429 } else { 500 });
-    Failure::new(kind(status, None, data), format!("reported an error: {}", message(&event).unwrap_or(data)))
+    let status = status.unwrap_or(match error["type"].as_str() {
+        _ if data.contains("rate_limit") => 429,
+        Some("invalid_request_error") => 400,
+        Some("authentication_error" | "permission_error") => 401,
+        Some("not_found_error") => 404,
+        // Responses has codes such as `invalid_prompt`, `image_too_large` and `bio_policy`.
+        _ if ["invalid", "image", "policy"].iter().any(|word| error["code"].as_str().unwrap_or("").contains(word)) => {
+            400
+        }
+        _ => 500,
+    });
+    let words = message(&event).unwrap_or(data);
+    Failure::new(kind(status, retry_delay(&event).or(stated_delay(words)), data), format!("reported an error: {words}"))
 }
 
 fn kind(status: u16, pause: Option<Duration>, body: &str) -> Kind {
@@ -53,8 +77,13 @@ fn kind(status: u16, pause: Option<Duration>, body: &str) -> Kind {
         _ if status == 402 || says(QUOTA_WORDINGS) => Kind::QuotaSpent,
         // One request that is over a whole minute's allowance will never pass, however long it waits.
         429 if says(&["request too large"]) => Kind::ContextOverflow,
+        // Google names the quota that ran out, and suggests seconds of delay even when it is the day's.
+        429 if says(&["perday", "limit: 0"]) => Kind::QuotaSpent,
         429 => Kind::Busy(pause),
         401 | 403 => Kind::BadKey,
+        400 if says(&["api key invalid", "api key not valid", "api key expired", "failed precondition"]) => {
+            Kind::BadKey
+        }
         _ if status == 413 || says(OVERFLOW_WORDINGS) => Kind::ContextOverflow,
         300..=399 | 404 | 405 | 501 => Kind::Misdirected,
         408 | 409 | 500.. if pause.is_some() => Kind::Busy(pause),
@@ -66,6 +95,19 @@ fn kind(status: u16, pause: Option<Duration>, body: &str) -> Kind {
 fn message(body: &Value) -> Option<&str> {
     let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
     places.into_iter().find_map(|place| body.pointer(place)?.as_str())
+}
+
+/// A stream has no headers left to ask in, so OpenAI writes "Please try again in 1.5s."
+fn stated_delay(words: &str) -> Option<Duration> {
+    let delay = words.split_once("try again in ")?.1.split(' ').next()?.trim_end_matches('.');
+    delay.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
+}
+
+/// Google asks for its pause in the body.
+fn retry_delay(body: &Value) -> Option<Duration> {
+    let details = body.pointer("/error/details").or(body.pointer("/0/error/details"))?.as_array()?;
+    let seconds = details.iter().find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok())?;
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
 /// The pause that the headers ask for, in milliseconds, in seconds or as a date.
@@ -111,6 +153,14 @@ mod tests {
         for (status, body, kind) in [
             (429, r#"{"error":{"code":"insufficient_quota"}}"#, Kind::QuotaSpent),
             (400, "Your credit balance is too low", Kind::QuotaSpent),
+            (400, r#"{"error":{"type":"billing_error"}}"#, Kind::QuotaSpent),
+            (429, r#"{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}"#, Kind::QuotaSpent),
+            (429, r#"{"error":{"details":{"error_code":"ramp_limit_exceeded"}}}"#, Kind::Busy(None)),
+            (404, r#"{"error":{"code":"DeploymentNotFound"}}"#, Kind::Misdirected),
+            (400, r#"{"error":{"code":"content_filter"}}"#, Kind::Rejected),
+            (429, r#"{"error":{"details":[{"retryDelay":"7s"}]}}"#, Kind::Busy(Some(Duration::from_secs(7)))),
+            (429, r#"{"error":{"details":[{"violations":[{"quotaId":"RequestsPerDay"}]}]}}"#, Kind::QuotaSpent),
+            (400, r#"{"error":{"details":[{"reason":"API_KEY_INVALID"}]}}"#, Kind::BadKey),
             (429, "Too many tokens, please wait", Kind::Busy(None)),
             (401, "", Kind::BadKey),
             (404, "<html>", Kind::Misdirected),
@@ -119,6 +169,12 @@ mod tests {
         ] {
             assert_eq!(of_response(status, None, body).kind, kind, "{status} {body}");
         }
+    }
+
+    #[test]
+    fn only_a_request_that_never_reached_a_model_is_declined() {
+        let declined = |status| of_response(status, None, "").declined;
+        assert!([400, 429, 503, 529].into_iter().all(declined) && ![408, 500, 502, 504].into_iter().any(declined));
     }
 
     #[test]

@@ -2,15 +2,19 @@
 
 mod arguments;
 mod calls;
+mod omitted;
+mod reasoning;
 
 pub(crate) use calls::Fragment;
+pub(crate) use omitted::Omitted;
 use schemas::{
     MessageId,
     llm::{Complete, Completion, Purpose},
     task::Usage,
 };
+use serde_json::{Value, value::RawValue};
 
-use self::calls::Calls;
+use self::{calls::Calls, omitted::Sent};
 use crate::{
     estimate,
     failure::{Failure, Kind},
@@ -27,13 +31,21 @@ pub(crate) struct Reply<'a> {
     request: &'a Complete,
     on_text: Box<dyn FnMut(&str) + Send>,
     text: String,
+    thoughts: String,
     calls: Calls<'a>,
+    /// Who keeps `blocks`, and what.
+    source: String,
+    blocks: Option<Box<RawValue>>,
     bytes: usize,
+    /// The part of `bytes` that stands for no tokens.
+    opaque_bytes: usize,
     /// As the provider reported them; zero until it has.
     input_tokens: u64,
     output_tokens: u64,
     cache: Cache,
     cut: bool,
+    sent: Sent,
+    pub(crate) omitted: Omitted,
     /// The most output that the provider may be allowed, reasoning included. A driver must send it.
     pub(crate) ceiling: Option<u64>,
 }
@@ -44,14 +56,27 @@ impl<'a> Reply<'a> {
             request,
             on_text: Box::new(on_text),
             text: String::new(),
+            thoughts: String::new(),
             calls: Calls::new(&request.tools),
+            source: String::new(),
+            blocks: None,
             bytes: 0,
+            opaque_bytes: 0,
             input_tokens: 0,
             output_tokens: 0,
             cache: Cache::default(),
             cut: false,
+            sent: Sent::default(),
+            omitted: Omitted::default(),
             ceiling: None,
         }
+    }
+
+    /// The schema that the provider should hold the answer to.
+    pub(crate) fn output_schema(&mut self) -> Option<&'a Value> {
+        let schema = self.request.output_schema.as_ref().filter(|_| !self.omitted.output_schema);
+        self.sent.output_schema = schema.is_some();
+        schema
     }
 
     pub(crate) fn push_text(&mut self, text: &str) -> Result<(), Failure> {
@@ -63,9 +88,24 @@ impl<'a> Reply<'a> {
         Ok(())
     }
 
-    /// Reasoning is paid for, but is no part of the answer.
+    /// Reasoning is paid for and may be read, but is no part of the answer.
     pub(crate) fn push_reasoning(&mut self, text: &str) -> Result<(), Failure> {
-        self.count(text.len())
+        self.count(text.len())?;
+        self.thoughts.push_str(text);
+        Ok(())
+    }
+
+    /// What follows is another block of reasoning.
+    pub(crate) fn break_reasoning(&mut self) {
+        if !self.thoughts.is_empty() && !self.thoughts.ends_with("\n\n") {
+            self.thoughts.push_str("\n\n");
+        }
+    }
+
+    /// A signature or an encrypted block counts towards the reply's size alone.
+    pub(crate) fn push_opaque(&mut self, data: &str) -> Result<(), Failure> {
+        self.opaque_bytes += data.len();
+        self.count(data.len())
     }
 
     pub(crate) fn push_call(&mut self, fragment: Fragment) -> Result<(), Failure> {
@@ -75,6 +115,10 @@ impl<'a> Reply<'a> {
             return Err(Failure::new(Kind::Rejected, format!("sent a reply with over {MAX_CALLS} tool calls")));
         }
         Ok(())
+    }
+
+    pub(crate) fn call_count(&self) -> usize {
+        self.calls.len()
     }
 
     /// Reports are running totals, and some are zero before or after the real one.
@@ -111,19 +155,24 @@ impl<'a> Reply<'a> {
         let guess_output = self.output_tokens == 0 && !self.is_empty();
         Usage {
             input_tokens: if guess_input { estimate::input_tokens(self.request) } else { self.input_tokens },
-            output_tokens: if guess_output { estimate::tokens(self.bytes) } else { self.output_tokens },
+            output_tokens: if guess_output {
+                estimate::tokens(self.bytes - self.opaque_bytes)
+            } else {
+                self.output_tokens
+            },
             model_calls: 1,
             estimated: guess_input || guess_output,
         }
     }
 
     pub(crate) fn finish(self, message_id: MessageId) -> Completion {
-        let (usage, mut text, calls) = (self.usage(), self.text, self.calls.finish(self.cut));
+        let (usage, reasoning) = (self.usage(), self.reasoning());
+        let (mut text, calls) = (self.text, self.calls.finish(self.cut));
         // In the text, it reaches every surface, and the model too if it is asked to go on.
         if self.cut && calls.is_empty() && self.request.purpose == Purpose::Turn {
             text.extend([if text.is_empty() { "" } else { "\n\n" }, CUT_NOTE]);
         }
-        Completion::new(message_id, text, calls, usage)
+        Completion { reasoning, ..Completion::new(message_id, text, calls, usage) }
     }
 
     fn count(&mut self, bytes: usize) -> Result<(), Failure> {

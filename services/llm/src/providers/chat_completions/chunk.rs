@@ -3,9 +3,13 @@
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
+use super::reasoning::Reasoning;
 use crate::{
     failure::{Failure, Kind},
-    providers::refusal,
+    providers::{
+        events::{Decoder, Progress, parse},
+        refusal,
+    },
     reply::{Fragment, Reply},
 };
 
@@ -34,6 +38,7 @@ struct Delta<'a> {
     refusal: Option<String>,
     reasoning: Option<Value>,
     reasoning_content: Option<Value>,
+    reasoning_details: Option<Value>,
     #[serde(borrow)]
     tool_calls: Option<Vec<Call<'a>>>,
 }
@@ -42,6 +47,7 @@ struct Delta<'a> {
 struct Call<'a> {
     index: Option<i64>,
     id: Option<String>,
+    extra_content: Option<Value>,
     #[serde(borrow)]
     function: Option<Function<'a>>,
 }
@@ -80,56 +86,82 @@ impl Usage {
     }
 }
 
-/// Adds the chunk to the reply, and says whether it carried a finish reason.
-pub(super) fn apply(data: &str, reply: &mut Reply) -> Result<bool, Failure> {
-    let chunk: Chunk = serde_json::from_str(data).map_err(unreadable)?;
-    if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
-        return Err(refusal::of_event(data));
-    }
-    if let Some(usage) = chunk.usage {
-        usage.report(reply);
-    }
-    let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(false) };
-    if let Some(delta) = choice.delta.or(choice.message) {
-        apply_delta(delta, reply)?;
-    }
-    // Beyond these, the reason is not trusted: the content decides whether there are calls.
-    match choice.finish_reason.as_deref().unwrap_or_default() {
-        "" => return Ok(false),
-        "length" => reply.mark_cut(),
-        "error" => return Err(Failure::new(Kind::Broken, "ended its reply with an error")),
-        "content_filter" => return Err(Failure::new(Kind::Rejected, "withheld its reply under a content filter")),
-        _ => {}
-    }
-    Ok(true)
+#[derive(Default)]
+pub(super) struct Chunks {
+    pub reasoning: Reasoning,
 }
 
-fn apply_delta(delta: Delta, reply: &mut Reply) -> Result<(), Failure> {
-    if let Some(Value::String(reasoning)) = delta.reasoning_content.or(delta.reasoning) {
-        reply.push_reasoning(&reasoning)?;
-    }
-    match delta.content {
-        Some(Value::String(text)) => reply.push_text(&text)?,
-        Some(Value::Array(parts)) => {
-            parts.iter().filter_map(|part| part["text"].as_str()).try_for_each(|text| reply.push_text(text))?;
+impl Decoder for Chunks {
+    const FORMAT: &'static str = "Chat Completions";
+
+    fn event(&mut self, data: &str, reply: &mut Reply) -> Result<Progress, Failure> {
+        let chunk: Chunk = parse(data, Self::FORMAT)?;
+        if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
+            return Err(refusal::of_event(data));
         }
-        _ => {}
+        if let Some(usage) = chunk.usage {
+            usage.report(reply);
+        }
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(Progress::Going) };
+        if let Some(mut delta) = choice.delta.or(choice.message) {
+            self.take_reasoning(&mut delta, reply)?;
+            take_text(delta.content, reply)?;
+            reply.push_text(&delta.refusal.unwrap_or_default())?;
+            delta.tool_calls.into_iter().flatten().try_for_each(|call| self.take_call(call, reply))?;
+        }
+        // Beyond these, the reason is not trusted: the content decides whether there are calls.
+        match choice.finish_reason.as_deref().unwrap_or_default() {
+            "" => return Ok(Progress::Going),
+            "length" => reply.mark_cut(),
+            "error" => return Err(Failure::new(Kind::Broken, "ended its reply with an error")),
+            "content_filter" => return Err(Failure::new(Kind::Rejected, "withheld its reply under a content filter")),
+            _ => {}
+        }
+        Ok(Progress::Finished)
     }
-    reply.push_text(&delta.refusal.unwrap_or_default())?;
-    for call in delta.tool_calls.into_iter().flatten() {
+}
+
+impl Chunks {
+    fn take_reasoning(&mut self, delta: &mut Delta, reply: &mut Reply) -> Result<(), Failure> {
+        if let Some(Value::String(text)) = &delta.reasoning_content {
+            reply.push_reasoning(text)?;
+            self.reasoning.content.push_str(text);
+        } else if let Some(Value::String(text)) = &delta.reasoning {
+            reply.push_reasoning(text)?;
+        }
+        if let Some(Value::Array(details)) = delta.reasoning_details.take() {
+            for detail in details {
+                reply.push_opaque(&detail.to_string())?;
+                self.reasoning.add_detail(detail);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_call(&mut self, call: Call, reply: &mut Reply) -> Result<(), Failure> {
         let function = call.function.unwrap_or_default();
         let raw = function.arguments.map_or("", RawValue::get);
-        let unquoted = raw.starts_with('"').then(|| serde_json::from_str::<String>(raw)).transpose();
+        let unquoted = raw.starts_with('"').then(|| parse::<String>(raw, Self::FORMAT)).transpose()?;
         reply.push_call(Fragment {
             index: call.index,
             id: call.id.as_deref().unwrap_or_default().trim(),
             name: function.name.as_deref().unwrap_or_default().trim(),
-            arguments: unquoted.map_err(unreadable)?.as_deref().unwrap_or(raw),
+            arguments: unquoted.as_deref().unwrap_or(raw),
         })?;
+        if let Some(extra) = call.extra_content {
+            reply.push_opaque(&extra.to_string())?;
+            self.reasoning.add_extra(reply.call_count().saturating_sub(1), extra);
+        }
+        Ok(())
     }
-    Ok(())
 }
 
-fn unreadable(error: serde_json::Error) -> Failure {
-    Failure::new(Kind::Broken, format!("sent something that is not a Chat Completions chunk: {error}"))
+fn take_text(content: Option<Value>, reply: &mut Reply) -> Result<(), Failure> {
+    match content {
+        Some(Value::String(text)) => reply.push_text(&text),
+        Some(Value::Array(parts)) => {
+            parts.iter().filter_map(|part| part["text"].as_str()).try_for_each(|text| reply.push_text(text))
+        }
+        _ => Ok(()),
+    }
 }

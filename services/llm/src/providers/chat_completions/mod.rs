@@ -1,54 +1,76 @@
-//! OpenAI's Chat Completions, as the many servers that speak it really do.
+//! OpenAI's Chat Completions, as Azure and the many other servers that speak it really do.
 
 mod chunk;
+mod reasoning;
 mod request;
-mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
-use futures::{FutureExt, TryFutureExt, TryStreamExt, future::BoxFuture};
 use schemas::llm::Complete;
-use secrecy::ExposeSecret;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Provider, http::Endpoint};
-use crate::{failure::Failure, reply::Reply, settings::Server};
+use super::{
+    Wire, azure, events,
+    fields::{self, Fields},
+    http::{self, Endpoint},
+};
+use crate::{
+    failure::Failure,
+    reply::Reply,
+    settings::{Server, Settings},
+};
+
+const PATH: &str = "/chat/completions";
 
 pub(super) struct ChatCompletions {
     endpoint: Endpoint,
-    /// The fields that every request has.
-    fields: BTreeMap<String, Value>,
+    source: String,
+    fields: Fields,
+    dialect: Dialect,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    /// OpenAI's own servers, and Azure's `v1` API.
+    Current,
+    /// An Azure API version, which refuses fields that are newer than it.
+    Dated,
+    Compatible,
 }
 
 impl ChatCompletions {
-    pub(super) fn new(model: &str, server: &Server) -> anyhow::Result<Self> {
-        let endpoint = Endpoint::new(server, "/chat/completions", |request| match &server.key {
-            Some(key) => request.bearer_auth(key.expose_secret()),
-            None => request,
-        })?;
-        let ours =
-            [("model", json!(model)), ("stream", json!(true)), ("stream_options", json!({"include_usage": true}))];
-        let fields = ours.into_iter().map(|(name, value)| (name.into(), value)).chain(server.options.clone()).collect();
-        Ok(Self { endpoint, fields })
+    pub(super) fn new(settings: &Settings, server: &Server) -> anyhow::Result<Self> {
+        let endpoint = Endpoint::new(server, PATH, |request| http::bearer(request, server))?;
+        let dialect = if fields::is_openai(server) { Dialect::Current } else { Dialect::Compatible };
+        Ok(Self::at(endpoint, dialect, settings, server))
     }
 
-    async fn exchange(&self, request: &Complete, reply: &mut Reply<'_>) -> Result<(), Failure> {
-        let mut body = self.endpoint.post(&request::encode(request, &self.fields)).await?;
-        if body.is_json() {
-            // An error under status 200, or a server that does not stream.
-            let pieces: Vec<_> = body.pieces().try_collect().await?;
-            return stream::read_whole(&String::from_utf8_lossy(&pieces.concat()), reply);
-        }
-        stream::read(body.pieces(), reply).await?;
-        body.release();
-        Ok(())
+    pub(super) fn azure(settings: &Settings, server: &Server) -> anyhow::Result<Self> {
+        let dialect = if azure::is_dated(server) { Dialect::Dated } else { Dialect::Current };
+        Ok(Self::at(azure::endpoint(server, PATH)?, dialect, settings, server))
+    }
+
+    fn at(endpoint: Endpoint, dialect: Dialect, settings: &Settings, server: &Server) -> Self {
+        let model = &settings.model;
+        let ours =
+            [("model", json!(model)), ("stream", json!(true)), ("stream_options", json!({"include_usage": true}))];
+        let effort = settings.reasoning_effort.map(|effort| ("reasoning_effort", json!(effort)));
+        let fields = fields::with_options(ours.into_iter().chain(effort), server);
+        Self { endpoint, source: format!("chat-completions {model}"), fields, dialect }
     }
 }
 
-impl Provider for ChatCompletions {
-    fn stream<'a>(&'a self, request: &'a Complete, reply: &'a mut Reply<'_>) -> BoxFuture<'a, Result<(), Failure>> {
-        self.exchange(request, reply).map_err(|failure| self.endpoint.explain(failure)).boxed()
+impl Wire for ChatCompletions {
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    async fn exchange(&self, request: &Complete, reply: &mut Reply<'_>) -> Result<(), Failure> {
+        let fields = request::fields(self.fields.clone(), self.dialect, request, reply);
+        let body = self.endpoint.post(&request::encode(request, reply.history(&self.source), fields)).await?;
+        let mut chunks = chunk::Chunks::default();
+        events::read(body, &mut chunks, reply).await?;
+        chunks.reasoning.keep(reply);
+        Ok(())
     }
 }

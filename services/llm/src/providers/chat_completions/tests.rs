@@ -12,9 +12,10 @@ use schemas::{
 };
 use serde_json::{Value, json};
 
-use super::{request, stream};
+use super::{chunk::Chunks, request};
 use crate::{
     failure::{Failure, Kind},
+    providers::events,
     reply::Reply,
     samples,
     tool_names::wire_name,
@@ -50,7 +51,7 @@ fn read_pieces(pieces: Vec<Result<Bytes, Failure>>) -> Result<Completion, Failur
     let request = samples::request(vec![Message::user("hello")], &["echo", "other", "mcp:notes:page.read"]);
     let mut reply = Reply::new(&request, |_| {});
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(stream::read(futures::stream::iter(pieces), &mut reply))?;
+    runtime.block_on(events::read_pieces(futures::stream::iter(pieces), &mut Chunks::default(), &mut reply))?;
     Ok(reply.finish(MessageId::derive(&[])))
 }
 
@@ -183,11 +184,12 @@ fn a_lost_connection_matters_only_before_the_finish_reason() {
 }
 
 #[test]
-fn reasoning_is_left_out_and_text_parts_are_joined() {
+fn reasoning_is_kept_apart_and_text_parts_are_joined() {
     let delta = |delta: Value| event(json!({"choices": [{"delta": delta}], "error": null, "usage": null}));
     let parts = json!([{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "hi"}]);
     let events = [delta(json!({"reasoning_content": "hm"})), delta(json!({"content": parts})), DONE.into()];
-    assert_eq!(read(&events).unwrap().text, "hi");
+    let reply = read(&events).unwrap();
+    assert_eq!((reply.text, reply.reasoning.unwrap().text), ("hi".into(), "hm".into()));
 }
 
 #[test]
@@ -213,9 +215,9 @@ fn a_request_has_our_ids_wire_names_and_no_blank_block() {
         Message { role: Role::Assistant, parts: vec![blank] },
     ];
     let fields = BTreeMap::from([("model".into(), json!("m"))]);
-    let name = wire_name(tool);
+    let (name, asked) = (wire_name(tool), samples::request(history, &[tool]));
     assert_eq!(
-        json!(request::encode(&samples::request(history, &[tool]), &fields)),
+        json!(request::encode(&asked, Reply::new(&asked, |_| {}).history(""), fields)),
         json!({
             "model": "m",
             "messages": [
@@ -231,7 +233,7 @@ fn a_request_has_our_ids_wire_names_and_no_blank_block() {
             ],
         })
     );
-    assert_eq!(json!(request::encode(&samples::request(vec![], &[]), &fields)).get("tools"), None);
+    assert_eq!(json!(request::encode(&samples::request(vec![], &[]), vec![], BTreeMap::new())).get("tools"), None);
 }
 
 proptest! {
