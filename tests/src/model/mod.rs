@@ -1,7 +1,11 @@
-//! A Chat Completions server that answers from a script, and checks every history as a strict provider would.
+//! A model server that answers from a script, and checks every history as a strict provider would. It speaks Chat
+//! Completions, Azure's form of it and Anthropic's Messages, all on one port and from one script.
 
+pub mod anthropic;
+mod chat_completions;
 mod reply;
 mod request;
+mod wire;
 
 use std::{
     io,
@@ -16,16 +20,18 @@ use axum::{
     Json, Router,
     body::{Body, Bytes},
     extract::{DefaultBodyLimit, State},
-    http::HeaderMap,
+    http::{HeaderMap, Uri},
     response::Response,
     routing::post,
     serve::ListenerExt,
 };
+pub use chat_completions::chunk;
 use reply::Step;
-pub use reply::{Gate, Reply, call, call_then_report, calls, chunk, echo, in_order, raw, say, status};
+pub use reply::{Gate, Reply, call, call_then_report, calls, echo, in_order, raw, say, status};
 pub use request::ModelRequest;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::{net::TcpListener, task::JoinHandle};
+pub use wire::Wire;
 
 use crate::until;
 
@@ -33,6 +39,7 @@ type Script = Arc<dyn Fn(&ModelRequest) -> Reply + Send + Sync>;
 
 /// Dropping it fails the test if any request had an invalid history.
 pub struct Model {
+    origin: String,
     url: String,
     shared: Arc<Shared>,
     server: JoinHandle<io::Result<()>>,
@@ -41,6 +48,7 @@ pub struct Model {
 struct Shared {
     script: Mutex<Script>,
     requests: Mutex<Vec<ModelRequest>>,
+    faults: Mutex<Vec<String>>,
     abandoned: AtomicUsize,
 }
 
@@ -55,15 +63,31 @@ impl Model {
 
     /// For callers in other network namespaces.
     pub async fn start_on(ip: IpAddr, script: impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static) -> Self {
-        let script = Mutex::new(Arc::new(script) as Script);
-        let shared = Arc::new(Shared { script, requests: Mutex::default(), abandoned: AtomicUsize::new(0) });
+        Self::serve(ip, &wire::BUILT_IN, Arc::new(script)).await
+    }
+
+    pub async fn start_wire(wire: Wire, script: impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static) -> Self {
+        Self::serve(Ipv4Addr::LOCALHOST.into(), &[wire], Arc::new(script)).await
+    }
+
+    async fn serve(ip: IpAddr, wires: &[Wire], script: Script) -> Self {
+        let (requests, faults, abandoned) = Default::default();
+        let shared = Arc::new(Shared { script: Mutex::new(script), requests, faults, abandoned });
         let listener = TcpListener::bind((ip, 0)).await.expect("a free port");
-        let url = format!("http://{}/v1", listener.local_addr().expect("a bound socket"));
-        let routes = Router::new().route("/v1/chat/completions", post(answer)).layer(DefaultBodyLimit::disable());
+        let origin = format!("http://{}", listener.local_addr().expect("a bound socket"));
+        let routes = wires.iter().fold(Router::new(), |routes, &Wire { path, check, .. }| {
+            routes.route(path, post(move |shared, uri, headers, body| answer(check, shared, uri, headers, body)))
+        });
+        let routes = routes.layer(DefaultBodyLimit::disable());
         // Each piece of a reply leaves in a packet of its own.
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let server = tokio::spawn(axum::serve(listener, routes.with_state(shared.clone())).into_future());
-        Self { url, shared, server }
+        Self { url: format!("{origin}{}", wires[0].base), origin, shared, server }
+    }
+
+    /// The `base_url` of an Azure resource.
+    pub fn origin(&self) -> &str {
+        &self.origin
     }
 
     /// The `base_url`, ending in `/v1`.
@@ -101,29 +125,36 @@ impl Model {
 impl Drop for Model {
     fn drop(&mut self) {
         self.server.abort();
-        for request in lock(&self.shared.requests).iter() {
-            if let Err(fault) = request.check_history() {
-                let complaint =
-                    format!("the model was sent an invalid history: {fault}\n{:#}", request.body["messages"]);
-                assert!(std::thread::panicking(), "{complaint}");
-                eprintln!("{complaint}");
-            }
+        for complaint in lock(&self.shared.faults).iter() {
+            assert!(std::thread::panicking(), "{complaint}");
+            eprintln!("{complaint}");
         }
     }
 }
 
-async fn answer(State(shared): State<Arc<Shared>>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+async fn answer(
+    check: wire::Check,
+    State(shared): State<Arc<Shared>>,
+    uri: Uri,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
     let request = {
         let mut requests = lock(&shared.requests);
-        let request = ModelRequest { index: requests.len(), headers, body };
+        let request = ModelRequest { index: requests.len(), uri, headers, body };
         requests.push(request.clone());
         request
     };
     let script = lock(&shared.script).clone();
-    let reply = match request.check_history() {
-        Ok(()) => script(&request),
-        Err(fault) => status(400, json!({"error": {"message": fault}})),
+    let mut reply = match check(&request) {
+        Ok(()) => wire::find_stale(&request).map_or_else(|| script(&request), |fault| wire::refusal(&fault)),
+        Err(fault) => {
+            let history = request.body.get("messages").unwrap_or(&request.body);
+            lock(&shared.faults).push(format!("the model was sent an invalid history: {fault}\n{history:#}"));
+            wire::refusal(&fault)
+        }
     };
+    wire::render(&request, &mut reply.steps);
     let playing = Playing { steps: reply.steps.into_iter(), shared, over: false };
     if let Some(gate) = reply.before_headers {
         gate.pass().await;
@@ -145,6 +176,7 @@ impl Playing {
     async fn next(mut self) -> Option<(io::Result<Bytes>, Self)> {
         while let Some(step) = self.steps.next() {
             match step {
+                Step::Say(_) => unreachable!("a reply is rendered before it is played"),
                 Step::Hold(gate) => gate.pass().await,
                 // The server writes out what it has whenever the body is not ready.
                 Step::Flush => tokio::task::yield_now().await,
@@ -171,6 +203,8 @@ impl Drop for Playing {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     async fn ask(model: &Model, prompt: &str) -> reqwest::Result<reqwest::Response> {

@@ -6,7 +6,7 @@ use axum::{
     body::Bytes,
     http::{HeaderMap, HeaderName, StatusCode},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::ModelRequest;
@@ -24,10 +24,31 @@ pub struct Reply {
 
 #[derive(Clone)]
 pub(super) enum Step {
+    /// Becomes bytes in the format of the request that it answers.
+    Say(Piece),
     Send(Bytes),
     Flush,
     Hold(Gate),
     HangUp,
+}
+
+#[derive(Clone)]
+pub(super) enum Piece {
+    Text(String),
+    Thinking(String),
+    RedactedThinking,
+    /// Each one's name and arguments.
+    Calls(Vec<(String, String)>),
+    Usage(Usage),
+    Finish(String),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
 }
 
 impl Reply {
@@ -48,29 +69,48 @@ impl Reply {
         self
     }
 
-    pub fn text(self, text: &str) -> Self {
-        self.bytes(chunk(json!({"role": "assistant", "content": text}), None))
+    fn say(mut self, piece: Piece) -> Self {
+        self.steps.extend([Step::Say(piece), Step::Flush]);
+        self
     }
 
-    /// Like many providers, it numbers the calls of every reply from `call_0`.
+    pub fn text(self, text: &str) -> Self {
+        self.say(Piece::Text(text.into()))
+    }
+
+    /// Signed, in a format that has signatures.
+    pub fn thinking(self, text: &str) -> Self {
+        self.say(Piece::Thinking(text.into()))
+    }
+
+    pub fn redacted_thinking(self) -> Self {
+        self.say(Piece::RedactedThinking)
+    }
+
     pub fn calls<'a>(self, calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        let entry = |(index, (name, arguments)): (usize, (&str, Value))| {
-            let function = json!({"name": name, "arguments": arguments.to_string()});
-            json!({"index": index, "id": format!("call_{index}"), "type": "function", "function": function})
-        };
-        let entries: Vec<_> = calls.into_iter().enumerate().map(entry).collect();
-        self.bytes(chunk(json!({"role": "assistant", "tool_calls": entries}), None))
+        self.say(Piece::Calls(
+            calls.into_iter().map(|(name, arguments)| (name.into(), arguments.to_string())).collect(),
+        ))
+    }
+
+    /// A call whose arguments are this text, valid or not.
+    pub fn call_with_text(self, name: &str, arguments: &str) -> Self {
+        self.say(Piece::Calls(vec![(name.into(), arguments.into())]))
     }
 
     /// Reports usage. Put it before [`Self::finish`].
     pub fn usage(self, input: u64, output: u64) -> Self {
-        let usage = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
-        self.bytes(format!("data: {}\n\n", json!({"object": "chat.completion.chunk", "choices": [], "usage": usage})))
+        self.cached_usage(input, output, 0, 0)
+    }
+
+    /// What was read from the cache, and what was written to it, are parts of the input.
+    pub fn cached_usage(self, input: u64, output: u64, cache_read: u64, cache_write: u64) -> Self {
+        self.say(Piece::Usage(Usage { input, output, cache_read, cache_write }))
     }
 
     /// Ends the stream properly, with a finish reason such as `stop`, `tool_calls` or `length`.
     pub fn finish(self, reason: &str) -> Self {
-        self.bytes(chunk(json!({}), Some(reason)) + "data: [DONE]\n\n")
+        self.say(Piece::Finish(reason.into()))
     }
 
     /// Sends nothing more until the gate is released.
@@ -128,14 +168,6 @@ impl Gate {
     async fn wait_for(&self, holds: impl FnMut(&GateState) -> bool) {
         self.0.subscribe().wait_for(holds).await.map(drop).expect("the gate holds its own sender");
     }
-}
-
-/// One event of a stream, as it is on the wire.
-pub fn chunk(delta: Value, finish_reason: Option<&str>) -> String {
-    let choice = json!({"index": 0, "delta": delta, "finish_reason": finish_reason});
-    let body =
-        json!({"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "scripted", "choices": [choice]});
-    format!("data: {body}\n\n")
 }
 
 pub fn say(text: &str) -> Reply {

@@ -1,26 +1,31 @@
 //! What the model was sent.
 
-use std::collections::HashSet;
-
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Uri};
 use serde_json::Value;
 
 #[derive(Debug, Clone)]
 pub struct ModelRequest {
     /// How many requests this model had before.
     pub index: usize,
+    pub uri: Uri,
     pub headers: HeaderMap,
     pub body: Value,
 }
 
+/// These read Chat Completions and Anthropic's Messages alike.
 impl ModelRequest {
+    #[cfg(test)]
+    pub(crate) fn of(path: &'static str, body: Value) -> Self {
+        Self { index: 0, uri: Uri::from_static(path), headers: HeaderMap::new(), body }
+    }
+
     pub fn messages(&self) -> &[Value] {
         list(&self.body["messages"])
     }
 
-    /// The text of each message with this role.
+    /// The text of each message with this role. Each result is a message with the role `tool`.
     pub fn texts(&self, role: &str) -> Vec<String> {
-        texts(self.messages(), role)
+        texts(&self.said(), role)
     }
 
     pub fn system(&self) -> String {
@@ -34,80 +39,46 @@ impl ModelRequest {
 
     /// The results that follow the latest user message.
     pub fn tool_results(&self) -> Vec<String> {
-        let turn = self.messages().rsplit(|message| message["role"] == "user").next();
-        texts(turn.unwrap_or_default(), "tool")
+        texts(self.said().rsplit(|(role, _)| *role == "user").next().unwrap_or_default(), "tool")
     }
 
     /// The names of the tools on offer, in order.
     pub fn tools(&self) -> Vec<&str> {
-        list(&self.body["tools"]).iter().filter_map(|tool| tool["function"]["name"].as_str()).collect()
+        let tools = list(&self.body["tools"]).iter();
+        tools.filter_map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str()).collect()
     }
 
-    /// The faults for which providers refuse a conversation, and go on refusing it.
-    pub(super) fn check_history(&self) -> Result<(), String> {
-        let (mut seen, mut open) = (HashSet::new(), HashSet::new());
-        for (index, message) in self.messages().iter().enumerate() {
-            let calls = list(&message["tool_calls"]);
-            if calls.is_empty() && text(message).trim().is_empty() {
-                return Err(format!("message {index} is blank"));
-            }
-            if message["role"] == "tool" {
-                if !open.remove(&message["tool_call_id"]) {
-                    return Err(format!("message {index} is a result that no call waits for"));
-                }
-            } else if !open.is_empty() {
-                break;
-            }
-            for id in calls.iter().map(|call| &call["id"]) {
-                if id.as_str().is_none_or(str::is_empty) || !seen.insert(id) {
-                    return Err(format!("the call id {id} is missing or repeated"));
-                }
-                open.insert(id);
+    /// The most output that the request allows.
+    pub fn ceiling(&self) -> Option<u64> {
+        self.body["max_tokens"].as_u64().or(self.body["max_completion_tokens"].as_u64())
+    }
+
+    /// Each role with its content.
+    fn said(&self) -> Vec<(&str, &Value)> {
+        let mut said = Vec::from_iter(self.body.get("system").map(|system| ("system", system)));
+        for message in self.messages() {
+            let blocks = list(&message["content"]);
+            let results = blocks.iter().filter(|block| block["type"] == "tool_result");
+            said.extend(results.map(|result| ("tool", &result["content"])));
+            if blocks.last().is_none_or(|last| last["type"] != "tool_result") {
+                said.push((message["role"].as_str().unwrap_or_default(), &message["content"]));
             }
         }
-        open.iter().next().map_or(Ok(()), |id| Err(format!("the call {id} has no result")))
+        said
     }
 }
 
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn text(message: &Value) -> String {
-    match &message["content"] {
+pub(super) fn text(content: &Value) -> String {
+    match content {
         Value::String(text) => text.clone(),
-        parts => list(parts).iter().filter_map(|part| part["text"].as_str()).collect(),
+        parts => list(parts).iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n\n"),
     }
 }
 
-fn texts(messages: &[Value], role: &str) -> Vec<String> {
-    messages.iter().filter(|message| message["role"] == role).map(text).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn each_kind_of_invalid_history_is_noticed() {
-        let check = |messages: &[&Value]| {
-            ModelRequest { index: 0, headers: HeaderMap::new(), body: json!({"messages": messages}) }.check_history()
-        };
-        let user = &json!({"role": "user", "content": [{"type": "text", "text": "Hello"}]});
-        let blank = &json!({"role": "assistant", "content": " \n"});
-        let call = &json!({"role": "assistant", "content": null, "tool_calls": [{"id": "a"}]});
-        let result = &json!({"role": "tool", "tool_call_id": "a", "content": "done"});
-        assert_eq!(check(&[user, call, result, user]), Ok(()));
-        for (history, fault) in [
-            (&[user, blank][..], "blank"),
-            (&[user, call], "no result"),
-            (&[user, call, user, result], "no result"),
-            (&[user, call, result, result], "no call waits"),
-            (&[user, call, result, call, result], "repeated"),
-        ] {
-            assert!(check(history).unwrap_err().contains(fault), "{history:?}");
-        }
-    }
+fn texts(said: &[(&str, &Value)], wanted: &str) -> Vec<String> {
+    said.iter().filter(|(role, _)| *role == wanted).map(|(_, content)| text(content)).collect()
 }
