@@ -26,6 +26,7 @@ PAGES = """
     /approvals /approvals/history /approvals/leave
     /tasks /tasks/{task} /tasks?status=failed /tasks?session_id={session} /tasks?to=2020-01-01
     /tasks?search=write /tasks?search=nothing /tasks?search=nothing&status=completed
+    /usage
     /receipts /receipts?task_id={task} /receipts?call_id={call}
     /system /system/tools /system/dead-letters /system/configuration
 """

@@ -26,9 +26,14 @@ impl<T> Page<T> {
     }
 
     /// Makes a page from up to `PAGE_SIZE + 1` rows, newest first. The extra row shows that there are more.
-    pub fn newest_first(mut items: Vec<T>, key: impl Fn(&T) -> (Timestamp, &str)) -> Self {
-        let more = items.len() > PAGE_SIZE;
-        items.truncate(PAGE_SIZE);
+    pub fn newest_first(items: Vec<T>, key: impl Fn(&T) -> (Timestamp, &str)) -> Self {
+        Self::of_size(PAGE_SIZE, items, key)
+    }
+
+    /// The same, from up to `size + 1` rows.
+    pub fn of_size(size: usize, mut items: Vec<T>, key: impl Fn(&T) -> (Timestamp, &str)) -> Self {
+        let more = items.len() > size;
+        items.truncate(size);
         let next = items.last().filter(|_| more).map(key).map(|(at, id)| format!("{}.{id}", at.millis()));
         Self { items, next }
     }

@@ -465,6 +465,7 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     chancery.finished(&serde_json::from_value(task.clone()).unwrap()).await;
     api.fetch("GET /v1/tasks/{id}", &task["id"]).await;
     api.fetch("GET /v1/tasks/{id}/timeline", &task["id"]).await;
+    api.fetch("GET /v1/tasks/{id}/tree", &task["id"]).await;
     api.fetch("POST /v1/tasks/{id}/cancel", &task["id"]).await;
     api.fetch("GET /v1/sessions/{id}", &task["session_id"]).await;
 
@@ -504,7 +505,7 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     for path in lists.into_iter().chain(["receipts/keys", "receipts/export", "receipts/verify"]) {
         api.fetch(&format!("GET /v1/{path}"), none).await;
     }
-    for path in ["/metrics", "/healthz", "/readyz"] {
+    for path in ["/v1/usage", "/v1/usage/calls", "/v1/usage/export", "/metrics", "/healthz", "/readyz"] {
         api.fetch(&format!("GET {path}"), none).await;
     }
     let session = serde_json::from_value(task["session_id"].clone()).unwrap();

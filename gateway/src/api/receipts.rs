@@ -94,7 +94,7 @@ pub(super) async fn export_receipts(caller: Caller, Params(filter): Params<Scope
 
 /// The pages' text. A failure adds a line that no verifier accepts and then breaks the transfer, so that neither the
 /// client nor a later reader of the file takes a part for the whole.
-fn pieces<F>(
+pub(super) fn pieces<F>(
     first: ExportPage,
     fetch: impl Fn(Option<String>) -> F + Clone,
 ) -> impl Stream<Item = Result<String, Problem>>

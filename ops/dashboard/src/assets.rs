@@ -19,6 +19,7 @@ const STYLE: &str = joined!(
     "prose.css",
     "chat.css",
     "tasks.css",
+    "usage.css",
     "receipts.css",
     "system.css"
 );

@@ -33,11 +33,14 @@ impl Section {
         icon: "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6zM8.5 12l2.5 2.5 4.5-5",
     };
     pub(crate) const TASKS: Self = Self { name: "Tasks", path: "tasks", icon: "M4 6h8M8 12h9M13 18h7" };
+    pub(crate) const USAGE: Self =
+        Self { name: "Usage", path: "usage", icon: "M12 3a9 9 0 1 0 9 9h-9zM15.5 3.7a9 9 0 0 1 4.8 4.8h-4.8z" };
     pub(crate) const RECEIPTS: Self =
         Self { name: "Receipts", path: "receipts", icon: "M6 3h12v18l-3-2-3 2-3-2-3 2zM9 8h6M9 12h6" };
     pub(crate) const SYSTEM: Self =
         Self { name: "System", path: "system", icon: "M4 4h16v7H4zM4 13h16v7H4zM8 7.5h.01M8 16.5h.01" };
-    const ALL: &[Self] = &[Self::OVERVIEW, Self::CHAT, Self::APPROVALS, Self::TASKS, Self::RECEIPTS, Self::SYSTEM];
+    const ALL: &[Self] =
+        &[Self::OVERVIEW, Self::CHAT, Self::APPROVALS, Self::TASKS, Self::USAGE, Self::RECEIPTS, Self::SYSTEM];
 }
 
 /// The first page of each thing that waits for a person. One service's outage leaves the other's lists.

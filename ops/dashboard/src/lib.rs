@@ -15,6 +15,7 @@ mod show;
 mod sign_in;
 mod system;
 mod tasks;
+mod usage;
 mod visitor;
 
 use axum::{
@@ -37,6 +38,7 @@ pub fn pages() -> Pages {
         .merge(chat::routes())
         .merge(approvals::routes())
         .merge(tasks::routes())
+        .merge(usage::routes())
         .merge(receipts::routes())
         .merge(system::routes())
         .layer(map_response(confine))

@@ -3,8 +3,10 @@
 use std::{borrow::Borrow, fmt::Display, time::Duration};
 
 use askama::{Template, filters::HtmlSafe};
-use schemas::{Timestamp, text};
+use schemas::{Timestamp, llm::Tally, money::Money, text};
 use serde_json::Value;
+
+use crate::overview::scale::Unit;
 
 /// The script turns it into "5 min ago" or "in 9 min", with the local time as its tooltip.
 #[derive(Template)]
@@ -35,10 +37,12 @@ impl HtmlSafe for Badge {}
 pub(crate) fn badge(status: impl Display) -> Badge {
     let status = status.to_string();
     let tone = match status.as_str() {
-        "completed" | "succeeded" | "approved" | "answered" | "allow" | "verified" | "up" => "good",
+        "completed" | "succeeded" | "approved" | "answered" | "allow" | "verified" | "up" | "healthy" => "good",
         "awaiting_approval" | "approval_wait" | "needs_review" | "pending" | "unknown" | "ask" | "exec" => "warn",
         "failed" | "error" | "denied" | "deny" | "destructive" | "invalid" | "down" => "bad",
         "running" | "thinking" | "tool_wait" | "compacting" | "retrying" | "write" | "network" => "busy",
+        "resting" | "misconfigured" => "bad",
+        "probing" => "warn",
         _ => "plain",
     };
     Badge { tone, label: status.replace('_', " ") }
@@ -58,6 +62,15 @@ pub(crate) fn duration(span: impl Borrow<Duration>) -> String {
 pub(crate) fn count(number: impl Display) -> String {
     let digits: Vec<char> = number.to_string().chars().collect();
     digits.rchunks(3).rev().map(String::from_iter).collect::<Vec<_>>().join(",")
+}
+
+pub(crate) fn dollars(amount: Money) -> String {
+    Unit::Dollars.in_full(amount.dollars())
+}
+
+/// What some model calls cost. An estimate is marked, and an unknown price is never zero.
+pub(crate) fn cost(tally: impl Borrow<Tally>) -> String {
+    tally.borrow().cost_in_words(dollars)
 }
 
 pub(crate) fn bytes(size: impl Borrow<u64>) -> String {

@@ -2,6 +2,7 @@
 
 use std::{
     error::Error,
+    io::{self, Write},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -65,6 +66,21 @@ impl Api {
         self.json(Method::GET, path, |request| request).await
     }
 
+    pub(super) async fn get_with<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T> {
+        self.json(Method::GET, path, |request| request.query(query)).await
+    }
+
+    /// Copies a reply to standard output as it comes, and unchanged, since signatures may cover it.
+    pub(super) async fn export(&self, path: &str, query: Query<'_>) -> Result<()> {
+        let mut response = self.open(Method::GET, path, |request| request.query(query)).await?;
+        let broke_off =
+            |error| anyhow!("the export broke off and is incomplete ({}); run it again", root_cause(&error));
+        while let Some(chunk) = response.chunk().await.map_err(broke_off)? {
+            io::stdout().write_all(&chunk)?;
+        }
+        Ok(io::stdout().flush()?)
+    }
+
     pub(super) async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         self.json(Method::POST, path, |request| request.json(body)).await
     }
@@ -90,11 +106,15 @@ impl Api {
         }
     }
 
-    /// Every retry carries the same idempotency key, so a lost reply makes no second task.
     pub(super) async fn submit(&self, task: &NewTask) -> Result<Task> {
         task.validate()?;
+        self.post_once("/v1/tasks", task).await
+    }
+
+    /// Every try carries the same idempotency key, so a lost reply makes nothing twice.
+    pub(super) async fn post_once<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         let key = TaskId::generate();
-        self.json(Method::POST, "/v1/tasks", |request| request.header("Idempotency-Key", key.as_str()).json(task)).await
+        self.json(Method::POST, path, |request| request.header("Idempotency-Key", key.as_str()).json(body)).await
     }
 
     /// A retry may store a second copy, which no task attaches and which expires.
@@ -119,7 +139,7 @@ impl Api {
         self.persist(|| self.attempt(method.clone(), path, &finish)).await
     }
 
-    async fn json<T: DeserializeOwned>(
+    pub(super) async fn json<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,

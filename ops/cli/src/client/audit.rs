@@ -1,12 +1,8 @@
 //! `chancery receipts`.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
-use reqwest::Method;
+use anyhow::Result;
 use schemas::{
     CallId, SessionId, TaskId,
     receipts::{PublicKeys, ReceiptKind, ReceiptRow},
@@ -14,7 +10,7 @@ use schemas::{
 
 use super::{
     Format,
-    api::{Api, root_cause},
+    api::Api,
     one_of, screen,
     table::{self, Cell},
 };
@@ -63,7 +59,11 @@ pub(crate) struct Filter {
 pub(super) async fn run(action: Action, target: &Target) -> Result<ExitCode> {
     match action {
         Action::List(filter) => list(&Api::new(target)?, filter).await?,
-        Action::Export { session } => export(&Api::new(target)?, session).await?,
+        Action::Export { session } => {
+            Api::new(target)?
+                .export("/v1/receipts/export", &[("session_id", session.map(|id| id.to_string()))])
+                .await?;
+        }
         Action::Keys => screen::print_json(&Api::new(target)?.get::<PublicKeys>("/v1/receipts/keys").await?)?,
         Action::Verify(args) => return Ok(verify::run(&args)),
     }
@@ -88,15 +88,4 @@ async fn list(api: &Api, filter: Filter) -> Result<()> {
             Cell::prose(&receipt.summary),
         ]
     })
-}
-
-/// Copies the bytes as they come, since signatures cover them.
-async fn export(api: &Api, session: Option<SessionId>) -> Result<()> {
-    let query = [("session_id", session)];
-    let mut response = api.open(Method::GET, "/v1/receipts/export", |request| request.query(&query)).await?;
-    let broke_off = |error| anyhow!("the export broke off and is incomplete ({}); run it again", root_cause(&error));
-    while let Some(chunk) = response.chunk().await.map_err(broke_off)? {
-        io::stdout().write_all(&chunk)?;
-    }
-    Ok(io::stdout().flush()?)
 }

@@ -15,6 +15,7 @@ const MAX_CELL_BYTES: usize = 72;
 pub(super) struct Cell {
     text: String,
     style: Style,
+    is_right: bool,
 }
 
 impl Cell {
@@ -24,7 +25,16 @@ impl Cell {
     }
 
     pub(super) fn styled(style: Style, text: impl Display) -> Self {
-        Self { text: line(text), style }
+        Self { text: line(text), style, is_right: false }
+    }
+
+    pub(super) fn number(figure: impl Display) -> Self {
+        Self::new(figure).on_the_right()
+    }
+
+    /// Its column's heading follows it.
+    pub(super) fn on_the_right(self) -> Self {
+        Self { is_right: true, ..self }
     }
 
     /// The start of a text of any length.
@@ -59,9 +69,11 @@ pub(super) fn print<T: Serialize, const N: usize>(
 fn align<const N: usize>(rows: &[[Cell; N]]) -> String {
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].text.width()).max().unwrap_or(0));
+    let is_right: [bool; N] = std::array::from_fn(|column| rows.iter().any(|row| row[column].is_right));
     let render = |row: &[Cell; N]| {
-        let padded = row.iter().zip(widths).map(|(cell, width)| {
-            format!("{}{}", paint(cell.style, &cell.text), " ".repeat(width - cell.text.width() + 2))
+        let padded = row.iter().zip(widths).zip(is_right).map(|((cell, width), is_right)| {
+            let (text, gap) = (paint(cell.style, &cell.text), " ".repeat(width - cell.text.width()));
+            if is_right { format!("{gap}{text}  ") } else { format!("{text}{gap}  ") }
         });
         format!("{}\n", padded.collect::<String>().trim_end())
     };

@@ -2,11 +2,12 @@
 
 use schemas::{
     Page, Problem, Timestamp,
+    budgets::ListBudgets,
     letters::{LetterStatus, ListDeadLetters},
     text::preview,
 };
 
-use crate::{frame::Waiting, show, visitor::Visitor};
+use crate::{frame::Waiting, show, usage::budgets, visitor::Visitor};
 
 const SHOWN: usize = 5;
 const MAX_TEXT_BYTES: usize = 300;
@@ -25,21 +26,22 @@ pub(super) struct Item {
     pub(super) tone: &'static str,
     pub(super) link: String,
     pub(super) text: String,
-    pub(super) since: Timestamp,
+    pub(super) since: Option<Timestamp>,
     pub(super) expires_at: Option<Timestamp>,
 }
 
 impl Attention {
     pub(super) async fn read(visitor: &Visitor) -> Self {
         let letters = ListDeadLetters { status: Some(LetterStatus::Pending), ..Default::default() };
-        let (waiting, letters) = tokio::join!(Waiting::read(visitor), visitor.read(&letters));
+        let (waiting, letters, budgets) =
+            tokio::join!(Waiting::read(visitor), visitor.read(&letters), visitor.read(&ListBudgets {}));
         let mut all = Self::default();
         all.add("Approvals", waiting.approvals, |approval| Item {
             kind: "Approval",
             tone: "warn",
             link: format!("approvals/{}", approval.id),
             text: approval.summary,
-            since: approval.created_at,
+            since: Some(approval.created_at),
             expires_at: Some(approval.expires_at),
         });
         all.add("Questions", waiting.questions, |question| Item {
@@ -47,7 +49,7 @@ impl Attention {
             tone: "busy",
             link: "approvals".into(),
             text: question.text,
-            since: question.created_at,
+            since: Some(question.created_at),
             expires_at: Some(question.expires_at),
         });
         all.add("Unknown effects", waiting.effects, |effect| Item {
@@ -55,7 +57,7 @@ impl Attention {
             tone: "bad",
             link: "approvals".into(),
             text: format!("Did this call to {} take effect?", effect.tool),
-            since: effect.created_at,
+            since: Some(effect.created_at),
             expires_at: None,
         });
         all.add("Dead letters", letters, |letter| Item {
@@ -63,7 +65,17 @@ impl Attention {
             tone: "bad",
             link: "system/dead-letters".into(),
             text: letter.cause,
-            since: letter.created_at,
+            since: Some(letter.created_at),
+            expires_at: None,
+        });
+        let strained =
+            budgets.map(|page| Page::whole(page.items.into_iter().filter(|budget| budget.warning).collect()));
+        all.add("Budgets", strained, |budget| Item {
+            kind: "Budget",
+            tone: "warn",
+            link: budgets::ANCHOR.into(),
+            text: budgets::warning(&budget),
+            since: None,
             expires_at: None,
         });
         all.items.sort_by_key(|item| (item.expires_at.is_none(), item.expires_at, item.since));

@@ -18,6 +18,14 @@ pub(crate) enum Shape {
     Lines,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Axis {
+    /// The last period is the present one.
+    Ages,
+    /// Each period is a day.
+    Dates,
+}
+
 pub(crate) struct Series {
     pub(crate) name: &'static str,
     /// A class that sets `--tone`.
@@ -33,12 +41,13 @@ pub(crate) struct Period {
     pub(crate) note: Option<String>,
 }
 
-/// The periods come oldest first, and the last is the present one.
+/// The periods come oldest first.
 #[derive(Template)]
 #[template(path = "overview/chart.html")]
 pub(crate) struct Chart {
     pub(crate) title: &'static str,
     pub(crate) shape: Shape,
+    pub(crate) axis: Axis,
     pub(crate) unit: Unit,
     pub(crate) series: &'static [Series],
     pub(crate) periods: Vec<Period>,
@@ -88,18 +97,27 @@ impl Chart {
         }
     }
 
-    fn ages(&self) -> Vec<(f64, String)> {
-        scale::ages(self.period_length() * self.periods.len() as u32)
+    /// The time axis's labels, each with its share of the way along.
+    fn times(&self) -> Vec<(f64, String)> {
+        let count = self.periods.len();
+        if self.axis == Axis::Ages {
+            return scale::ages(self.period_length() * count as u32);
+        }
+        let labelled = self.periods.iter().enumerate().step_by(count.div_ceil(scale::INTERVALS as usize).max(1));
+        labelled.map(|(index, day)| ((index as f64 + 0.5) / count as f64, utc(day.start, "%-d %b"))).collect()
     }
 
     fn when(&self, start: Timestamp) -> String {
-        let utc =
-            |at: Timestamp, form| jiff::Timestamp::from_millisecond(at.millis()).unwrap_or_default().strftime(form);
         match self.period_length() {
-            length if length >= Duration::from_hours(24) => utc(start, "%a %-d %b, UTC").to_string(),
+            _ if self.axis == Axis::Dates => utc(start, "%a %-d %b %Y"),
+            length if length >= Duration::from_hours(24) => utc(start, "%a %-d %b, UTC"),
             length => format!("{}–{} UTC", utc(start, "%-d %b, %R"), utc(start + length, "%R")),
         }
     }
+}
+
+fn utc(at: Timestamp, form: &str) -> String {
+    jiff::Timestamp::from_millisecond(at.millis()).unwrap_or_default().strftime(form).to_string()
 }
 
 impl Plot<'_> {
@@ -172,7 +190,7 @@ mod tests {
         };
         let series = &[Series { name: "Completed", tone: "busy" }, Series { name: "Failed", tone: "bad" }];
         let periods = values.iter().zip(0..).map(period).collect();
-        Chart { title: "Tasks", shape, unit: Unit::Count, series, periods, when_empty: "No tasks" }
+        Chart { title: "Tasks", shape, axis: Axis::Ages, unit: Unit::Count, series, periods, when_empty: "No tasks" }
     }
 
     #[test]

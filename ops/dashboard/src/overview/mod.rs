@@ -4,7 +4,7 @@
 mod attention;
 pub(crate) mod chart;
 mod health;
-mod panels;
+pub(crate) mod panels;
 pub(crate) mod scale;
 
 use askama::Template;

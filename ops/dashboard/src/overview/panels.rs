@@ -1,14 +1,16 @@
 //! The headline figures, each over its chart.
 
+use std::borrow::Borrow;
+
 use schemas::{
     Problem, Timestamp,
-    llm::{Spend, Tally},
+    llm::{Spend, SpendBucket, Tally},
     money::Money,
     timeline::{Activity, Endings},
 };
 
 use super::{
-    chart::{Chart, Period, Series, Shape},
+    chart::{Axis, Chart, Period, Series, Shape},
     scale::Unit,
 };
 use crate::show::count;
@@ -47,10 +49,11 @@ fn counted(start: Timestamp, counts: &[u64]) -> Period {
 }
 
 fn bars(title: &'static str, series: &'static [Series], periods: Vec<Period>, when_empty: &'static str) -> Chart {
-    Chart { title, shape: Shape::StackedBars, unit: Unit::Count, series, periods, when_empty }
+    Chart { title, shape: Shape::StackedBars, axis: Axis::Ages, unit: Unit::Count, series, periods, when_empty }
 }
 
-fn calls(number: u64) -> String {
+pub(crate) fn calls(number: impl Borrow<u64>) -> String {
+    let number = *number.borrow();
     format!("{} model call{}", count(number), if number == 1 { "" } else { "s" })
 }
 
@@ -86,6 +89,7 @@ fn latency(activity: &Activity) -> Content {
         chart: Chart {
             title: "Time from submission to answer",
             shape: Shape::Lines,
+            axis: Axis::Ages,
             unit: Unit::Millis,
             series: &[
                 Series { name: "95th percentile", tone: "chart-second" },
@@ -140,11 +144,15 @@ fn cost(spend: &Spend) -> Content {
         }
         names => format!("{} had no price: set one for {names} in the configuration", calls(total.unpriced_calls)),
     };
-    Content { figure, unit, detail, chart: if has_cost { dollars(spend) } else { tokens(spend) } }
+    Content { figure, unit, detail, chart: spending(&spend.buckets) }
 }
 
-fn dollars(spend: &Spend) -> Chart {
-    let periods = spend.buckets.iter().map(|bucket| {
+pub(crate) fn spending(buckets: &[SpendBucket]) -> Chart {
+    if buckets.iter().any(|bucket| bucket.tally.known_cost > Money::ZERO) { dollars(buckets) } else { tokens(buckets) }
+}
+
+fn dollars(buckets: &[SpendBucket]) -> Chart {
+    let periods = buckets.iter().map(|bucket| {
         let Tally { known_cost, unpriced_calls, .. } = bucket.tally;
         let is_known = known_cost > Money::ZERO || (bucket.tally.calls > 0 && unpriced_calls == 0);
         Period {
@@ -158,9 +166,9 @@ fn dollars(spend: &Spend) -> Chart {
 }
 
 /// For models that are free or have no price.
-fn tokens(spend: &Spend) -> Chart {
+fn tokens(buckets: &[SpendBucket]) -> Chart {
     let series =
         &[Series { name: "Input tokens", tone: "chart-second" }, Series { name: "Output tokens", tone: "busy" }];
-    let periods = spend.buckets.iter().map(|at| counted(at.start, &[at.tally.input_tokens, at.tally.output_tokens]));
+    let periods = buckets.iter().map(|at| counted(at.start, &[at.tally.input_tokens, at.tally.output_tokens]));
     bars("Tokens used", series, periods.collect(), "No tokens were used in this time")
 }

@@ -8,7 +8,7 @@ const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
 /// The most intervals on either axis. A phone has room for no more labels.
-const INTERVALS: u64 = 4;
+pub(super) const INTERVALS: u64 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Unit {

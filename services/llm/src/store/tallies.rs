@@ -1,5 +1,5 @@
-//! The ledger's sums by minute and by hour, for each model and person. They are written with the calls that they
-//! count, so a report costs the same however many calls there were.
+//! The ledger's sums by minute, hour and day, for each model, agent and person. They are written with the calls that
+//! they count, so a report costs the same however many calls there were.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +7,28 @@ use kit::{
     params, sql,
     sql::{Row, Statement},
 };
-use schemas::{ActorId, OrgId, Problem, Timestamp, llm::Tally, money::Money};
+use schemas::{ActorId, OrgId, Problem, Timestamp, day::Day, llm::Tally, money::Money};
 
 use super::Ledger;
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
+/// The columns that [`tally`] reads.
+pub(super) const SUMS: &str = "CAST(SUM(calls) AS BIGINT) AS calls,
+    CAST(SUM(failed_calls) AS BIGINT) AS failed_calls,
+    CAST(SUM(estimated_calls) AS BIGINT) AS estimated_calls,
+    CAST(SUM(unpriced_calls) AS BIGINT) AS unpriced_calls,
+    CAST(SUM(input_tokens) AS BIGINT) AS input_tokens,
+    CAST(SUM(cached_input_tokens) AS BIGINT) AS cached_input_tokens,
+    CAST(SUM(output_tokens) AS BIGINT) AS output_tokens,
+    CAST(SUM(known_cost) AS BIGINT) AS known_cost";
 
 /// What one call adds.
 #[derive(Clone)]
 pub(super) struct Share {
     pub org: OrgId,
     pub actor: ActorId,
+    pub agent: String,
     pub model: String,
     pub at: Timestamp,
     pub tally: Tally,
@@ -35,24 +45,23 @@ pub(crate) struct Cell {
 /// The rows are sorted, so that replicas lock them in one order.
 pub(super) fn add(shares: &[&Share]) -> Statement {
     let mut sums = BTreeMap::<_, Tally>::new();
-    for Share { org, actor, model, at, tally } in shares {
-        for period in [MINUTE, HOUR] {
-            *sums.entry((org.as_str(), period, at.millis() / period * period, model, actor.as_str())).or_default() +=
-                *tally;
+    for Share { org, actor, agent, model, at, tally } in shares {
+        for period in [MINUTE, HOUR, Day::MILLIS] {
+            *sums.entry((org, period, at.millis() / period * period, model, agent, actor)).or_default() += *tally;
         }
     }
-    let rows = sums.into_iter().map(|((org, period, starts_at, model, actor), sum)| {
-        let mut row = params![org, period, starts_at, model, actor];
+    let rows = sums.into_iter().map(|((org, period, starts_at, model, agent, actor), sum)| {
+        let mut row = params![org, period, starts_at, model, agent, actor];
         row.extend(params![sum.calls, sum.failed_calls, sum.estimated_calls, sum.unpriced_calls]);
         row.extend(params![sum.input_tokens, sum.cached_input_tokens, sum.output_tokens, sum.known_cost.nanos()]);
         row
     });
     let insert = sql!(
-        "INSERT INTO tallies (org, period, starts_at, model, actor, calls, failed_calls, estimated_calls,
+        "INSERT INTO tallies (org, period, starts_at, model, agent, actor, calls, failed_calls, estimated_calls,
              unpriced_calls, input_tokens, cached_input_tokens, output_tokens, known_cost) VALUES"
     );
     insert.rows(rows).and(
-        "ON CONFLICT (org, period, starts_at, model, actor) DO UPDATE SET
+        "ON CONFLICT (org, period, starts_at, model, agent, actor) DO UPDATE SET
              calls = tallies.calls + excluded.calls,
              failed_calls = tallies.failed_calls + excluded.failed_calls,
              estimated_calls = tallies.estimated_calls + excluded.estimated_calls,
@@ -69,28 +78,18 @@ impl Ledger<'_> {
     /// The buckets that hold any call, from `since` on. `bucket_millis` is a whole number of minutes.
     pub(crate) async fn cells(&self, since: Timestamp, bucket_millis: i64) -> Result<Vec<Cell>, Problem> {
         let period = if bucket_millis % HOUR == 0 { HOUR } else { MINUTE };
-        let select = sql!(
-            "SELECT starts_at - starts_at % $1 AS bucket, model,
-                 CAST(SUM(calls) AS BIGINT) AS calls,
-                 CAST(SUM(failed_calls) AS BIGINT) AS failed_calls,
-                 CAST(SUM(estimated_calls) AS BIGINT) AS estimated_calls,
-                 CAST(SUM(unpriced_calls) AS BIGINT) AS unpriced_calls,
-                 CAST(SUM(input_tokens) AS BIGINT) AS input_tokens,
-                 CAST(SUM(cached_input_tokens) AS BIGINT) AS cached_input_tokens,
-                 CAST(SUM(output_tokens) AS BIGINT) AS output_tokens,
-                 CAST(SUM(known_cost) AS BIGINT) AS known_cost
-             FROM tallies WHERE org = $2 AND period = $3 AND starts_at >= $4 GROUP BY 1, 2",
-            bucket_millis,
-            &self.context.org,
-            period,
-            since,
-        );
+        let select =
+            sql!("SELECT starts_at - starts_at % $1 AS bucket, model,", bucket_millis).and(SUMS, params![]).and(
+                "FROM tallies WHERE org = ? AND period = ? AND starts_at >= ? GROUP BY 1, 2",
+                params![&self.context.org, period, since],
+            );
+        let cell = |row: &Row| Ok(Cell { start: row.time("bucket")?, model: row.text("model")?, tally: tally(row)? });
         self.store.database.fetch_all(select).await?.iter().map(cell).collect()
     }
 }
 
-fn cell(row: &Row) -> Result<Cell, Problem> {
-    let tally = Tally {
+pub(super) fn tally(row: &Row) -> Result<Tally, Problem> {
+    Ok(Tally {
         calls: row.integer("calls")?,
         failed_calls: row.integer("failed_calls")?,
         estimated_calls: row.integer("estimated_calls")?,
@@ -99,6 +98,5 @@ fn cell(row: &Row) -> Result<Cell, Problem> {
         cached_input_tokens: row.integer("cached_input_tokens")?,
         output_tokens: row.integer("output_tokens")?,
         known_cost: Money::from_nanos(row.integer("known_cost")?),
-    };
-    Ok(Cell { start: row.time("bucket")?, model: row.text("model")?, tally })
+    })
 }
