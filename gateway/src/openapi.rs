@@ -47,7 +47,7 @@ macro_rules! signatures {
     )*};
 }
 
-signatures! { () (A) (A B) (A B C) (A B C D) (A B C D E) }
+signatures! { () (A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E G) }
 
 impl<T> Describe for State<T> {
     fn describe(_: &mut Operation<'_>) {}

@@ -11,12 +11,13 @@ use bus::Bus;
 use futures::StreamExt;
 use schemas::{
     ApprovalId, CallId, Code, PageRequest, Problem, TaskId,
-    permissions::{Approval, ApprovalStatus, Choice, ListApprovals, ResolveApproval},
+    permissions::{Approval, ApprovalStatus, Choice, GetApproval, ListApprovals, ResolveApproval},
     questions::{GetQuestion, QuestionStatus},
     receipts::{EffectStatus, GetEffect},
     session::GetTask,
     subject,
     task::{Task, TaskStatus},
+    timeline::Awaited,
 };
 use serde_json::Value;
 use tokio::{sync::watch, time::timeout};
@@ -83,7 +84,17 @@ async fn has_open_question(caller: &Caller, task: &Task) -> Result<bool, Problem
             }
             let (status, session_id) = (Some(ApprovalStatus::Pending), Some(task.session_id.clone()));
             let pending = caller.ask(&ListApprovals { status, session_id, page: PageRequest { cursor: None } }).await?;
-            Ok(pending.items.iter().any(|approval| approval.task_id == task.id))
+            if pending.items.iter().any(|approval| approval.task_id == task.id) {
+                return Ok(true);
+            }
+            for need in &task.subagent_needs {
+                if let Awaited::Approval { approval_id } = &need.awaited
+                    && caller.ask(&GetApproval { id: approval_id.clone() }).await?.status == ApprovalStatus::Pending
+                {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
         }
         TaskStatus::NeedsReview => {
             for call in &task.waiting_on {
@@ -111,7 +122,9 @@ impl Caller {
         let request = ResolveApproval { id, decision, arguments, ticket: self.gateway.ticket() };
         let approval = self.ask(&request).await?;
         let edited = approval.call_id.before_edit().filter(|_| approval.id != request.id);
-        Waiter::new(self, &approval.task_id).until_taken_up(edited.as_ref().unwrap_or(&approval.call_id)).await;
+        for task in [&approval.task_id].into_iter().chain(approval.root.as_ref().map(|root| &root.task_id)) {
+            Waiter::new(self, task).until_taken_up(edited.as_ref().unwrap_or(&approval.call_id)).await;
+        }
         Ok(approval)
     }
 }

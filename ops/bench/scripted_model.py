@@ -1,7 +1,8 @@
 """A Chat Completions server that takes no time to think. Usage: scripted_model.py PORT
 
-It asks to write the note that the prompt names and, once it sees a tool's result, answers in 20 chunks.
-It shares the machine with the system under test, so its replies are encoded beforehand and it parses no JSON.
+It asks to write the note that the last prompt names. To a tool's result or a request for a summary, it
+answers in 20 chunks. It shares the machine with the system under test, so its replies are encoded beforehand and it
+parses no JSON.
 """
 
 import asyncio
@@ -36,9 +37,10 @@ ANSWERING = stream([{"role": "assistant", "content": word} for word in WORDS], "
 
 
 def reply(request: bytes) -> bytes:
-    if re.search(rb'"role": ?"tool"', request):
+    if request.rfind(b'"tool"') > request.rfind(b'"user"') or b'"Summarise ' in request:
         return ANSWERING
-    return CALLING.replace(b"NOTE", re.findall(rb"note-\w+\.txt", request)[0])
+    note = request.rindex(b"note-")
+    return CALLING.replace(b"NOTE", request[note : request.index(b".txt", note)] + b".txt")
 
 
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

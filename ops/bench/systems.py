@@ -84,9 +84,10 @@ def start_model(processes: Processes) -> str:
     return f"http://127.0.0.1:{port}/v1"
 
 
-def start_chancery(processes: Processes, program: Path, model_url: str) -> Target:
+def start_chancery(processes: Processes, program: Path, model_url: str, window: int | None = None) -> Target:
+    context = f", context_tokens = {window}" if window else ""
     (processes.home / "chancery.toml").write_text(f"""
-        models.default = {{ provider = "openai", base_url = "{model_url}", model = "scripted" }}
+        models.default = {{ provider = "openai", base_url = "{model_url}", model = "scripted"{context} }}
         tools.roots = ["files"]
         rules = [{{ tool = "fs_write", decision = "allow" }}]
         memory.observe = false

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, MessageId, SessionId, TaskId, artifact::Artifact, task::Surface};
+use crate::{CallId, MessageId, SessionId, TaskId, artifact::Artifact, delegation::Mandate, task::Surface};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
@@ -16,6 +16,9 @@ pub struct ToolCall {
     pub arguments: Value,
     pub surface: Surface,
     pub agent: String,
+    /// Set on a subagent's call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mandate: Option<Box<Mandate>>,
 }
 
 /// Which of a session's replies made a call. The ledger uses it to notice a log that has lost entries.

@@ -65,6 +65,9 @@ pub struct Reasoning {
     pub source: String,
     /// In a form that only that format's driver reads.
     pub opaque: String,
+    /// As much of it as a person may read.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

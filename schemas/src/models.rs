@@ -65,6 +65,10 @@ pub enum Outage {
     NotFound,
 }
 
+impl Outage {
+    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TierChoice")]
 pub struct Choice {

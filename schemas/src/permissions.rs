@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{
     ActorId, ApprovalId, CallId, GrantId, PageRequest, RuleId, SessionId, TaskId, Timestamp,
     call::{Tier, ToolCall},
+    delegation::TaskRef,
     receipts::Decision,
 };
 
@@ -102,6 +103,9 @@ pub struct Approval {
     /// The approval of the edited call, once the status is `edited`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<ApprovalId>,
+    /// Set on a subagent's: the task that a person sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<TaskRef>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -113,6 +117,7 @@ pub struct GetApproval {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListApprovals {
     pub status: Option<ApprovalStatus>,
+    /// Also takes those of the subagents beneath the session.
     pub session_id: Option<SessionId>,
     pub page: PageRequest,
 }

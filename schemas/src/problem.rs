@@ -36,6 +36,7 @@ codes! {
     MethodNotAllowed 405 "The route does not take that method";
     AlreadyDecided 409 "That has been decided already";
     IdempotencyConflict 409 "The key was used for another request";
+    Busy 409 "The task is still at work";
     TooLarge 413 "The request is too large";
     ModelCallLimit 422 "The task reached its limit of model calls";
     TokenLimit 422 "The task reached its limit of tokens";

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ActorId, CallId, Code, PageRequest, Problem, QuestionId, SessionId, TaskId, Timestamp};
+use crate::{
+    ActorId, CallId, Code, PageRequest, Problem, QuestionId, SessionId, TaskId, Timestamp, delegation::TaskRef,
+};
 
 pub const MAX_QUESTION_BYTES: usize = 16 << 10;
 pub const MAX_CHOICES: usize = 50;
@@ -85,6 +87,9 @@ pub struct Question {
     pub answered_by: Option<ActorId>,
     pub created_at: Timestamp,
     pub expires_at: Timestamp,
+    /// Set on a subagent's: the task that a person sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<TaskRef>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +101,7 @@ pub struct GetQuestion {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListQuestions {
     pub status: Option<QuestionStatus>,
+    /// Also takes those of the subagents beneath the session.
     pub session_id: Option<SessionId>,
     pub page: PageRequest,
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     ActorId, CallId, Digest, InstanceId, PageRequest, QuestionId, SessionId, TaskId, Timestamp,
     call::{Tier, ToolCall, ToolOutput},
+    delegation::TaskRef,
     questions::Resumption,
 };
 
@@ -144,6 +145,9 @@ pub struct Effect {
     pub resolution: Option<Resolution>,
     pub resolved_by: Option<ActorId>,
     pub created_at: Timestamp,
+    /// Set on a subagent's: the task that a person sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<TaskRef>,
 }
 
 /// Newest first.

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CallId, LetterId, PageRequest, Problem, SessionId, TaskId, Timestamp,
+    delegation::{ChildNews, TaskRef},
     event::SessionState,
+    fork::ForkOrigin,
     message::Message,
     task::{NewTask, Surface, TaskStatus, Usage},
 };
@@ -95,6 +97,22 @@ pub struct SessionSummary {
     pub state: SessionState,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+    /// Set on a fork.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<ForkOrigin>,
+    /// The conversation has outgrown this session. A task that is sent here goes to that one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<SessionId>,
+    /// Set on a subagent's session, which lists leave out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_task: Option<TaskId>,
+}
+
+impl SessionSummary {
+    pub fn new(id: SessionId, title: String, at: Timestamp) -> Self {
+        let (state, origin, moved_to, parent_task) = Default::default();
+        Self { id, title, state, created_at: at, updated_at: at, origin, moved_to, parent_task }
+    }
 }
 
 /// A session with every message in its log, compacted ones included.
@@ -122,7 +140,15 @@ pub enum WakeReason {
     /// The pause that a provider asked for is over.
     Model { until: Timestamp },
     /// Only `session` may send this one.
-    Cancel { task_id: TaskId, created_at: Timestamp },
+    Cancel {
+        task_id: TaskId,
+        created_at: Timestamp,
+        /// Must hear of the end, even if the cancel overtakes its task.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        parent: Option<TaskRef>,
+    },
+    /// Only `session` may send this one.
+    Child(ChildNews),
     /// A person has replayed this dead letter. Only `session` may send it.
     Replay { letter: LetterId },
     /// Carry on with whatever can run.

@@ -6,7 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ArtifactId, CallId, Code, Problem, QuestionId, SessionId, TaskId, Timestamp, artifact::MAX_ATTACHMENTS};
+use crate::{
+    ArtifactId, CallId, Code, Problem, QuestionId, SessionId, TaskId, Timestamp,
+    artifact::MAX_ATTACHMENTS,
+    delegation::{Effort, Need, TaskRef},
+};
 
 pub const MAX_PROMPT_BYTES: usize = 4 << 20;
 pub const DEFAULT_AGENT: &str = "default";
@@ -128,7 +132,7 @@ pub struct Task {
     pub output: Option<String>,
     pub usage: Usage,
     pub error: Option<Problem>,
-    /// The calls that wait for a person.
+    /// The calls that wait for a person, those of its subagents included.
     #[serde(default)]
     pub waiting_on: Vec<CallId>,
     /// What some of those calls have asked.
@@ -139,6 +143,18 @@ pub struct Task {
     /// Set on a bus result whose `output` was cut to fit one message. HTTP has all of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub output_cut: bool,
+    /// The task that delegated this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<TaskRef>,
+    /// The subagents that it has started.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<TaskId>,
+    /// What the tasks beneath it ask of a person.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subagent_needs: Vec<Need>,
+    /// What counts against its limits: its own use and that of its ended subagents. Set on the tasks of a tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Effort>,
 }
 
 impl Task {
@@ -155,6 +171,10 @@ impl Task {
             created_at,
             ended_at: None,
             output_cut: false,
+            parent: None,
+            children: Vec::new(),
+            subagent_needs: Vec::new(),
+            spent: None,
         }
     }
 }

@@ -10,6 +10,8 @@ use crate::{
     ApprovalId, CallId, QuestionId, TaskId, Timestamp,
     artifact::Artifact,
     call::ToolOutput,
+    delegation::Effort,
+    models::Routing,
     task::{Task, Usage},
 };
 
@@ -122,6 +124,9 @@ pub struct Timeline {
     /// Only its start, or nothing, for a task that the log has not accepted.
     pub prompt: String,
     pub attachments: Vec<Artifact>,
+    /// What a subagent was given of its parent's limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<Effort>,
     /// In the order in which they began. The calls of one reply overlap.
     pub steps: Vec<Step>,
     /// When the task ended or, until it has, when this was read.
@@ -145,6 +150,8 @@ pub enum Work {
     Model {
         text: String,
         usage: Option<Usage>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        routing: Option<Routing>,
     },
     /// The provider asked for it.
     Pause {
@@ -168,6 +175,9 @@ pub struct CallStep {
     pub replaced_by: Option<CallId>,
     /// The call that a person edited into this one.
     pub replaces: Option<CallId>,
+    /// The subagents that it started.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<TaskId>,
 }
 
 /// The part of a call that was spent waiting for a person.
@@ -213,6 +223,14 @@ impl Work {
             Self::Pause { .. } => "Provider's pause",
             Self::Compaction { .. } => "Compaction",
             Self::Call(call) => &call.tool,
+        }
+    }
+
+    /// Which model answered, and why that one.
+    pub fn routing(&self) -> Option<&Routing> {
+        match self {
+            Self::Model { routing, .. } => routing.as_ref(),
+            _ => None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use permissions::policy::{Policy, Rules};
-use schemas::{OrgId, tools::Catalogue};
+use schemas::{OrgId, delegation, tools::Catalogue};
 use serde_json::{Value, from_value, json};
 
 /// What the policy ought to say of a call. It is written out here, so that the policy is not its own judge.
@@ -39,6 +39,9 @@ pub(crate) const CALLS: &[(&str, &str, Needs)] = &[
 ];
 
 pub(crate) fn needs(tool: &str, arguments: &Value) -> Needs {
+    if tool == delegation::TOOL {
+        return Needs::Nothing;
+    }
     let listed = CALLS.iter().find(|(name, target, _)| *name == tool && arguments["target"] == *target);
     listed.map_or(Needs::Forbidden, |&(_, _, needs)| needs)
 }
@@ -55,6 +58,7 @@ pub(crate) fn catalogue() -> Catalogue {
         tool("put", "write", true),
         tool("send", "exec", false),
         tool("drop", "write", false),
+        tool(delegation::TOOL, "read", true),
     ];
     from_value(json!({"tools": tools, "directory": "/files"})).expect("the catalogue is well formed")
 }

@@ -133,6 +133,11 @@ fn a_stranded_task_is_caught() {
 }
 
 #[test]
+fn an_orphan_is_caught() {
+    is_caught(Bug::CancelSparesSubagents, Invariant::SubagentsStayInBounds);
+}
+
+#[test]
 fn a_forked_chain_is_caught() {
     is_caught(Bug::ReplicaCachesHeads, Invariant::EveryChainVerifies);
 }

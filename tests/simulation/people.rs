@@ -37,6 +37,8 @@ pub(crate) async fn client(node: Node, number: u64) {
         model: None,
         output_schema: None,
         parent: None,
+        sequel: None,
+        request: None,
     };
     let Submission { task_id, session_id, created_at, .. } = submission.clone();
     node.note(format_args!("submit {task_id} to {session_id}"));
@@ -47,7 +49,7 @@ pub(crate) async fn client(node: Node, number: u64) {
     if node.chance(0.3) {
         node.sleep(node.millis(0..10_000)).await;
         node.note(format_args!("cancel {task_id}"));
-        broker::enqueue(&node, session_id, Input::Wake(WakeReason::Cancel { task_id, created_at }));
+        broker::enqueue(&node, session_id, Input::Wake(WakeReason::Cancel { task_id, created_at, parent: None }));
     }
 }
 

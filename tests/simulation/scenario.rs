@@ -27,6 +27,7 @@ pub(crate) enum Bug {
     AppendIgnoresSequence,
     LateOutcomeOverrulesPerson,
     AckBeforeCommit,
+    CancelSparesSubagents,
     ResolutionWakesNoOne,
     AnswerWakesNoOne,
     ReplicaCachesHeads,

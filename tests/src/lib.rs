@@ -36,6 +36,7 @@ mod programs;
 mod stores;
 mod tally;
 mod wait;
+pub mod wires;
 
 pub use browser::Browser;
 pub use buckets::Bucket;

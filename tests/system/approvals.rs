@@ -214,6 +214,7 @@ async fn a_withdrawal_that_races_a_decision_leaves_no_request_and_no_leave() {
             arguments: write(path, "x").1,
             surface: Surface::Http,
             agent: "default".into(),
+            mandate: None,
         };
         let (decide, withdraw) = (Decide { call: call.clone() }, Withdraw { calls: vec![call.clone()] });
         let decide = async || session.call(&context, &decide, PATIENCE).await.unwrap();

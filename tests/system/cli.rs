@@ -119,6 +119,18 @@ async fn run_keeps_standard_output_for_the_answer() {
 }
 
 #[tokio::test]
+async fn run_asks_for_a_subagents_approval() {
+    use crate::subagents::{delegating, obey, writing};
+    let prompt = delegating(&[&delegating(&[&writing("a.txt")])]);
+    let chancery = Installation::builder().script(obey).env("PROMPT", &prompt).start().await;
+    let mut terminal = Terminal::open(&chancery, "run \"$PROMPT\"");
+    terminal.answer(ALLOW, "y").await;
+    terminal.expect("Subagent 1: completed").await;
+    terminal.exits(0).await;
+    assert_eq!(chancery.read("a.txt"), "x");
+}
+
+#[tokio::test]
 async fn off_a_terminal_a_held_task_says_how_to_go_on() {
     let chancery = Installation::builder().script(write_note()).file("note.txt", "old line\n").start().await;
     let elsewhere = async |args: &[&str]| run(chancery.command(args).env_remove("CHANCERY_DATA"), b"").await;

@@ -127,6 +127,7 @@ async fn a_session_can_spend_an_edit_on_nothing_else_and_withdraws_it_unawares()
             arguments: file("a.txt", "x"),
             surface: Surface::Http,
             agent: "default".into(),
+            mandate: None,
         };
         decide(&call).await;
         let [held] = chancery.pending().await;

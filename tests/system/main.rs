@@ -46,3 +46,4 @@ mod tools;
 mod traces;
 mod usage;
 mod web;
+mod wires;

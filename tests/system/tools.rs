@@ -69,6 +69,7 @@ fn new_call(tool: &str, arguments: Value) -> ToolCall {
         arguments,
         surface: Surface::Http,
         agent: "default".into(),
+        mandate: None,
     }
 }
 

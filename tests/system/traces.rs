@@ -66,6 +66,24 @@ fn log_lines(chancery: &Installation, message: &str) -> Vec<Value> {
 }
 
 #[tokio::test]
+async fn one_trace_covers_a_tree_of_subagents() {
+    use crate::subagents::{delegating, obey};
+    let collector = Collector::start().await;
+    let mut chancery = exporting_to(&collector, "").script(obey).start().await;
+    let root = chancery.ask(&delegating(&[&delegating(&["a"]), "b"])).await;
+    chancery.queues_are_empty().await;
+    chancery.stop().await;
+
+    let (top, spans) = (collector.find(&root, AGENT).await, collector.spans());
+    assert!(spans.iter().all(|span| span.trace == top.trace || span.get("chancery.task.id").is_empty()), "{spans:#?}");
+    let lineages = BTreeSet::from_iter(spans.iter().filter(|it| it.trace == top.trace).map(|it| lineage(&spans, it)));
+    for below in [&["chat scripted", "llm/complete", AGENT, AGENT][..], &["wait subagents", AGENT], &["wait subagents"]]
+    {
+        assert!(lineages.contains(&[below, &[AGENT, "POST /v1/tasks"]].concat()), "{below:?} is not in {lineages:#?}");
+    }
+}
+
+#[tokio::test]
 async fn one_trace_follows_a_task_through_every_process_its_parking_and_a_crash() {
     let collector = Collector::start().await;
     let write = call_then_report([("fs_write", json!({"path": "confidential.txt", "content": "confidential"}))]);

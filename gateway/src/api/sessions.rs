@@ -55,5 +55,5 @@ pub(super) async fn follow_session(
 ) -> Result<EventStream, Failure> {
     // The log is read straight from the bus, so this is what keeps one organisation out of another's.
     let session = caller.ask(&GetSession { id }).await?;
-    Ok(EventStream::open(&caller, session.id, last.map_or(0, |last| last.0)).await?)
+    Ok(EventStream::follow(&caller, session.id, last.map_or(0, |last| last.0)).await?)
 }

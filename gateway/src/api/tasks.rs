@@ -10,6 +10,8 @@ use schemas::{
     session::{CancelTask, GetTask, ListTasks, SubmitTask},
     task::{NewTask, Surface, Task, TaskStatus},
     timeline::{Activity, GetActivity, GetTimeline, Timeline},
+    tree::{GetBranches, TaskTree},
+    usage::GetTaskSpend,
 };
 use serde::Deserialize;
 
@@ -22,6 +24,7 @@ use crate::{
 };
 
 const MAX_WAIT_SECONDS: f64 = 300.0;
+const LEDGER_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,12 +32,12 @@ pub(super) struct WaitQuery {
     /// Hold the reply for up to this many seconds, until the task has ended or needs a person. Over 300 counts as 300.
     #[serde(default)]
     #[schemars(with = "f64", range(min = 0), !default)]
-    wait: Wait,
+    pub(super) wait: Wait,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-struct Wait(Duration);
+pub(super) struct Wait(pub(super) Duration);
 
 impl TryFrom<String> for Wait {
     type Error = &'static str;
@@ -48,7 +51,7 @@ impl TryFrom<String> for Wait {
 
 /// For 7 days, a repeat with the same key and body gets the first task, and another body answers 409.
 #[derive(JsonSchema)]
-pub(super) struct IdempotencyKey(#[schemars(length(min = 1, max = 255))] String);
+pub(super) struct IdempotencyKey(#[schemars(length(min = 1, max = 255))] pub(super) String);
 
 impl HeaderField for IdempotencyKey {
     const NAME: &str = "Idempotency-Key";
@@ -61,7 +64,7 @@ impl HeaderField for IdempotencyKey {
 
 /// The surface that the task's receipts name. It is the client's own claim, and grants nothing.
 #[derive(JsonSchema)]
-pub(super) struct ClaimedSurface(#[schemars(with = "String", extend("enum" = ["http", "cli"]))] Surface);
+pub(super) struct ClaimedSurface(#[schemars(with = "String", extend("enum" = ["http", "cli"]))] pub(super) Surface);
 
 impl HeaderField for ClaimedSurface {
     const NAME: &str = "Chancery-Surface";
@@ -132,6 +135,14 @@ pub(super) async fn list_tasks(caller: Caller, Params(filter): Params<TaskFilter
 
 pub(super) async fn get_timeline(caller: Caller, Id(id): Id<TaskId>) -> Reply<Timeline> {
     caller.relay(&GetTimeline { id }).await
+}
+
+/// Only the costs need `llm`, so the tree is given without them if that is slow to answer.
+pub(super) async fn get_tree(caller: Caller, Id(id): Id<TaskId>) -> Reply<TaskTree> {
+    let branches = caller.ask(&GetBranches { id }).await?;
+    let request = GetTaskSpend { tasks: branches.iter().map(|branch| branch.id.clone()).collect() };
+    let ledger = caller.gateway.bus.call(&caller.context, &request, LEDGER_PATIENCE).await.ok();
+    Ok(Json(TaskTree::new(&branches, ledger.as_ref().map(|ledger| &ledger.tasks))))
 }
 
 pub(super) async fn get_activity(caller: Caller, Params(request): Params<GetActivity>) -> Reply<Activity> {

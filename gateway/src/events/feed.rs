@@ -35,9 +35,9 @@ pub struct StoredEvent {
 /// An attempt at a reply was given up. Drop its live text.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Reset {
-    task_id: TaskId,
+    pub task_id: TaskId,
     /// The attempt that was given up.
-    message_id: MessageId,
+    pub message_id: MessageId,
 }
 
 /// A running task's newest attempt at a reply. Later attempts have greater ids.
@@ -129,7 +129,7 @@ impl Feed {
 impl Attempt {
     fn replaced_by(self, task_id: &TaskId, next: &MessageId) -> Option<Frame> {
         match self {
-            Self::Streaming(message_id, _) if message_id != *next => {
+            Self::Streaming(message_id, told) if told > 0 && message_id != *next => {
                 Some(Frame::Reset(Reset { task_id: task_id.clone(), message_id }))
             }
             _ => None,

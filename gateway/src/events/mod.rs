@@ -14,7 +14,7 @@ use futures::{Stream, StreamExt, stream, stream::BoxStream};
 use schemas::{
     OrgId, Problem, SessionId,
     catalogue::events::{DELTA, PROBLEM, RESET},
-    event::Delta,
+    event::{Delta, Event},
     subject,
 };
 use tokio::time::{Instant, sleep_until};
@@ -33,6 +33,8 @@ pub struct EventStream {
     gateway: Arc<Gateway>,
     org: OrgId,
     session: SessionId,
+    /// Whether the stream goes on into a session's successor, counting events as if the two logs were one.
+    follows_moves: bool,
     appends: BoxStream<'static, ()>,
     deltas: BoxStream<'static, Delta>,
     /// How far the log has been read, and when.
@@ -49,11 +51,18 @@ pub struct EventStream {
 impl EventStream {
     /// Starts after the first `known` events. The session must be one that the caller may read.
     pub async fn open(caller: &Caller, session: SessionId, known: u64) -> Result<Self, Problem> {
-        let bus = &caller.gateway.bus;
-        // Subscribed before the first read, so that nothing falls between the two.
-        let appends = bus.watch_log(&session).await?.ready_chunks(1024).map(drop).boxed();
-        let deltas = bus.listen(subject::session_delta(&session)).await?.map(|(_, delta)| delta).boxed();
+        Self::start(caller, session, known, false).await
+    }
+
+    /// The same, but it goes wherever the conversation moves.
+    pub async fn follow(caller: &Caller, session: SessionId, known: u64) -> Result<Self, Problem> {
+        Self::start(caller, session, known, true).await
+    }
+
+    async fn start(caller: &Caller, session: SessionId, known: u64, follows_moves: bool) -> Result<Self, Problem> {
+        let (appends, deltas) = subscribe(&caller.gateway, &session).await?;
         let mut events = Self {
+            follows_moves,
             gateway: caller.gateway.clone(),
             org: caller.context.org.clone(),
             session,
@@ -76,6 +85,16 @@ impl EventStream {
     }
 
     async fn read_log(&mut self) -> Result<(), Problem> {
+        while let Some(successor) = self.read_entries().await?.filter(|_| self.follows_moves) {
+            (self.appends, self.deltas) = subscribe(&self.gateway, &successor).await?;
+            (self.session, self.sequence, self.has_begun) = (successor, 0, false);
+        }
+        Ok(())
+    }
+
+    /// Returns the session's successor, if it has just moved.
+    async fn read_entries(&mut self) -> Result<Option<SessionId>, Problem> {
+        let mut successor = None;
         let (bus, session, sequence) = (&self.gateway.bus, &self.session, self.sequence);
         let tail = bus::retry(PATIENCE, || bus.read_log(session, sequence)).await?;
         (self.sequence, self.read_at) = (tail.sequence, Instant::now());
@@ -85,10 +104,13 @@ impl EventStream {
                 return Err(Problem::not_found("session", &self.session));
             }
             for event in entry.events {
+                if let Event::Moved(moved) = &event {
+                    successor = Some(moved.to.clone());
+                }
                 self.unsent.extend(self.feed.stored(event, entry.at));
             }
         }
-        Ok(())
+        Ok(successor)
     }
 
     /// The frames that need no waiting. Just after `open`, they are the stored events.
@@ -126,6 +148,15 @@ impl EventStream {
             }
         }
     }
+}
+
+/// Comes before the first read of the log, so that nothing falls between the two.
+async fn subscribe(
+    gateway: &Gateway,
+    session: &SessionId,
+) -> Result<(BoxStream<'static, ()>, BoxStream<'static, Delta>), Problem> {
+    let appends = gateway.bus.watch_log(session).await?.ready_chunks(1024).map(drop).boxed();
+    Ok((appends, gateway.bus.listen(subject::session_delta(session)).await?.map(|(_, delta)| delta).boxed()))
 }
 
 /// Sends `events` until they end or the gateway stops. The client then resumes at the next gateway.

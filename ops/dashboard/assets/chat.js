@@ -86,7 +86,7 @@ function place(turn, part) {
   if (old?.querySelector(":scope > details[open]")) part.querySelector(":scope > details")?.setAttribute("open", "");
   if (old?.matches(":focus-within")) byId("prompt").focus({ preventScroll: true });
   if (old) old.replaceWith(part);
-  else turn.insertBefore(part, turn.querySelector(".chat-status"));
+  else turn.insertBefore(part, turn.querySelector(":scope > .chat-status"));
 }
 
 /** @param {Turns} update */
@@ -126,6 +126,16 @@ function showDraft(stroke) {
   }
 }
 
+/**
+ * Follows the chat into its next session, with whatever was being typed.
+ * @param {string} session
+ */
+function moveOn(session) {
+  const unsent = sessionStorage.getItem(`unsent:${thread.dataset.session}`);
+  if (unsent) sessionStorage.setItem(`unsent:${session}`, unsent);
+  location.replace(`chat/${session}`);
+}
+
 /** A browser has six connections for all of its tabs, so a hidden one gives up its stream and catches up later. */
 function connect() {
   source?.close();
@@ -134,6 +144,7 @@ function connect() {
   source = new EventSource(`chat/${thread.dataset.session}/live?after=${thread.dataset.after}`);
   source.addEventListener("turns", (event) => following(() => showTurns(JSON.parse(event.data))));
   source.addEventListener("draft", (event) => following(() => showDraft(JSON.parse(event.data))));
+  source.addEventListener("moved", (event) => moveOn(JSON.parse(event.data)));
   // The browser's own retry would start from where this stream did, and gives up on an error status.
   source.addEventListener("error", () => {
     source?.close();
@@ -172,7 +183,7 @@ async function showEarlier(link) {
  */
 async function submitInPlace(event) {
   const form = /** @type {HTMLFormElement} */ (event.target);
-  if (event.defaultPrevented || form.method !== "post" || !form.closest(".chat")) return;
+  if (event.defaultPrevented || form.method !== "post" || !form.matches(".chat :not([data-leaves])")) return;
   event.preventDefault();
   if (form.ariaBusy) return;
   form.ariaBusy = "true";

@@ -101,7 +101,7 @@ pub const WAIT: Operation = Operation {
     is_gen_ai: false,
     attributes: &[CALL],
     content: &[],
-    help: "Time parked for an `approval`, a `question`, a `review` or a provider's `rate_limit`.",
+    help: "Time parked for an `approval`, a `question`, a `review`, `subagents` or a provider's `rate_limit`.",
 };
 
 pub const CHAT: Operation = Operation {

@@ -40,23 +40,35 @@ pub(crate) async fn attempt(
     llm: &Llm,
     model: &Model,
     request: &Request<Complete>,
+    has_stand_in: bool,
 ) -> Result<Result<Completion, Failure>, Problem> {
     let mut omitted = Omitted::default();
     loop {
-        match send(llm, model, request, omitted).await? {
+        match send(llm, model, request, has_stand_in, omitted).await? {
             Ending::Final(ended) => return Ok(ended),
             Ending::Omit(more) => omitted = more,
         }
     }
 }
 
-async fn send(llm: &Llm, model: &Model, request: &Request<Complete>, omitted: Omitted) -> Result<Ending, Problem> {
+async fn send(
+    llm: &Llm,
+    model: &Model,
+    request: &Request<Complete>,
+    has_stand_in: bool,
+    omitted: Omitted,
+) -> Result<Ending, Problem> {
     let (settings, body) = (&model.settings, &request.body);
     let in_options = settings.server.as_ref().and_then(|server| configured_ceiling(&server.options));
     let max_output_tokens = settings.max_output_tokens.into_iter().chain(in_options).min();
     let worst = Worst::completion(body, max_output_tokens, settings.context_tokens);
     let payer = Payer::of_task(&request.context, body);
     let mut meter = Meter::open(llm, model, payer, body.purpose, worst, &request.abandoned).await?;
+    let turn = request.abandoned.run_until_cancelled(model.turn(request, has_stand_in)).await;
+    let slot = match turn.ok_or_else(abandoned)? {
+        Ok(slot) => slot,
+        Err(failure) => return Ok(Ending::Final(Err(failure))),
+    };
     if request.abandoned.is_cancelled() {
         return Err(abandoned());
     }
@@ -82,6 +94,8 @@ async fn send(llm: &Llm, model: &Model, request: &Request<Complete>, omitted: Om
         guess if guess.estimated && failure.is_some() && reply.is_empty() => Usage::default(),
         usage => usage,
     };
+    // A failure keeps its slot to the end, so that the next call in the queue finds the model resting.
+    let _slot = slot.inspect(|slot| slot.count(usage.tokens())).filter(|_| failure.is_some());
     span.value(key::INPUT_TOKENS, usage.input_tokens).value(key::OUTPUT_TOKENS, usage.output_tokens);
     span.value(key::CACHED_TOKENS, cache.read_tokens);
     let ending = ended.map(|ended| match ended {

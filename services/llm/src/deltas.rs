@@ -67,7 +67,13 @@ impl<'a> Deltas<'a> {
         loop {
             tokio::select! {
                 biased;
-                done = &mut work => break done?,
+                done = &mut work => match done {
+                    Ok(()) => break,
+                    Err(error) => {
+                        self.withdraw().await;
+                        return Err(error);
+                    }
+                },
                 () = &mut rest, if resting => resting = false,
                 () = self.recap.notified(), if !resting => self.sent = 0,
                 Some(piece) = self.pieces.recv(), if !resting => self.text.push_str(&piece),
@@ -80,6 +86,15 @@ impl<'a> Deltas<'a> {
         }
         self.send().await;
         Ok(())
+    }
+
+    /// Followers drop an attempt's text when a later one begins, and the next real one may be minutes away.
+    async fn withdraw(&self) {
+        if !self.text.is_empty() {
+            let task_id = self.request.task_id.clone();
+            let blank = Delta { task_id, message_id: MessageId::generate(), offset: 0, text: String::new() };
+            self.llm.bus.announce(subject::session_delta(&self.request.session_id), &blank).await;
+        }
     }
 
     /// Sends what is unsent, and whatever has arrived behind it.

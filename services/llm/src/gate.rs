@@ -109,7 +109,7 @@ impl Gate {
 
 impl Slot<'_> {
     /// Counts what the call used beyond the tokens that it entered with.
-    pub(crate) fn end(self, used: u64) {
+    pub(crate) fn count(&self, used: u64) {
         self.gate.queue().charge(used.saturating_sub(self.tokens), Instant::now());
     }
 }

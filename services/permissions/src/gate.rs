@@ -56,6 +56,7 @@ impl Gate {
     pub(crate) async fn decide(&self, context: &Context, call: &ToolCall) -> Result<Verdict, Problem> {
         let view = self.view(context, PATIENCE).await?;
         let (assessment, ever_revoked) = self.assess(context, &view.policy, &call.tool, &call.arguments).await?;
+        let assessment = assessment.within_mandate(call);
         let may_have_request =
             ever_revoked || call.id.before_edit().is_some() || view.held_by_another.contains(&call.id);
         // If an earlier denial stands, it may be that of an edit, which the session must hear of.
@@ -131,6 +132,7 @@ impl Gate {
             },
             task_id: call.task_id.clone(),
             call_id: call.id.clone(),
+            root: call.mandate.as_ref().map(|mandate| mandate.root.clone()),
             reason: assessment.ruling.reason.clone(),
             requester: context.actor.clone(),
             policy: policy.digest(),

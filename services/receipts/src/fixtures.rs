@@ -34,6 +34,7 @@ pub(crate) fn write(session: &str, name: &str) -> Call {
         arguments: json!({"path": "secret-path\0é"}),
         surface: Surface::Http,
         agent: "default".into(),
+        mandate: None,
     };
     Call { call, tier: Tier::Write, version: 1 }
 }

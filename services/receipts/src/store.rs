@@ -24,7 +24,7 @@ use crate::{
     ledger::{Entry, Ledger},
 };
 
-pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, questions::MIGRATION];
+pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, questions::MIGRATION, questions::ROOTS];
 
 /// Rows of `receipts` are never changed, and its two keys turn a fork into a failed transaction.
 /// In `chains`, `tally` belongs to the system chain and `reached` to a session's.

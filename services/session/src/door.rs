@@ -6,7 +6,7 @@ use bus::Request;
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 use kit::fail_point::fail_point;
 use schemas::{
-    Code, Context, Digest, OrgId, Problem, ServiceName, SessionId, TaskId, Timestamp,
+    Code, Context, OrgId, Problem, ServiceName, SessionId, TaskId, Timestamp,
     artifact::AttachArtifacts,
     event::Submission,
     session::{CancelTask, SubmitTask, Wake, WakeReason},
@@ -23,7 +23,7 @@ use crate::{
 const KEY_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 const ROW_PATIENCE: Duration = Duration::from_secs(8);
-const TOOLS_PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const TOOLS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Tasks a minute for each organisation, as this replica counts them.
 pub(crate) struct RateLimit {
@@ -61,15 +61,6 @@ pub(crate) fn opens_session(Submission { requester, task_id, session_id, .. }: &
     [fresh_session, own_session].iter().any(|derive| derive(&requester.org, task_id) == *session_id)
 }
 
-/// What an idempotency key is bound to.
-pub(crate) fn request_digest(submission: &Submission) -> Digest {
-    let digest = Digest::of_json(&(Digest::of(&submission.prompt), &submission.session_id, &submission.agent));
-    // Stored keys were bound to the digest alone.
-    let Submission { attachments, model, output_schema, .. } = submission;
-    let digest = if attachments.is_empty() { digest } else { Digest::of_json(&(digest, attachments)) };
-    if model.is_none() && output_schema.is_none() { digest } else { Digest::of_json(&(digest, model, output_schema)) }
-}
-
 pub(crate) fn key_conflict() -> Problem {
     Problem::new(Code::IdempotencyConflict, "this key or id was used for a task with another body; use a new one")
 }
@@ -82,12 +73,19 @@ impl Sessions {
         task: NewTask,
         surface: Surface,
         new_session: fn(&OrgId, &TaskId) -> SessionId,
+        is_redelivered: bool,
     ) -> Result<Submission, Problem> {
         task.validate()?;
         task.output_schema.as_ref().map_or(Ok(()), crate::turn::output::check_schema)?;
-        let session_id = match &task.session_id {
-            Some(id) => self.store.of(&requester.org).session(id).await?.id,
-            None => new_session(&requester.org, &task_id),
+        let store = self.store.of(&requester.org);
+        let (session_id, latest) = match &task.session_id {
+            Some(id) => (id.clone(), Some(store.latest(store.session(id).await?).await?)),
+            None => (new_session(&requester.org, &task_id), None),
+        };
+        // A task that may have run in a session along the way goes through each, and their drivers pass it on.
+        let successor = match latest.filter(|latest| *latest != session_id && !is_redelivered) {
+            Some(latest) => store.task(&task_id).await?.is_none().then_some(latest),
+            None => None,
         };
         let mut attachments = Vec::new();
         if !task.attachments.is_empty() {
@@ -95,7 +93,7 @@ impl Sessions {
             let check = AttachArtifacts { session_id, task_id, ids: task.attachments, check_only: true };
             attachments = self.bus.call(&requester, &check, TOOLS_PATIENCE).await?;
         }
-        Ok(Submission {
+        let submission = Submission {
             task_id,
             session_id,
             prompt: task.prompt,
@@ -108,7 +106,34 @@ impl Sessions {
             model: task.model,
             output_schema: task.output_schema,
             parent: None,
+            sequel: None,
+            request: None,
+        };
+        Ok(match successor {
+            Some(session_id) => Submission { session_id, request: Some(submission.request_digest()), ..submission },
+            None => submission,
         })
+    }
+
+    /// Counts one more task against the organisation's rate, unless there is no room for it.
+    pub(crate) fn admit(&self, org: &OrgId) -> Result<(), Problem> {
+        self.room.check()?;
+        self.rate.take(org).map_err(|wait| self.rate.refusal(wait))
+    }
+
+    /// The task is stored when this returns. Safe to repeat.
+    pub(crate) async fn queue(&self, submission: &Submission) -> Result<Task, Problem> {
+        let (context, id) = (&submission.requester, &submission.task_id);
+        // The queue comes before the row, so that no row shows a task which nothing will run.
+        fail_point("session.before_enqueue");
+        self.bus.enqueue(subject::intake(&context.org), &format!("intake:{id}"), context, submission).await?;
+        fail_point("session.after_enqueue");
+        // The task will run now, so it must not look refused. Its driver writes the row too.
+        let (store, row) = (self.store.of(&context.org), Arc::new(Snapshot::queued(submission)));
+        if let Err(problem) = bus::retry(ROW_PATIENCE, || store.save(row.clone())).await {
+            tracing::warn!(task = %id, %problem, "an accepted task is not listed yet");
+        }
+        Ok(submission.as_queued())
     }
 
     /// Gives a task its files, once nothing can refuse it and before it can run.
@@ -147,35 +172,26 @@ pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<Submit
     let store = sessions.store.of(&context.org);
     let (id, earlier) = if keyed { holder_of_key(store, id).await? } else { (id, None) };
     let new_session = if keyed { own_session } else { fresh_session };
-    let submission = sessions.check_task(context.clone(), id.clone(), task, surface, new_session).await?;
+    let submission = sessions.check_task(context.clone(), id.clone(), task, surface, new_session, false).await?;
     if earlier.is_none() {
-        sessions.room.check()?;
-        sessions.rate.take(&context.org).map_err(|wait| sessions.rate.refusal(wait))?;
+        sessions.admit(&context.org)?;
     }
-    if keyed && !store.bind_key(&id, request_digest(&submission), submission.created_at).await? {
+    if keyed && !store.bind_key(&id, submission.request_digest(), submission.created_at).await? {
         return Err(key_conflict());
     }
     if let Some(earlier) = earlier {
         return Ok(earlier);
     }
     sessions.attach(&submission).await?;
-    // The queue comes before the row, so that no row shows a task which nothing will run.
-    fail_point("session.before_enqueue");
-    sessions.bus.enqueue(subject::intake(&context.org), &format!("intake:{id}"), context, &submission).await?;
-    fail_point("session.after_enqueue");
-    // The task will run now, so it must not look refused. Its driver writes the row too.
-    let row = Arc::new(Snapshot::queued(&submission));
-    if let Err(problem) = bus::retry(ROW_PATIENCE, || store.save(row.clone())).await {
-        tracing::warn!(task = %id, %problem, "an accepted task is not listed yet");
-    }
-    Ok(Task::queued(id, submission.session_id, submission.created_at))
+    sessions.queue(&submission).await
 }
 
 pub(crate) async fn cancel_task(sessions: Arc<Sessions>, request: Request<CancelTask>) -> Result<Task, Problem> {
     let (context, id) = (&request.context, &request.body.id);
     let task = sessions.store.of(&context.org).task(id).await?.ok_or_else(|| Problem::not_found("task", id))?;
     if !task.status.has_ended() || letters::is_set_aside(&task) {
-        let reason = WakeReason::Cancel { task_id: id.clone(), created_at: task.created_at };
+        let reason =
+            WakeReason::Cancel { task_id: id.clone(), created_at: task.created_at, parent: task.parent.clone() };
         let (wake, name) =
             (Wake { session_id: task.session_id.clone(), reason }, format!("cancel:{}:{id}", context.org));
         fail_point("session.before_cancel");

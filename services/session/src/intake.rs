@@ -122,7 +122,8 @@ async fn read(sessions: &Sessions, delivery: &Delivery) -> Result<Option<Address
         (_, sender) => {
             let sender = sender.parse().map_err(|_| forged())?;
             let (context, Wake { session_id, reason }) = sessions.bus.open(delivery, sender).await?;
-            if matches!(reason, WakeReason::Cancel { .. } | WakeReason::Replay { .. }) && sender != ServiceName::Session
+            if matches!(reason, WakeReason::Cancel { .. } | WakeReason::Child(_) | WakeReason::Replay { .. })
+                && sender != ServiceName::Session
             {
                 return Err(forged());
             }
@@ -142,11 +143,13 @@ async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) 
     let requester = Context { org: org.clone(), actor: ActorId::service_account(), traceparent };
     let newer = delivery.header(bus::FORMAT_HEADER).and_then(|format| Problem::if_newer("the task", format));
     let checked = match newer.map_or(parsed.task, Err) {
-        Ok(task) => sessions.check_task(requester, id.clone(), task, Surface::Bus, door::own_session).await,
+        Ok(task) => {
+            sessions.check_task(requester, id.clone(), task, Surface::Bus, door::own_session, delivery.attempt > 1).await
+        }
         Err(malformed) => Err(malformed),
     };
     let request = match &checked {
-        Ok(submission) => door::request_digest(submission),
+        Ok(submission) => submission.request_digest(),
         Err(ours) if ours.status >= 500 && ours.code != Code::NewerFormat => return Err(ours.clone()),
         Err(_) => Digest::of(delivery.payload()),
     };

@@ -32,8 +32,8 @@ pub(crate) async fn browse_tasks(
 
 pub(crate) async fn get_timeline(sessions: Arc<Sessions>, request: Request<GetTimeline>) -> Result<Timeline, Problem> {
     let (task, title) = sessions.store.of(&request.context.org).titled_task(&request.body.id).await?;
-    let log = sessions.bus.read_log(&task.session_id, 0).await?;
-    Ok(timeline::of(task, title, log.entries, Timestamp::now()))
+    let log = sessions.log_of(&task).await?;
+    Ok(timeline::of(task, title, log, Timestamp::now()))
 }
 
 pub(crate) async fn get_activity(sessions: Arc<Sessions>, request: Request<GetActivity>) -> Result<Activity, Problem> {

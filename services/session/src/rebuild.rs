@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use schemas::{Problem, SessionId, TaskId, event::Event};
 
 use crate::{
-    Sessions, door, persist, search,
+    Sessions, persist, search,
     store::{Snapshot, Untitled},
     turn::{Session, task_of},
 };
@@ -47,7 +47,7 @@ async fn project(sessions: &Sessions, id: SessionId) -> Result<(), Problem> {
         tasks.extend(entry.events.iter().filter_map(task_of).cloned());
         for event in &entry.events {
             if let Event::TaskAccepted(submission) = event {
-                store.bind_key(&submission.task_id, door::request_digest(submission), submission.created_at).await?;
+                store.bind_key(&submission.task_id, submission.request_digest(), submission.created_at).await?;
             }
         }
     }

@@ -71,6 +71,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         files: files.clone(),
         artifacts: artifacts.clone(),
         questions: service.config.questions,
+        has_subagents: service.config.limits.subagent_depth > 0,
     };
     let with_files = builtin::toolbox(&dependencies)?;
     let tools = Arc::new(Tools {

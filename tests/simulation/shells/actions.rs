@@ -6,16 +6,17 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use schemas::{
     Code, Problem,
     call::{ToolCall, ToolOutput},
-    event::OfferedTool,
+    delegation,
+    event::{OfferedTool, Submission},
     llm::{Completion, ProposedCall},
     permissions::Verdict,
     task::Usage,
     tools::Execution,
 };
 use serde_json::json;
-use session::turn::{Action, Outcome, Session, prompt};
+use session::turn::{Action, Input, Outcome, Session, prompt};
 
-use super::{gate, membrane};
+use super::{broker, gate, membrane};
 use crate::{
     catalogue::CALLS,
     world::{Node, Role},
@@ -35,12 +36,24 @@ pub(super) fn begin(node: &Node, session: &Session, action: &Action) -> LocalBox
             let open = session.open_call(call_id).expect("a session acts only on open calls");
             call(node, ToolCall::clone(open)).boxed_local()
         }
+        Action::Dispatch { call_id } => {
+            dispatch(node, session.children_of(call_id).expect("only a call that has delegated dispatches"))
+                .boxed_local()
+        }
     }
 }
 
 pub(super) fn offer(node: &Node) -> Vec<OfferedTool> {
     let digest = node.policy.digest();
     node.catalogue.tools.iter().map(|tool| OfferedTool { name: tool.name.clone(), digest }).collect()
+}
+
+async fn dispatch(node: Node, children: Vec<Submission>) -> Outcome {
+    for submission in children {
+        let message = (submission.session_id.clone(), Input::Task { submission, tools: None });
+        node.call(Role::Broker, broker::accept, message).await;
+    }
+    Outcome::Dispatched
 }
 
 async fn prepare(node: Node) -> Outcome {
@@ -59,6 +72,11 @@ async fn complete(node: Node, calls: u64) -> Outcome {
         _ => {}
     }
     let propose = |_| {
+        if node.chance(0.15) {
+            let tools = node.chance(0.3).then_some(["read", "send", delegation::TOOL]);
+            let arguments = json!({"briefs": vec!["Do your part."; node.roll(1..4) as usize], "tools": tools});
+            return ProposedCall { tool: delegation::TOOL.into(), arguments, defect: None };
+        }
         let (tool, target, _) = node.pick(CALLS);
         ProposedCall { tool: tool.into(), arguments: json!({"target": target}), defect: None }
     };

@@ -43,6 +43,12 @@ pub(crate) fn enqueue(node: &Node, session: SessionId, input: Input) {
     node.world.outside().spawn(|outside| deliver(outside, message));
 }
 
+/// A repeat is queued again, as it is once the broker has forgotten the first.
+pub(super) async fn accept(node: Node, (session, input): (SessionId, Input)) {
+    enqueue(&node, session, input);
+    node.breathe().await;
+}
+
 async fn deliver(node: Node, message: Rc<Message>) {
     let mut delivery = 0;
     while node.stores.broker.borrow().queue.contains_key(&message.id) {

@@ -15,10 +15,11 @@ use futures::{
 use schemas::{
     OrgId, TaskId,
     call::ToolCall,
+    delegation::TaskRef,
     event::{Entry, Writer},
     session::WakeReason,
 };
-use session::turn::{Action, Custody, Input, Session};
+use session::turn::{Action, Custody, Input, Session, last_news};
 
 use super::{
     actions,
@@ -191,6 +192,11 @@ async fn report(node: Node, session: Session, tasks: BTreeSet<TaskId>) {
         return;
     }
     let ended: Vec<_> = tasks.iter().filter_map(|task| session.ended(task)).collect();
+    let orphans = ended.iter().flat_map(|ended| ended.orphans(session.org()));
+    for TaskRef { task_id, session_id } in orphans.filter(|_| !node.has(Bug::CancelSparesSubagents)) {
+        let cancel = WakeReason::Cancel { task_id, created_at: node.now(), parent: None };
+        node.call(Role::Broker, broker::accept, (session_id, Input::Wake(cancel))).await;
+    }
     let abandoned: Vec<_> = ended.iter().flat_map(|ended| &ended.abandoned).map(|call| ToolCall::clone(call)).collect();
     if !abandoned.is_empty() {
         node.call(Role::Permissions, gate::withdraw, abandoned.clone()).await;
@@ -208,7 +214,10 @@ async fn report(node: Node, session: Session, tasks: BTreeSet<TaskId>) {
         outbox::put(&node, name, until, session.id().clone(), WakeReason::Model { until });
     }
     node.breathe().await;
-    for ended in ended {
+    for ended in &ended {
         node.call(Role::Broker, broker::publish_result, ended.task.clone()).await;
+    }
+    for (parent, news) in ended.iter().filter_map(|ended| last_news(&ended.task)).chain(session.news_for_parent()) {
+        node.call(Role::Broker, broker::accept, (parent.session_id, Input::Wake(WakeReason::Child(news)))).await;
     }
 }

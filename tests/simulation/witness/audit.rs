@@ -11,6 +11,7 @@ use super::{Invariant, Sight};
 use crate::{shells::clerk, world::Node};
 
 pub(crate) fn tasks(node: &Node) {
+    node.witness.check_orphans(node);
     for (task, session) in node.witness.accepted.borrow().iter() {
         if let Err(fault) = check_task(node, task, session) {
             node.violate(Invariant::EveryTaskEndsOrWaits, format_args!("{task} {fault}"));

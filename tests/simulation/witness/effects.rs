@@ -89,6 +89,7 @@ impl Witness {
         if !record.admitted.contains(&attempt) {
             node.violate(Invariant::NoEffectWithoutAllow, format_args!("{id} was not admitted under an allow"));
         }
+        self.check_mandate(node, call);
         if !self.has_leave(call) {
             node.violate(Invariant::NoEffectWithoutAllow, format_args!("no rule or person let {id} run {tool}"));
         }

@@ -4,6 +4,7 @@ pub(crate) mod audit;
 mod effects;
 mod results;
 mod sight;
+mod tree;
 
 use std::{
     cell::{OnceCell, RefCell, RefMut},
@@ -34,6 +35,8 @@ pub(crate) enum Invariant {
     EveryTaskEndsOrWaits,
     /// The organisation's export verifies, and so does each session's.
     EveryChainVerifies,
+    /// Each subagent starts once, keeps to its tools and its share of model calls, and does not outlive its parent.
+    SubagentsStayInBounds,
 }
 
 #[derive(Debug, Clone)]
@@ -57,6 +60,7 @@ pub(crate) struct Witness {
     /// The first answer to each request for approval that came in time.
     answers: RefCell<BTreeMap<CallId, (ToolCall, Choice)>>,
     ended: RefCell<BTreeSet<TaskId>>,
+    forest: RefCell<tree::Forest>,
 }
 
 /// What has become of one call.

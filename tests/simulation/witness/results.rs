@@ -42,6 +42,7 @@ impl Witness {
     pub(crate) fn logged(&self, node: &Node, entry: &Entry) {
         let stops_task = entry.events.iter().any(|event| matches!(event, Event::TaskEnded { .. }));
         for event in &entry.events {
+            self.grown(node, event);
             match event {
                 Event::ModelReplied { task_id, message, .. } => {
                     calls_in(message).for_each(|call| self.record(call).task = Some(task_id.clone()));
@@ -83,6 +84,10 @@ impl Witness {
         let mut record = self.record(call);
         if std::mem::replace(&mut record.has_logged_result, true) || record.task.is_none() {
             node.violate(OneResultPerCall, format_args!("{call} got a result while it was not open"));
+        }
+        // The ledger has only the leave to delegate. The session writes the result, and may yet refuse.
+        if self.has_delegated(call) || output.text.starts_with("No subagent was started") {
+            return;
         }
         let is_stopped = stops_task && output.is_error;
         let is_refused = record.ledger_result.is_none() && output.is_error && !is_stopped;

@@ -35,6 +35,11 @@ pub(crate) enum Sight {
     QuestionExpired,
     QuestionWithdrawn,
 
+    Delegated,
+    SubagentDelegated,
+    SubagentNeededPerson,
+    StoppedWithSubagents,
+
     LeaseLostBeforeRunning,
     IdempotentCallRanAgain,
     EffectUnknown,

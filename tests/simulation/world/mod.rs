@@ -70,6 +70,7 @@ pub(crate) struct World {
 impl World {
     pub(crate) fn new(scenario: Scenario) -> Rc<Self> {
         let mut dice = Xoshiro256PlusPlus::seed_from_u64(scenario.seed);
+        let model_calls = if dice.random_bool(0.5) { 4 } else { 16 };
         let mut either = |short, long| Duration::from_secs(if dice.random_bool(0.5) { short } else { long });
         let world = Rc::new(Self {
             scenario,
@@ -77,7 +78,7 @@ impl World {
             weather: Cell::default(),
             catalogue: catalogue::catalogue(),
             policy: catalogue::policy(),
-            limits: Limits { model_calls: 4, tokens: 1000, work: either(15, 120), repeats: 3 },
+            limits: Limits { model_calls, tokens: 1000, work: either(15, 120), repeats: 3, depth: 2 },
             approval_lifetime: either(6, 86_400),
             stores: Stores::default(),
             witness: Witness::default(),

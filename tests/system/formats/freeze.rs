@@ -3,20 +3,24 @@
 use std::{collections::BTreeMap, env, fs};
 
 use bus::raw::Subscriber;
-use chancery_tests::{Installation, ModelRequest, Reply, call, echo, eventually, run, say, status};
+use chancery_tests::{Installation, ModelRequest, Reply, Response, call, echo, eventually, run, say, status};
 use futures::{FutureExt, StreamExt};
+use reqwest::Method;
 use schemas::{
     FORMAT, ServiceName,
     permissions::Grant,
     session::SessionSummary,
     subject::{self, Rights},
+    task::Task,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{Root, fixture, send_keyed, wire};
 
 pub(super) const ATTACHED: &str = "An attachment, é";
+const SMALL_MODEL: &str =
+    "[models.small]\nprovider = 'anthropic'\nbase_url = '{model}'\nmodel = 'small'\ncontext_tokens = 8192";
 const OVERFLOW: &str = r#"{"error":{"code":"context_length_exceeded","message":"maximum context length"}}"#;
 
 pub(super) fn script(request: &ModelRequest) -> Reply {
@@ -24,6 +28,9 @@ pub(super) fn script(request: &ModelRequest) -> Reply {
     match (prompt.split_once(' '), request.tool_results().as_slice()) {
         _ if request.system().starts_with("Summarise") => say("Earlier, files were listed."),
         (_, [result]) => say(result),
+        (Some(("Delegate", brief)), _) => call("delegate", json!({"briefs": [brief]})),
+        (Some(("Think", _)), _) => Reply::stream().thinking("Hm").redacted_thinking().text("7").finish("stop"),
+        (Some(("Long", _)), _) => say("Read."),
         (Some(("List", _)), _) => call("fs_list", json!({})),
         (Some(("Write", name)), _) => call("fs_write", json!({"path": name, "content": "é"})),
         (Some(("Ask", _)), _) => call("ask_user", json!({"question": "Which?", "choices": ["é"]})),
@@ -35,7 +42,7 @@ pub(super) fn script(request: &ModelRequest) -> Reply {
 }
 
 async fn do_everything(chancery: &Installation) {
-    let listed: schemas::task::Task = send_keyed(chancery, "List them").await.parse();
+    let listed: Task = send_keyed(chancery, "List them").await.parse();
     for prompt in ["Grüß dich", "Overflow now", "Fail now"] {
         chancery.ask_in(&listed.session_id, prompt).await;
     }
@@ -49,6 +56,10 @@ async fn do_everything(chancery: &Installation) {
             chancery.delete(&format!("/v1/grants/{}", grants[0].id)).await.ok();
         }
     }
+    let (edited, approval) = (chancery.ask("Write proposed").await, chancery.pending::<1>().await);
+    crate::edits::edit(chancery, &approval[0], "once", crate::edits::file("edited", "é")).await.ok();
+    chancery.output(&edited).await;
+    branch_out(chancery, &listed).await;
     let answered = chancery.ask("Ask answered").await;
     chancery.post(&format!("/v1/questions/{}", answered.questions[0]), json!({"answer": "é"})).await.ok();
     chancery.output(&answered).await;
@@ -64,8 +75,27 @@ async fn do_everything(chancery: &Installation) {
     eventually("the bus task", async || chancery.get("/v1/tasks/from-bus").await.json["output"].as_str().map(drop))
         .await;
     chancery.pending::<0>().await;
-    chancery.ask("Ask parked").await;
+    chancery.ask("Delegate Ask parked").await;
     chancery.ask("Write parked").await;
+}
+
+/// A budget, reasoning, a schema, a subagent, a fork, a retry and a move.
+async fn branch_out(chancery: &Installation, earlier: &Task) {
+    let budget = json!({"scope": "task", "limit": {"tokens": 10_000_000}});
+    Response::of(chancery.request(Method::PUT, "/v1/budgets/frozen").json(&budget)).await.ok();
+    let ask = async |task: Value| {
+        let task = chancery.finished(&chancery.post("/v1/tasks", task).await.parse()).await;
+        assert!(task.output.is_some(), "{task:?}");
+        task.session_id
+    };
+    ask(json!({"prompt": "Think hard", "model": "small", "output_schema": {"type": "integer"}})).await;
+    ask(json!({"prompt": "Delegate List them", "model": "auto"})).await;
+    let fork = chancery.post(&format!("/v1/sessions/{}/fork", earlier.session_id), json!({"at": 4})).await;
+    let fork = ask(json!({"prompt": "List again", "session_id": fork.parse::<SessionSummary>().id})).await;
+    chancery.output(&chancery.post(&format!("/v1/sessions/{fork}/retry"), json!({})).await.parse()).await;
+    let long = format!("Long {}", "word ".repeat(2400));
+    let first = ask(json!({"prompt": long, "model": "small"})).await;
+    assert_ne!(ask(json!({"prompt": long, "model": "small", "session_id": first})).await, first);
 }
 
 /// All that reaches the streams or any service. No one account hears it all.
@@ -93,12 +123,12 @@ async fn the_current_format_has_fixtures() {
     }
     assert!(env::var_os("CHANCERY_FREEZE").is_some(), "format {FORMAT} has no fixtures: see docs/formats.md");
     let root = Root::take().await;
-    let mut chancery = root.installation().script(script).start().await;
+    let mut chancery = root.installation().toml(SMALL_MODEL).script(script).start().await;
     let mut traffic = overhear(&chancery).await;
     do_everything(&chancery).await;
 
     let mut paths = Vec::from(
-        ["tasks", "sessions", "approvals", "questions", "artifacts", "grants", "effects", "receipts/keys"]
+        ["tasks", "sessions", "approvals", "questions", "artifacts", "grants", "effects", "receipts/keys", "usage/calls"]
             .map(String::from),
     );
     let sessions: Vec<SessionSummary> = chancery.items("/v1/sessions").await;

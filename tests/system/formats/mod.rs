@@ -119,8 +119,13 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
         if format >= 2 {
             let [question] = chancery.asked().await;
             chancery.post(&format!("/v1/questions/{}", question.id), json!({"answer": "At last"})).await.ok();
-            let task = chancery.get(&format!("/v1/tasks/{}", question.task_id)).await.parse();
+            let task: Task = chancery.get(&format!("/v1/tasks/{}", question.task_id)).await.parse();
             assert_eq!(chancery.output(&task).await, "At last");
+            if format >= 3 {
+                let parent = chancery.get(&format!("/v1/tasks/{}", task.parent.unwrap().task_id)).await.parse();
+                assert!(chancery.output(&parent).await.contains("At last"));
+                assert_eq!(chancery.get("/v1/budgets/frozen").await.ok()["terms"]["limit"]["tokens"], 10_000_000);
+            }
             let held: Vec<TaskArtifact> = chancery.items("/v1/artifacts").await;
             assert_eq!(crate::artifacts::download(&chancery, &held[0].artifact).await, freeze::ATTACHED.as_bytes());
         }

@@ -3,6 +3,7 @@
 
 mod story;
 mod table;
+mod tree;
 
 use std::{collections::BTreeSet, fmt, fs, path::Path};
 
@@ -160,7 +161,8 @@ async fn every_service_that_passes_a_shared_fail_point_has_a_cell_for_it() {
 
 #[tokio::test]
 async fn a_sample_of_the_matrix() {
-    const SAMPLE: [&str; 10] = [
+    const SAMPLE: [&str; 11] = [
+        "Crash Delegated session@session.after_child#1",
         "Crash FirstStart identity@sql.before_commit#1",
         "Crash Allowed gateway@gateway.after_submit#1",
         "Crash Allowed llm@sql.after_commit#1",

@@ -12,6 +12,11 @@ use schemas::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::tree;
+
+use crate::forks::moving;
+
+const PROMPT: &str = "Add a line";
 const ANSWER: &str = "Go on.";
 
 /// Each is one task that adds a line to the tally.
@@ -32,8 +37,14 @@ pub(super) enum Story {
     Cancelled,
     /// The conversation is summarised after the edit, and the model answers from the summary.
     Compacted,
+    /// The task outgrows its session, and adds the line in a fork.
+    Moved,
     /// The provider asks for a pause that parks the task.
     Deferred,
+    /// Two subagents run, and one adds the line once it has leave.
+    Delegated,
+    /// The parent is cancelled while that one waits, so it adds no line.
+    Recalled,
     /// `tools` crashes before the edit, and a person asks for another attempt.
     Retried,
     /// `tools` crashes after the edit, and a person says that it happened.
@@ -45,6 +56,7 @@ impl Story {
         let builder = Installation::builder().tally();
         match self {
             Self::Approved | Self::Cancelled => builder,
+            Self::Delegated | Self::Recalled => builder.script(tree::script),
             Self::Answered => builder.allow("fs_edit").script(|request| match request.tool_results().as_slice() {
                 [] => call("ask_user", json!({"question": "Shall I?"})),
                 [answer] if answer == ANSWER => {
@@ -53,6 +65,10 @@ impl Story {
                 _ => add_a_line(request),
             }),
             Self::Compacted => builder.allow("fs_edit").script(crate::conversations::compacting_script),
+            Self::Moved => moving::builder().tally().allow("fs_edit").script(|request| {
+                let adds = !moving::is_summary(request) && request.prompt().ends_with(PROMPT);
+                if adds { add_a_line(request) } else { moving::script(request) }
+            }),
             Self::Deferred => builder.allow("fs_edit").script(|request| match request.index {
                 0 => status(429, "{}").header("retry-after", "21"),
                 _ => add_a_line(request),
@@ -60,6 +76,14 @@ impl Story {
             Self::Budgeted => builder.allow("fs_edit").toml(crate::budgets::AMPLE),
             _ => builder.allow("fs_edit"),
         }
+    }
+
+    fn is_approved(self) -> bool {
+        matches!(self, Self::Approved | Self::Delegated)
+    }
+
+    fn is_cancelled(self) -> bool {
+        matches!(self, Self::Cancelled | Self::Recalled)
     }
 
     pub(super) fn own_crash(self) -> Option<&'static str> {
@@ -76,6 +100,8 @@ pub(super) struct User {
     story: Story,
     /// While it lives, a doubt must end by itself, with its late outcome.
     tools: Process,
+    /// The task before the story's own, in the session that it continues.
+    earlier: Option<Task>,
     task: Option<Task>,
     approved: Option<ApprovalId>,
     cancelled: bool,
@@ -86,7 +112,11 @@ impl User {
         if let Some(point) = story.own_crash() {
             chancery.arm(point);
         }
-        Self { story, tools: chancery.process("tools").await, task: None, approved: None, cancelled: false }
+        let earlier = match story {
+            Story::Moved => Some(chancery.ask(&moving::long("Keep this")).await),
+            _ => None,
+        };
+        Self { story, earlier, tools: chancery.process("tools").await, task: None, approved: None, cancelled: false }
     }
 
     /// Returns the ended task. It can be dropped at any moment and called again.
@@ -97,20 +127,27 @@ impl User {
     async fn step(&mut self, chancery: &Installation) -> Option<Task> {
         let request = match &self.task {
             Some(task) => chancery.request(Method::GET, &format!("/v1/tasks/{}?wait=1", task.id)),
-            None => post(chancery, "/v1/tasks", json!({"prompt": "Add a line"})).header("idempotency-key", "only"),
+            None => post(chancery, "/v1/tasks", self.wish()).header("idempotency-key", "only"),
         };
         let task: Task = self.task.insert(send(request).await?).clone();
         match task.status {
-            TaskStatus::AwaitingApproval if self.story == Story::Cancelled && !self.cancelled => {
+            TaskStatus::AwaitingApproval if self.story.is_cancelled() && !self.cancelled => {
                 send::<Task>(post(chancery, &format!("/v1/tasks/{}/cancel", task.id), json!({}))).await?;
                 self.cancelled = true;
             }
-            TaskStatus::AwaitingApproval if self.story == Story::Approved => self.approve(chancery).await?,
+            TaskStatus::AwaitingApproval if self.story.is_approved() => self.approve(chancery).await?,
             TaskStatus::AwaitingApproval if self.story == Story::Answered => answer(chancery).await?,
             TaskStatus::NeedsReview if !self.tools.is_alive() => review(chancery).await?,
             _ => {}
         }
         task.status.has_ended().then_some(task)
+    }
+
+    fn wish(&self) -> Value {
+        match &self.earlier {
+            Some(earlier) => json!({"prompt": moving::long(PROMPT), "session_id": earlier.session_id}),
+            None => json!({"prompt": PROMPT}),
+        }
     }
 
     async fn approve(&mut self, chancery: &Installation) -> Option<()> {
@@ -124,23 +161,30 @@ impl User {
     /// Checks all that the story must leave behind, and returns how many doubts a person had to resolve.
     pub(super) async fn audit(&self, chancery: &Installation, task: &Task) -> usize {
         let (status, effects) =
-            if self.story == Story::Cancelled { (TaskStatus::Cancelled, 0) } else { (TaskStatus::Completed, 1) };
+            if self.story.is_cancelled() { (TaskStatus::Cancelled, 0) } else { (TaskStatus::Completed, 1) };
         assert_eq!(task.status, status, "{task:?}");
         assert_eq!(&chancery.stored_result(task).await, task);
         chancery.queues_are_empty().await;
         assert_eq!(chancery.tally(), effects);
         let tasks = eventually("the list of tasks", async || list::<Task>(chancery, "/v1/tasks").await).await;
-        assert_eq!(tasks, std::slice::from_ref(task));
+        let delegations = usize::from(matches!(self.story, Story::Delegated | Story::Recalled));
+        let (root, task) = if delegations > 0 {
+            (task, tree::audit(chancery, task, &tasks).await)
+        } else {
+            assert_eq!(tasks, Vec::from_iter([task].into_iter().chain(&self.earlier).cloned()));
+            assert!(self.earlier.as_ref().is_none_or(|earlier| earlier.session_id != task.session_id));
+            (task, task)
+        };
 
         let approvals = eventually("the approvals", async || list::<Approval>(chancery, "/v1/approvals").await).await;
         let expected = match self.story {
-            Story::Approved => Some(ApprovalStatus::Approved),
-            Story::Cancelled => Some(ApprovalStatus::Withdrawn),
+            Story::Approved | Story::Delegated => Some(ApprovalStatus::Approved),
+            Story::Cancelled | Story::Recalled => Some(ApprovalStatus::Withdrawn),
             _ => None,
         };
         assert_eq!(Vec::from_iter(approvals.iter().map(|approval| approval.status)), Vec::from_iter(expected));
 
-        let grants = usize::from(self.story == Story::Approved);
+        let grants = usize::from(self.story.is_approved());
         let has_grants = async || {
             Some(chancery.export().await).filter(|export| export.receipts.matches("grant_created").count() == grants)
         };
@@ -149,12 +193,12 @@ impl User {
         let ledger: Vec<Effect> = chancery.items("/v1/effects").await;
         let questions = usize::from(self.story == Story::Answered);
         let succeeded = ledger.iter().filter(|effect| effect.status == EffectStatus::Succeeded);
-        assert_eq!(succeeded.count(), effects + questions);
+        assert_eq!(succeeded.count(), effects + questions + delegations);
         assert_eq!(["question", "answer"].map(|kind| export.about(task, kind).len()), [questions; 2]);
         let of_edits = |kind| export.about(task, kind).iter().filter(|receipt| receipt["tool"] == "fs_edit").count();
         let [admissions, outcomes, resolutions] = ["admission", "outcome", "resolution"].map(of_edits);
         assert_eq!(admissions, outcomes + resolutions, "{}", export.receipts);
-        let decided = if self.story == Story::Cancelled { "deny" } else { "allow" };
+        let decided = if self.story.is_cancelled() { "deny" } else { "allow" };
         assert_eq!(export.about(task, "decision").last().expect("a decision")["decision"], decided);
 
         if self.story == Story::Budgeted {
@@ -163,7 +207,7 @@ impl User {
 
         // The model checks the history that this sends it.
         chancery.model.set_script(echo);
-        assert_eq!(chancery.output(&chancery.submit_in(&task.session_id, "hello").await).await, "hello");
+        assert_eq!(chancery.output(&chancery.submit_in(&root.session_id, "hello").await).await, "hello");
         resolutions
     }
 }

@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use schemas::ServiceName::{self, Gateway, Identity, Llm, Permissions, Receipts, Session, Tools};
 
 use super::story::Story::{
-    self, Allowed, Answered, Approved, Budgeted, Cancelled, Compacted, Confirmed, Deferred, FirstStart, Retried, Slow,
+    self, Allowed, Answered, Approved, Budgeted, Cancelled, Compacted, Confirmed, Deferred, Delegated, FirstStart,
+    Moved, Recalled, Retried, Slow,
 };
 
 /// A story, a service, its fail points, and which passes of each, counted from 1. A story may make more passes, by
@@ -85,9 +86,24 @@ pub(super) const ROWS: &[Row] = &[
     (Compacted, Session, APPEND, 4..=6),
     // The refused request, and the summary.
     (Compacted, Llm, COMMIT, 2..=3),
+    (Moved, Session, &["session.before_fork", "session.after_fork", "session.before_hand_over"], 1..=1),
+    // From the task's start in the old log to its first call in the new one.
+    (Moved, Session, APPEND, 1..=5),
     // The task is parked, and goes on.
     (Deferred, Session, APPEND, 2..=3),
     (Deferred, Session, OUTBOX, 1..=1),
+    (Delegated, Session, &["session.before_children"], 1..=1),
+    (Delegated, Session, &["session.after_child"], 1..=2),
+    // One child needs a person, and both end.
+    (Delegated, Session, &["session.before_child_news", "session.after_child_news"], 1..=3),
+    // From the leave to delegate, in all three logs.
+    (Delegated, Session, APPEND, 3..=16),
+    (Delegated, Session, RESULT, 1..=3),
+    (Delegated, Session, ACK, 1..=6),
+    // `delegate` is idempotent, so no one is asked about it.
+    (Delegated, Tools, &["tools.before_admit", "tools.after_outcome"], 1..=1),
+    (Recalled, Session, &["session.after_cancel", "session.after_child_cancel"], 1..=1),
+    (Recalled, Session, RESULT, 1..=3),
     (Retried, Receipts, RESOLUTION, 1..=1),
     (Retried, Receipts, OUTBOX, 1..=1),
     // The call is in doubt, and is woken.

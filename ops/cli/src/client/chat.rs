@@ -12,6 +12,7 @@ use rustyline::{DefaultEditor, error::ReadlineError};
 use schemas::{
     ArtifactId, SessionId,
     artifact::MAX_ATTACHMENTS,
+    fork::NewRetry,
     message::{Message, Part, Role},
     session::SessionSummary,
     task::{NewTask, Task},
@@ -23,6 +24,7 @@ use super::{
     api::Api,
     artifacts, describe,
     follow::Follower,
+    forks::{self, ExportFormat},
     keyboard::Keyboard,
     progress::Output,
     prompt::exit_code,
@@ -33,10 +35,13 @@ use super::{
 /// How many prompts, with what followed them, a resumed chat shows.
 const RECENT_PROMPTS: usize = 3;
 const HELP: &str = "\
-/attach FILE  send a file with the next prompt
-/new          start another session
-/session      show this session's id
-/exit         leave, as Ctrl-D does
+/attach FILE    send a file with the next prompt
+/retry [MODEL]  answer the last prompt again
+/fork [N]       go on in a copy of this session, or of its first N messages
+/export FILE    save the conversation as Markdown, or as JSON to a *.json
+/new            start another session
+/session        show this session's id
+/exit           leave, as Ctrl-D does
 End a line with \\ to go on to another. Ctrl-C cancels the running task.";
 
 #[derive(clap::Args)]
@@ -92,40 +97,82 @@ impl Chat<'_> {
         }
         let scripted = !io::stdin().is_terminal();
         while let Some(typed) = self.read().await? {
-            match typed.trim() {
-                "" => {}
-                "/exit" | "/quit" => break,
-                "/help" => screen::note(DIM, HELP),
-                "/new" => {
-                    self.session = None;
-                    screen::note(DIM, "The next prompt starts a new session.");
+            let text = typed.trim();
+            let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
+            let task = match (word, rest) {
+                ("", _) => continue,
+                ("/exit" | "/quit", "") => break,
+                ("/retry", model) => self.retry(model).await.map(Some),
+                ("/attach", file) => self.attach(file).await.map(|()| None),
+                ("/fork", at) => self.fork(at).await.map(|()| None),
+                ("/export", file) => self.export(file).await.map(|()| None),
+                _ if is_command(text) => {
+                    self.obey(word);
+                    continue;
                 }
-                "/session" => match &self.session {
-                    Some(session) => screen::note(DIM, session),
-                    None => screen::note(DIM, "The first prompt starts the session."),
-                },
-                command if command.split_whitespace().next() == Some("/attach") => {
-                    if let Err(error) = self.attach(command.trim_start_matches("/attach")).await {
-                        report(error, scripted)?;
-                    }
+                _ => self.send(typed).await.map(Some),
+            };
+            match task {
+                Ok(Some(task)) if !task.status.has_ended() || (scripted && task.output.is_none()) => {
+                    return Ok(exit_code(task.status));
                 }
-                word if is_command(word) => screen::note(BAD, format_args!("There is no {word}. Try /help.")),
-                _ => match self.send(typed).await {
-                    Ok(task) if !task.status.has_ended() || (scripted && task.output.is_none()) => {
-                        return Ok(exit_code(task.status));
-                    }
-                    Ok(_) => {}
-                    Err(error) => report(error, scripted)?,
-                },
+                Ok(_) => {}
+                Err(error) => report(error, scripted)?,
             }
         }
         Ok(ExitCode::SUCCESS)
     }
 
+    fn obey(&mut self, command: &str) {
+        match (command, &self.session) {
+            ("/help", _) => screen::note(DIM, HELP),
+            ("/new", _) => {
+                self.session = None;
+                screen::note(DIM, "The next prompt starts a new session.");
+            }
+            ("/session", Some(session)) => screen::note(DIM, session),
+            ("/session", None) => screen::note(DIM, "The first prompt starts the session."),
+            _ => screen::note(BAD, format_args!("There is no {command}. Try /help.")),
+        }
+    }
+
+    fn begun(&self) -> Result<&SessionId> {
+        self.session.as_ref().context("there is no session yet; send a prompt first")
+    }
+
+    async fn retry(&mut self, model: &str) -> Result<Task> {
+        let retry = NewRetry { task_id: None, model: (!model.is_empty()).then(|| model.into()) };
+        let task = forks::retry(&self.follower, self.begun()?, &retry).await?;
+        self.session = Some(task.session_id.clone());
+        Ok(task)
+    }
+
+    async fn fork(&mut self, at: &str) -> Result<()> {
+        let at = (!at.is_empty()).then(|| at.parse()).transpose().ok();
+        let at = at.context("give a message's number, as `chancery sessions show` has it, or none")?;
+        let fork = forks::fork(self.follower.api, self.begun()?, at).await?;
+        screen::note(DIM, format_args!("Now in {}, a fork of {}.", fork.id, self.begun()?));
+        self.session = Some(fork.id);
+        Ok(())
+    }
+
+    async fn export(&self, typed: &str) -> Result<()> {
+        ensure!(!typed.is_empty(), "name a file, as in `/export chat.md`");
+        let file = artifacts::typed_path(typed);
+        forks::export(self.follower.api, self.begun()?, ExportFormat::of(Some(&file)), Some(&file)).await?;
+        screen::note(DIM, format_args!("Saved {}.", line(file.display())));
+        Ok(())
+    }
+
     /// Shows the recent history and sees unfinished tasks through. Returns one that was left waiting.
     async fn resume(&mut self, session: &SessionId) -> Result<Option<Task>> {
         let api = self.follower.api;
-        let transcript = sessions::transcript(api, session).await?;
+        let mut transcript = sessions::transcript(api, session).await?;
+        while let Some(successor) = &transcript.session.moved_to {
+            transcript = sessions::transcript(api, successor).await?;
+        }
+        let session = &transcript.session.id;
+        self.session = Some(session.clone());
         let (earlier, recent) = split_recent(&transcript.messages);
         screen::note(BOLD, format_args!("Resuming: {}", line(&transcript.session.title)));
         if !earlier.is_empty() {

@@ -82,6 +82,7 @@ pub(super) fn task(task: &Task) -> String {
     let mut text = format!("{}\n", paint(BOLD, format_args!("Task {}", task.id)));
     text += &field("status", paint(task_style(task.status), task.status));
     text += &field("session", &task.session_id);
+    text.extend(task.parent.as_ref().map(|parent| field("parent", &parent.task_id)));
     text += &field("created", moment(task.created_at));
     text.extend(task.ended_at.map(|at| field("ended", moment(at))));
     text += &field("usage", usage(task.usage));
@@ -95,6 +96,7 @@ pub(super) fn approval(approval: &Approval) -> String {
     let mut text = format!("{}\n", paint(BOLD, line(&approval.summary)));
     text += &field("tool", format_args!("{} ({})", line(&approval.tool), approval.tier));
     text += &field("reason", line(&approval.reason));
+    text.extend(approval.root.as_ref().map(|_| field("subagent", &approval.task_id)));
     if approval.status == ApprovalStatus::Pending {
         text += &field("expires", relative(approval.expires_at, Timestamp::now()));
     }

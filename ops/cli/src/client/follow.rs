@@ -117,6 +117,11 @@ impl Watch<'_> {
                 self.task = task;
                 Ok(true)
             }
+            Event::Moved(moved) if moved.task_id == self.task.id => {
+                self.progress.end_line()?;
+                screen::note(screen::DIM, format_args!("The conversation has moved to session {}.", moved.to));
+                Ok(false)
+            }
             Event::StateChanged { state: SessionState::ApprovalWait } => {
                 self.refresh("?wait=1").await?;
                 self.attend().await

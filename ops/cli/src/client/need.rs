@@ -8,6 +8,8 @@ use schemas::{
     permissions::{Approval, ApprovalStatus, Choice},
     questions::{Question, QuestionStatus},
     receipts::{Effect, EffectStatus, Resolution},
+    task::Task,
+    timeline::Awaited,
 };
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -51,7 +53,7 @@ const RESOLUTIONS: &[Offer] = &[
 ];
 
 impl Need {
-    /// What the session waits for, oldest first.
+    /// What the session and its subagents wait for, oldest first.
     pub(super) async fn open_in(api: &Api, session: &SessionId) -> Result<Vec<Self>> {
         let pending = [("status", Some("pending".into())), ("session_id", Some(session.to_string()))];
         let unknown = [("status", Some(EffectStatus::Unknown.to_string()))];
@@ -60,9 +62,31 @@ impl Need {
             api.list::<Question>("/v1/questions", &pending, None),
             api.list::<Effect>("/v1/effects", &unknown, None),
         )?;
-        let effects = effects.into_iter().rev().filter(|effect| effect.session_id == *session).map(Self::Effect);
+        let is_beneath = |effect: &Effect| effect.root.as_ref().is_some_and(|root| root.session_id == *session);
+        let effects = effects.into_iter().rev().filter(|effect| effect.session_id == *session || is_beneath(effect));
+        let effects = effects.map(Self::Effect);
         let questions = questions.into_iter().rev().map(Self::Question);
         Ok(effects.chain(questions).chain(approvals.into_iter().rev().map(Self::Approval)).collect())
+    }
+
+    /// The same for a task, which may be in the middle of a tree: only the top one's session lists all that is beneath.
+    pub(super) async fn open_for(api: &Api, task: &Task) -> Result<Vec<Self>> {
+        let mut needs = Self::open_in(api, &task.session_id).await?;
+        for beneath in task.subagent_needs.iter().filter(|_| task.parent.is_some()) {
+            let need = match &beneath.awaited {
+                Awaited::Approval { approval_id } => {
+                    Self::Approval(api.get(&format!("/v1/approvals/{approval_id}")).await?)
+                }
+                Awaited::Answer { question_id } => {
+                    Self::Question(api.get(&format!("/v1/questions/{question_id}")).await?)
+                }
+                Awaited::Review => Self::Effect(api.get(&format!("/v1/effects/{}", beneath.call_id)).await?),
+            };
+            if need.settlement(api).await?.is_none() {
+                needs.push(need);
+            }
+        }
+        Ok(needs)
     }
 
     /// The commands that answer it from another terminal or a script.

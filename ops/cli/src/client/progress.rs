@@ -7,6 +7,7 @@ use std::{
 
 use schemas::{
     MessageId, TaskId, Timestamp,
+    delegation::{ChildChanged, ChildState},
     event::Event,
     message::{Message, Part},
     task::{Task, TaskStatus},
@@ -97,6 +98,12 @@ impl Progress {
             Event::CallEdited { task_id, arguments, edited_by, .. } if *task_id == self.task_id => {
                 self.end_line()?;
                 screen::tell(&describe::call(&format!("edited by {edited_by}:"), arguments));
+            }
+            Event::ChildChanged(ChildChanged {
+                task_id, child_id, state: ChildState::Ended { status, .. }, ..
+            }) if *task_id == self.task_id => {
+                self.end_line()?;
+                screen::note(DIM, format_args!("  Subagent {child_id}: {status}"));
             }
             Event::ModelDeferred { task_id, until } if *task_id == self.task_id => {
                 self.end_line()?;

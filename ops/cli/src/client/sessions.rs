@@ -1,8 +1,11 @@
 //! `chancery sessions`.
 
+use std::{path::PathBuf, process::ExitCode, slice};
+
 use anyhow::Result;
 use schemas::{
-    SessionId,
+    SessionId, TaskId,
+    fork::NewRetry,
     session::{SessionSummary, Transcript},
 };
 
@@ -10,8 +13,13 @@ use super::{
     Format,
     api::Api,
     describe::{self, field, moment},
+    follow::Follower,
+    forks::{self, ExportFormat},
+    keyboard::Keyboard,
     or_list,
-    screen::{BOLD, paint},
+    progress::Output,
+    prompt::exit_code,
+    screen::{self, BOLD, DIM, paint},
     table::{self, Cell},
 };
 
@@ -29,8 +37,35 @@ pub(crate) struct Args {
 enum Action {
     /// List sessions, most recently used first
     List(Filter),
-    /// Show a session's conversation
+    /// Show a session's conversation, with its messages numbered
     Show { id: SessionId },
+    /// Start a session from another's messages, and print its id
+    Fork {
+        id: SessionId,
+        /// The number of the last message to keep, as `show` gives it. Without it, all are kept
+        #[arg(long, value_name = "N")]
+        at: Option<usize>,
+    },
+    /// Have the latest prompt answered again. Calls that ran are kept, and do not run again
+    Retry {
+        id: SessionId,
+        /// Answer this earlier task again, in a fork
+        #[arg(long, value_name = "ID")]
+        task: Option<TaskId>,
+        /// A model's name, a tier (fast, smart) or auto
+        #[arg(long, short, value_name = "NAME")]
+        model: Option<String>,
+    },
+    /// Write out a whole conversation, compacted messages included
+    Export {
+        id: SessionId,
+        /// Without it, JSON for --json or a file named *.json, and otherwise Markdown
+        #[arg(long = "format", value_name = "FORMAT", conflicts_with = "json")]
+        kind: Option<ExportFormat>,
+        /// Write to this new file, in place of standard output
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
 }
 
 #[derive(Default, PartialEq, clap::Args)]
@@ -43,27 +78,56 @@ struct Filter {
     limit: Option<usize>,
 }
 
-pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
+pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     match or_list(args.action, args.filter, Action::List)? {
         Action::List(filter) => {
             let sessions: Vec<SessionSummary> =
                 api.list("/v1/sessions", &[("search", filter.search)], filter.limit).await?;
             table::print(&sessions, args.format.json, "No sessions.", ["ID", "STATE", "USED", "TITLE"], |session| {
-                let SessionSummary { id, state, updated_at, title, .. } = session;
-                [Cell::new(id), Cell::new(state), Cell::time(*updated_at), Cell::prose(title)]
-            })
+                let SessionSummary { id, state, updated_at, title, origin, moved_to, .. } = session;
+                let state = if moved_to.is_some() { "moved".into() } else { state.to_string() };
+                let mark = if origin.as_ref().is_some_and(|origin| !origin.automatic) { "(fork) " } else { "" };
+                [Cell::new(id), Cell::new(state), Cell::time(*updated_at), Cell::prose(format!("{mark}{title}"))]
+            })?;
         }
         Action::Show { id } => {
             let transcript = transcript(api, &id).await?;
-            args.format.print(&transcript, || {
-                format!("{}\n", paint(BOLD, format_args!("Session {id}")))
-                    + &field("state", transcript.session.state)
-                    + &field("created", moment(transcript.session.created_at))
-                    + &field("used", moment(transcript.session.updated_at))
-                    + &describe::conversation(&transcript.messages)
-            })
+            args.format.print(&transcript, || show(&transcript))?;
+        }
+        Action::Fork { id, at } => {
+            let fork = forks::fork(api, &id, at).await?;
+            args.format.print(&fork, || format!("{}\n", fork.id))?;
+            screen::note(DIM, format_args!("To go on: {} chat --session {}", api.program, fork.id));
+        }
+        Action::Retry { id, task, model } => {
+            let keyboard = Keyboard::on_stdin();
+            let output = if args.format.json { Output::Nothing } else { Output::for_stdout() };
+            let follower = Follower { api, keyboard: keyboard.as_ref(), output };
+            let task = forks::retry(&follower, &id, &NewRetry { task_id: task, model }).await?;
+            args.format.print(&task, String::new)?;
+            return Ok(exit_code(task.status));
+        }
+        Action::Export { id, kind, output } => {
+            let kind = kind.or(args.format.json.then_some(ExportFormat::Json));
+            forks::export(api, &id, kind.unwrap_or(ExportFormat::of(output.as_deref())), output.as_deref()).await?;
         }
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show(Transcript { session, messages, .. }: &Transcript) -> String {
+    let origin = session.origin.as_ref().map(|origin| &origin.session_id);
+    let links = [("from", origin), ("moved to", session.moved_to.as_ref())];
+    let links = links.into_iter().filter_map(|(label, id)| Some(field(label, id?)));
+    let numbered = messages.iter().zip(1..).map(|(message, number)| {
+        let text = describe::conversation(slice::from_ref(message));
+        format!("\n{}\n{}", paint(DIM, format_args!("#{number}")), text.trim_start_matches('\n'))
+    });
+    format!("{}\n", paint(BOLD, format_args!("Session {}", session.id)))
+        + &field("state", session.state)
+        + &field("created", moment(session.created_at))
+        + &field("used", moment(session.updated_at))
+        + &links.chain(numbered).collect::<String>()
 }
 
 pub(super) async fn transcript(api: &Api, id: &SessionId) -> Result<Transcript> {

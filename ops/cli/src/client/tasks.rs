@@ -1,5 +1,6 @@
 //! `chancery tasks`.
 
+mod tree;
 mod waterfall;
 
 use std::process::ExitCode;
@@ -48,7 +49,9 @@ enum Action {
     },
     /// Show a task's steps as a waterfall
     Timeline { id: TaskId },
-    /// Cancel a task
+    /// Show a task's subagents, and what each part of the tree cost
+    Tree { id: TaskId },
+    /// Cancel a task and its subagents
     Cancel { id: TaskId },
 }
 
@@ -98,6 +101,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
             let timeline: Timeline = api.get(&format!("/v1/tasks/{id}/timeline")).await?;
             args.format.print(&timeline, || waterfall::draw(&timeline))?;
         }
+        Action::Tree { id } => tree::print(api, &id, json).await?,
         Action::Cancel { id } => {
             let mut task = api.cancel(&id).await?;
             while !task.status.has_ended() {
@@ -133,8 +137,12 @@ async fn list(api: &Api, filter: Filter, json: bool) -> Result<()> {
 
 async fn show(api: &Api, task: &Task, json: bool) -> Result<()> {
     Format { json }.print(task, || describe::task(task))?;
+    if !json && !task.children.is_empty() {
+        screen::print("\n")?;
+        tree::print(api, &task.id, false).await?;
+    }
     if !json && task.status.needs_person() {
-        for need in Need::open_in(api, &task.session_id).await? {
+        for need in Need::open_for(api, task).await? {
             screen::tell(&need.instructions(&api.program));
         }
     }
@@ -145,7 +153,7 @@ async fn show(api: &Api, task: &Task, json: bool) -> Result<()> {
 async fn at_rest(api: &Api, id: &TaskId) -> Result<Task> {
     let mut task: Task = api.get(&format!("/v1/tasks/{id}")).await?;
     while !task.status.has_ended() {
-        if task.status != TaskStatus::Running && !Need::open_in(api, &task.session_id).await?.is_empty() {
+        if task.status != TaskStatus::Running && !Need::open_for(api, &task).await?.is_empty() {
             break;
         }
         task = next_look(api, &task).await?;

@@ -8,9 +8,11 @@ use schemas::{
     event::{Event, Submission},
     message,
     task::Task,
+    transcript::{Item, Scribe},
 };
 use serde_json::Value;
 
+use super::subagents::Subagents;
 use crate::visitor::Visitor;
 
 const TURNS_SHOWN: usize = 20;
@@ -21,14 +23,24 @@ pub(super) struct Conversation {
     pub(super) events: u64,
     /// The last event after which no earlier live text stands.
     pub(super) draft_ended: u64,
+    /// The messages that a fork started with.
+    pub(super) inherited: Vec<message::Message>,
+    pub(super) moved_to: Option<SessionId>,
+    scribe: Scribe,
 }
 
 pub(super) struct Turn {
     pub(super) submission: Submission,
+    /// The event that last changed its prompt.
     pub(super) accepted: u64,
     pub(super) changed: u64,
     pub(super) parts: Vec<(u64, Part)>,
     pub(super) stage: Stage,
+    /// The numbers of its prompt and of its latest message, at which it can be forked.
+    pub(super) asked: Option<usize>,
+    pub(super) answered: Option<usize>,
+    /// The model that wrote its latest reply.
+    pub(super) model: Option<String>,
 }
 
 pub(super) enum Stage {
@@ -36,21 +48,27 @@ pub(super) enum Stage {
     Working,
     Compacting,
     Deferred(Timestamp),
+    Moved,
     Ended(Box<Task>),
 }
 
 pub(super) enum Part {
     Text(MessageId, String),
     Call(Box<Call>),
+    /// A label, and the text that is folded away beneath it.
+    Aside(String, String),
 }
 
 pub(super) struct Call {
     /// As the model proposed it, whatever edits followed.
     pub(super) id: CallId,
+    /// The number of the message that made it.
+    pub(super) message: usize,
     pub(super) tool: String,
     pub(super) arguments: Value,
     pub(super) edited_by: Option<ActorId>,
     pub(super) state: CallState,
+    pub(super) subagents: Subagents,
 }
 
 pub(super) enum CallState {
@@ -75,7 +93,7 @@ impl Conversation {
     }
 
     pub(super) fn running(&self) -> Option<&TaskId> {
-        let running = self.turns.iter().rfind(|turn| !matches!(turn.stage, Stage::Queued | Stage::Ended(_)));
+        let running = self.turns.iter().rfind(|turn| !matches!(turn.stage, Stage::Queued | Stage::Moved | Stage::Ended(_)));
         running.map(|turn| &turn.submission.task_id)
     }
 
@@ -90,12 +108,32 @@ impl Conversation {
     pub(super) fn apply(&mut self, event: Event) {
         self.events += 1;
         let now = self.events;
+        self.number(&event);
         match event {
             Event::TaskAccepted(submission) => {
-                self.turns.push(Turn { submission, accepted: now, changed: now, parts: vec![], stage: Stage::Queued });
+                // A task that has moved here brought its prompt along, and its turn shows that.
+                let has_moved = submission.progress().is_some();
+                let prompt = self.inherited.pop_if(|last| has_moved && last.role == message::Role::User);
+                let (asked, stage) = (prompt.map(|_| self.scribe.count()), Stage::Queued);
+                let (parts, answered, model) = Default::default();
+                self.turns.push(Turn { submission, accepted: now, changed: now, parts, stage, asked, answered, model });
             }
-            Event::TaskStarted { task_id, .. } | Event::ModelResumed { task_id } | Event::Compacted { task_id, .. } => {
+            Event::TaskStarted { task_id, .. } | Event::ModelResumed { task_id } => self.enter(&task_id, Stage::Working),
+            Event::Compacted { task_id, summary, failure, .. } => {
                 self.enter(&task_id, Stage::Working);
+                let label = match failure {
+                    Some(failure) => format!("Earlier messages were cut, with no summary: {}", failure.title),
+                    None => "Earlier messages were summarised to make room".into(),
+                };
+                if let Some(turn) = self.touch(&task_id) {
+                    turn.parts.push((now, Part::Aside(label, summary.text())));
+                }
+            }
+            Event::Moved(moved) => {
+                self.moved_to = Some(moved.to);
+                for turn in self.turns.iter_mut().filter(|turn| !matches!(turn.stage, Stage::Ended(_))) {
+                    (turn.stage, turn.changed) = (Stage::Moved, now);
+                }
             }
             Event::CompactionStarted { task_id, .. } => self.enter(&task_id, Stage::Compacting),
             Event::ModelDeferred { task_id, until } => self.enter(&task_id, Stage::Deferred(until)),
@@ -103,14 +141,27 @@ impl Conversation {
             Event::ModelReplied { task_id, message_id, message, .. } => {
                 self.draft_ended = now;
                 let text = Some(message.text()).filter(|text| !text.trim().is_empty());
-                let calls = message.parts.into_iter().filter_map(|part| match part {
-                    message::Part::ToolCall { id, tool, arguments } => {
-                        Some(Call { id, tool, arguments, edited_by: None, state: CallState::Running })
+                let reasoning = message.parts.iter().find_map(|part| match part {
+                    message::Part::Reasoning(reasoning) if !reasoning.text.trim().is_empty() => {
+                        Some(Part::Aside("Reasoning".into(), reasoning.text.clone()))
                     }
                     _ => None,
                 });
+                let number = self.scribe.count();
+                let calls = message.parts.into_iter().filter_map(|part| match part {
+                    message::Part::ToolCall { id, tool, arguments } => Some(Call {
+                        id,
+                        message: number,
+                        tool,
+                        arguments,
+                        edited_by: None,
+                        state: CallState::Running,
+                        subagents: Subagents::default(),
+                    }),
+                    _ => None,
+                });
                 let text = text.map(|text| Part::Text(message_id, text));
-                let parts = text.into_iter().chain(calls.map(|call| Part::Call(Box::new(call))));
+                let parts = reasoning.into_iter().chain(text).chain(calls.map(|call| Part::Call(Box::new(call))));
                 if let Some(turn) = self.touch(&task_id) {
                     turn.parts.extend(parts.map(|part| (now, part)));
                 }
@@ -133,8 +184,35 @@ impl Conversation {
             Event::CallFinished { task_id, call_id, output, .. } => {
                 self.move_call(&task_id, &call_id, CallState::Finished(output));
             }
-            Event::Delegated(_) | Event::ChildEnded(_) | Event::Forked(_) | Event::Moved(_) => {}
+            Event::Delegated(delegated) => {
+                if let Some(call) = self.touch_call(&delegated.task_id, &delegated.call_id) {
+                    call.subagents = Subagents::of(delegated, &call.arguments);
+                }
+            }
+            Event::ChildChanged(changed) => {
+                if let Some(call) = self.touch_call(&changed.task_id, &changed.call_id) {
+                    call.subagents.update(&changed.child_id, changed.state);
+                }
+            }
+            Event::ChildrenQueued { .. } | Event::Forked(_) => {}
             Event::AnswerRefused { .. } | Event::StateChanged { .. } => {}
+        }
+    }
+
+    /// Numbers the event's messages as the transcript does.
+    fn number(&mut self, event: &Event) {
+        for item in self.scribe.take(event) {
+            let Item::Message { number, task_id, model, message } = item else { continue };
+            let Some(task) = task_id else {
+                self.inherited.push(message);
+                continue;
+            };
+            let Some(turn) = self.touch(&task) else { continue };
+            turn.answered = Some(number);
+            turn.model = model.or(turn.model.take());
+            if message.role == message::Role::User {
+                (turn.asked, turn.accepted) = (Some(number), turn.changed);
+            }
         }
     }
 
@@ -165,18 +243,25 @@ impl Conversation {
 
     fn move_call(&mut self, task: &TaskId, id: &CallId, state: CallState) {
         if let Some(call) = self.touch_call(task, id) {
+            call.subagents.conclude();
             call.state = state;
         }
     }
 }
 
 impl Turn {
-    /// Whether it has open calls, and a person must act on each.
+    pub(super) fn is_retry(&self) -> bool {
+        self.submission.sequel.as_ref().is_some_and(|sequel| sequel.retry_of.is_some())
+    }
+
+    /// Whether a person must act on one of its calls or for a subagent, and no call of its own is running.
     pub(super) fn waits_for_person(&self) -> bool {
         let mut open = self.parts.iter().filter_map(|(_, part)| match part {
-            Part::Call(call) if !matches!(call.state, CallState::Finished(_)) => Some(&call.state),
+            Part::Call(call) if !matches!(call.state, CallState::Finished(_)) => Some(call),
             _ => None,
         });
-        open.clone().next().is_some() && open.all(|state| !matches!(state, CallState::Running))
+        let is_waiting =
+            |call: &Call| !matches!(call.state, CallState::Running) || !call.subagents.waiting().is_empty();
+        open.clone().any(|call| is_waiting(call)) && open.all(|call| is_waiting(call) || !call.subagents.is_empty())
     }
 }

@@ -1,4 +1,5 @@
-//! What changes on an open chat page, as server-sent events: `turns` for the log, and `draft` for live text.
+//! What changes on an open chat page, as server-sent events: `turns` for the log, `draft` for live text, and
+//! `moved` when the chat goes on in another session.
 
 use std::collections::VecDeque;
 
@@ -6,9 +7,9 @@ use axum::response::{Response, sse::Event};
 use futures::stream;
 use gateway::{
     Failure,
-    events::{self, EventStream, Frame},
+    events::{self, EventStream, Frame, Reset},
 };
-use schemas::{Problem, SessionId, session::GetSession};
+use schemas::{Problem, SessionId, event::Delta, session::GetSession};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -65,8 +66,10 @@ impl Live {
                         let stroke = self.draft.extend(delta);
                         self.send("draft", stroke)?;
                     }
-                    // The next attempt's text, or the stored reply, follows and takes the draft's place.
-                    Frame::Reset(_) => {}
+                    Frame::Reset(Reset { task_id, message_id }) => {
+                        let blank = self.draft.extend(Delta { task_id, message_id, offset: 0, text: String::new() });
+                        self.send("draft", blank)?;
+                    }
                     Frame::Problem(problem) => return Err(problem),
                 }
             }
@@ -76,6 +79,11 @@ impl Live {
 
     async fn send_turns(&mut self) -> Result<(), Problem> {
         let (conversation, known) = (&self.conversation, self.known);
+        if let Some(id) = conversation.moved_to.clone() {
+            // If the successor is not listed yet, this ends the stream, and the page opens another.
+            let successor = self.visitor.read(&GetSession { id }).await?;
+            return self.send("moved", successor.id);
+        }
         if conversation.events <= known {
             return Ok(());
         }

@@ -2,8 +2,10 @@
 
 mod conversation;
 mod draft;
+mod forks;
 mod live;
 mod parts;
+mod subagents;
 
 use std::time::Duration;
 
@@ -15,6 +17,7 @@ use axum::{
     routing::{get, post},
 };
 use conversation::Conversation;
+use forks::Inherited;
 use gateway::{Pages, Waiter};
 use parts::TurnView;
 use schemas::{
@@ -43,6 +46,8 @@ pub(crate) fn routes() -> Pages {
         .route("/chat/{session}", get(open))
         .route("/chat/{session}/live", get(live::follow))
         .route("/chat/{session}/stop", post(stop))
+        .route("/chat/{session}/fork", post(forks::fork))
+        .route("/chat/{session}/retry", post(forks::retry))
 }
 
 #[derive(Default, Deserialize)]
@@ -69,6 +74,9 @@ struct Chat {
 struct Thread {
     session: SessionSummary,
     turns: Vec<TurnView>,
+    inherited: Inherited,
+    /// What a retry may ask for.
+    models: Vec<String>,
     /// How many turns come before those shown.
     earlier: usize,
     events: u64,
@@ -93,6 +101,11 @@ impl Chat {
         shown.or_else(|| self.unsent.as_ref()?.session.as_ref())
     }
 
+    /// Whether the page follows its session, and takes messages for it.
+    fn is_live(&self) -> bool {
+        self.view.before.is_none() && self.thread.as_ref().is_none_or(|thread| thread.session.moved_to.is_none())
+    }
+
     fn is_current(&self, session: &SessionSummary) -> bool {
         self.session() == Some(&session.id)
     }
@@ -107,7 +120,9 @@ impl Thread {
         for turn in shown {
             turns.push(TurnView::render(visitor, turn, 0).await?);
         }
-        Ok(Self { session, turns, earlier, events: conversation.events, running: conversation.running().cloned() })
+        let (events, running) = (conversation.events, conversation.running().cloned());
+        let (inherited, models) = (Inherited { messages: conversation.inherited }, forks::models(visitor).await);
+        Ok(Self { session, turns, inherited, models, earlier, events, running })
     }
 }
 

@@ -1,10 +1,11 @@
 //! A turn as HTML, in parts that a page can replace one by one.
 
+use std::borrow::Borrow;
+
 use askama::Template;
 use schemas::{
     Problem, TaskId,
     artifact::Artifact,
-    event::Submission,
     permissions::{ApprovalStatus, GetApproval},
     questions::{GetQuestion, QuestionStatus},
     receipts::{EffectStatus, GetEffect},
@@ -22,7 +23,8 @@ use crate::{
     visitor::Visitor,
 };
 
-const PROMPT_BYTES_SHOWN: usize = 32 << 10;
+pub(super) const PROMPT_BYTES_SHOWN: usize = 32 << 10;
+const ASIDE_BYTES_SHOWN: usize = 32 << 10;
 const CALL_BYTES_SHOWN: usize = 8 << 10;
 /// The types that the API serves as pictures.
 const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -37,7 +39,7 @@ pub(super) struct TurnView {
 #[derive(Template)]
 #[template(path = "chat/prompt.html")]
 struct PromptView<'a> {
-    submission: &'a Submission,
+    turn: &'a Turn,
 }
 
 #[derive(Template)]
@@ -53,6 +55,8 @@ struct CallView<'a> {
     call: &'a Call,
     /// The form by which a person settles the call.
     card: Result<Option<String>, Problem>,
+    /// The same, for its subagents' calls.
+    beneath: Vec<Result<Option<String>, Problem>>,
 }
 
 #[derive(Template)]
@@ -69,6 +73,28 @@ struct Files<'a> {
 
 impl askama::filters::HtmlSafe for Files<'_> {}
 
+#[derive(Template)]
+#[template(path = "chat/aside.html")]
+pub(super) struct Aside<'a> {
+    label: &'a str,
+    text: String,
+}
+
+pub(super) fn aside(label: &str, text: impl Into<String>) -> Aside<'_> {
+    Aside { label, text: text.into() }
+}
+
+#[derive(Template)]
+#[template(ext = "html", source = r#"<button class="quiet" form="forking" name="at" value="{{ at }}">{{ label }}</button>"#)]
+pub(super) struct ForkButton {
+    at: usize,
+    label: &'static str,
+}
+
+pub(super) fn fork_button(at: impl Borrow<usize>, label: &'static str) -> ForkButton {
+    ForkButton { at: *at.borrow(), label }
+}
+
 fn files(files: &[Artifact]) -> Files<'_> {
     Files { files }
 }
@@ -81,13 +107,20 @@ impl TurnView {
     /// The parts that have changed since the first `known` events.
     pub(super) async fn render(visitor: &Visitor, turn: &Turn, known: u64) -> Result<Self, Problem> {
         let submission = &turn.submission;
-        let mut parts = Vec::from_iter((turn.accepted > known).then(|| PromptView { submission }.render()));
-        for (_, part) in turn.parts.iter().filter(|(changed, _)| *changed > known) {
+        let mut parts = Vec::from_iter((turn.accepted > known).then(|| PromptView { turn }.render()));
+        for (changed, part) in turn.parts.iter().filter(|(changed, _)| *changed > known) {
             parts.push(match part {
                 Part::Text(id, text) => TextView { id: id.as_str(), text: markdown::render(text) }.render(),
+                Part::Aside(label, text) => {
+                    Ok(format!(r#"<div id="aside-{changed}" class="chat-aside">{}</div>"#, aside(label, text)))
+                }
                 Part::Call(call) => {
-                    let card = card(visitor, &call.state, &format!("chat/{}", submission.session_id)).await;
-                    CallView { call, card }.render()
+                    let back = format!("chat/{}", submission.session_id);
+                    let mut beneath = Vec::new();
+                    for state in call.subagents.waiting() {
+                        beneath.push(card(visitor, &state, &back).await);
+                    }
+                    CallView { call, card: card(visitor, &call.state, &back).await, beneath }.render()
                 }
             });
         }
@@ -136,6 +169,6 @@ impl CallView<'_> {
     }
 }
 
-fn excerpt(text: impl AsRef<str>) -> String {
+pub(super) fn excerpt(text: impl AsRef<str>) -> String {
     show::exact(preview(text.as_ref(), CALL_BYTES_SHOWN).replace("\r\n", "\n"))
 }

@@ -11,13 +11,17 @@ use schemas::{
     timeline::{GetTimeline, Timeline},
 };
 
-use super::waterfall::{Waterfall, excerpt};
+use super::{
+    tree::Tree,
+    waterfall::{Waterfall, excerpt},
+};
 use crate::{frame::Section, input::Path, markdown, show, visitor::Visitor};
 
 #[derive(Template)]
 #[template(path = "tasks/detail.html")]
 struct Detail {
     timeline: Timeline,
+    tree: Tree,
     /// The rest of the page does not need `tools`.
     artifacts: Result<Page<TaskArtifact>, Problem>,
 }
@@ -34,10 +38,12 @@ impl Detail {
 
 pub(super) async fn page(visitor: Visitor, Path(id): Path<TaskId>) -> Response {
     let title = format!("Task {}", show::short(&id));
-    let (artifacts, timeline) = (ListArtifacts { task_id: Some(id.clone()), ..Default::default() }, GetTimeline { id });
+    let artifacts = ListArtifacts { task_id: Some(id.clone()), ..Default::default() };
+    let timeline = GetTimeline { id: id.clone() };
     let detail = async {
-        let (timeline, artifacts) = tokio::join!(visitor.read(&timeline), visitor.read(&artifacts));
-        Ok(Detail { timeline: timeline?, artifacts })
+        let (timeline, tree, artifacts) =
+            tokio::join!(visitor.read(&timeline), Tree::read(&visitor, id), visitor.read(&artifacts));
+        Ok(Detail { timeline: timeline?, tree: tree?, artifacts })
     };
     visitor.show(Section::TASKS, &title, detail).await
 }

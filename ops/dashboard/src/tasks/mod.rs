@@ -2,6 +2,7 @@
 
 mod detail;
 mod list;
+mod tree;
 mod waterfall;
 
 use axum::routing::{get, post};

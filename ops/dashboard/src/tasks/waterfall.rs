@@ -79,7 +79,8 @@ fn hint(step: &Step) -> String {
         }
         (_, Some(usage)) => {
             let about = if usage.estimated { "about " } else { "" };
-            format!("{about}{} in, {} out", show::count(usage.input_tokens), show::count(usage.output_tokens))
+            let model = step.work.routing().map(|routing| show::exact(&routing.model) + " · ").unwrap_or_default();
+            format!("{model}{about}{} in, {} out", show::count(usage.input_tokens), show::count(usage.output_tokens))
         }
         (Work::Model { .. } | Work::Compaction { .. }, None) if step.ended_at.is_some() => "no reply".into(),
         _ => String::new(),

@@ -18,7 +18,7 @@ pub(crate) async fn share_among_replicas(bus: &Bus, mut gates: Vec<Arc<Gate>>) {
     if gates.is_empty() {
         return;
     }
-    let mut census = Census { bus: bus.clone(), gates, others: [0; COUNTS_KEPT] };
+    let mut census = Census { bus: bus.clone(), gates, others: [0; COUNTS_KEPT], replicas: NonZeroU32::MIN };
     census.take().await;
     bus.spawn(async move {
         while census.bus.stopping().run_until_cancelled(tokio::time::sleep(INTERVAL)).await.is_some() {
@@ -31,6 +31,7 @@ struct Census {
     bus: Bus,
     gates: Vec<Arc<Gate>>,
     others: [u32; COUNTS_KEPT],
+    replicas: NonZeroU32,
 }
 
 impl Census {
@@ -41,6 +42,10 @@ impl Census {
         self.others.rotate_right(1);
         self.others[0] = replicas.map(|replica| u32::from(replica.instance != *self.bus.instance())).sum();
         let replicas = NonZeroU32::MIN.saturating_add(self.others.into_iter().max().unwrap_or_default());
+        if std::mem::replace(&mut self.replicas, replicas) == replicas {
+            return;
+        }
+        tracing::info!(replicas, "providers' limits are shared out anew");
         for gate in &self.gates {
             gate.change(|queue| queue.limits = gate.limits.share(replicas));
         }

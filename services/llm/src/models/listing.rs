@@ -4,11 +4,11 @@
 use std::{sync::Arc, time::Instant};
 
 use bus::Request;
-use kit::metrics::{on_scrape, sample};
+use kit::metrics::{add, on_scrape, sample};
 use schemas::{
     Page, Problem, Timestamp,
-    catalogue::metrics::{MODEL_RESTING, MODEL_WAITING},
-    models::{Health, ListModels, NamedModel},
+    catalogue::metrics::{MODEL_FAILOVERS, MODEL_RESTING, MODEL_WAITING},
+    models::{Health, ListModels, NamedModel, Outage},
 };
 
 use super::{Models, traits};
@@ -39,6 +39,10 @@ fn describe(models: &Models, name: &str, table: &Table) -> NamedModel {
 }
 
 pub(crate) fn watch(llm: &Arc<Llm>) {
+    // Prometheus sees no increase in a series that begins at 1.
+    for name in llm.models.ready.keys() {
+        Outage::NAMES.iter().for_each(|cause| add(MODEL_FAILOVERS, [name, cause], 0.0));
+    }
     on_scrape(llm, |llm| async move {
         let samples = llm.models.ready.iter().flat_map(|(name, model)| {
             let is_resting = model.rest.health(Instant::now()).1.is_some();

@@ -171,6 +171,7 @@ async fn show(store: &Store<'_>, case: Case, now: Timestamp) -> Result<Approval,
         session_id: question.session_id,
         task_id: case.task_id,
         call_id: case.call_id,
+        root: case.root,
         tool: question.tool,
         arguments,
         tier: question.tier,
@@ -239,7 +240,7 @@ async fn announce(change: &mut Change<'_>, case: &Case, now: Timestamp) -> Resul
     let question = &case.question;
     let (kind, order) =
         if question.status == ApprovalStatus::Pending { (REQUESTED.name, 1) } else { (DECIDED.name, 2) };
-    let body = json!({
+    let mut body = json!({
         "format": schemas::FORMAT,
         "type": kind,
         "org": change.org(),
@@ -255,7 +256,12 @@ async fn announce(change: &mut Change<'_>, case: &Case, now: Timestamp) -> Resul
         "decided_by": question.decided_by,
         "expires_at": question.expires_at,
     });
-    let record = Outgoing::Record { subject: subject::approvals(&question.session_id), body };
     // The outbox sends by time and then by name, so a request goes out before its decision.
-    change.send_at(&format!("announce:{}:{order}", question.id), now.max(case.created_at), &record).await
+    let (name, due_at) = (format!("announce:{}:{order}", question.id), now.max(case.created_at));
+    if let Some(root) = &case.root {
+        body["root"] = json!(root);
+        let record = Outgoing::Record { subject: subject::approvals(&root.session_id), body: body.clone() };
+        change.send_at(&format!("{name}:root"), due_at, &record).await?;
+    }
+    change.send_at(&name, due_at, &Outgoing::Record { subject: subject::approvals(&question.session_id), body }).await
 }

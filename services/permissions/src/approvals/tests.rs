@@ -53,6 +53,7 @@ impl Desk {
             },
             task_id: TaskId::generate(),
             call_id: call.clone(),
+            root: None,
             reason: "It writes.".into(),
             requester: ActorId::service_account(),
             policy: Digest::of("policy"),

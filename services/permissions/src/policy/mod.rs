@@ -51,6 +51,15 @@ impl Assessment {
         Self { fingerprint, tier: Tier::Unknown, ruling: Ruling::new(Decision::Deny, "unknown_tool", reason) }
     }
 
+    /// No rule, grant or person lets a subagent use a tool that its parent did not give it.
+    pub fn within_mandate(self, call: &ToolCall) -> Self {
+        if call.mandate.as_ref().is_none_or(|mandate| mandate.tools.contains(&call.tool)) {
+            return self;
+        }
+        let reason = format!("The call was denied: this subagent was not given {}.", text::preview(&call.tool, 100));
+        Self { ruling: Ruling::new(Decision::Deny, "mandate", reason), ..self }
+    }
+
     /// Only then can a revocation change it.
     pub fn is_allowed_by_rule(&self) -> bool {
         self.ruling.decision == Decision::Allow && self.ruling.basis.starts_with("rule:")
@@ -70,7 +79,7 @@ impl Policy {
     }
 
     pub fn assess(&self, call: &ToolCall) -> Assessment {
-        self.assess_without(&[], &call.tool, &call.arguments)
+        self.assess_without(&[], &call.tool, &call.arguments).within_mandate(call)
     }
 
     /// As if the `allow` rules among `revoked` were not in the file.

@@ -59,6 +59,7 @@ fn call(command: impl Into<Value>) -> ToolCall {
         arguments: json!({"command": command.into()}),
         surface: Surface::Http,
         agent: "default".into(),
+        mandate: None,
     }
 }
 

@@ -8,6 +8,7 @@ use kit::{
 };
 use schemas::{
     ActorId, ApprovalId, CallId, Digest, OrgId, Problem, TaskId, Timestamp,
+    delegation::TaskRef,
     page::PAGE_SIZE,
     permissions::{ApprovalStatus, ListApprovals},
 };
@@ -55,6 +56,12 @@ CREATE TABLE approval_contents (
 CREATE TABLE withdrawals (org TEXT NOT NULL, call_id TEXT NOT NULL, keep_until BIGINT NOT NULL, PRIMARY KEY (org, call_id));
 CREATE INDEX withdrawals_by_age ON withdrawals (org, keep_until);";
 
+/// For a subagent's approval, the task that a person sent.
+pub(super) const ROOTS: &str = "
+ALTER TABLE approvals ADD COLUMN root_session_id TEXT;
+ALTER TABLE approvals ADD COLUMN root_task_id TEXT;
+CREATE INDEX approvals_by_root ON approvals (org, root_session_id, created_at, id) WHERE root_session_id IS NOT NULL;";
+
 /// A mark only has to outlast a request in flight. The ledger's `deny` is what lasts.
 const WITHDRAWAL_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -64,6 +71,7 @@ pub(crate) struct Case {
     pub(crate) question: Question,
     pub(crate) task_id: TaskId,
     pub(crate) call_id: CallId,
+    pub(crate) root: Option<TaskRef>,
     pub(crate) reason: String,
     pub(crate) requester: ActorId,
     /// The digest of the policy that asked.
@@ -116,7 +124,7 @@ impl Store<'_> {
             Some(status) => select.and("AND status = ?", params![status.to_string()]),
         };
         if let Some(session) = &filter.session_id {
-            select = select.and("AND session_id = ?", params![session]);
+            select = select.and("AND (session_id = ? OR root_session_id = ?)", params![session, session]);
         }
         let select = select.and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
         self.database.fetch_all(select).await?.iter().map(read_case).collect()
@@ -139,7 +147,8 @@ impl Change<'_> {
         let question = &case.question;
         let insert = sql!(
             "INSERT INTO approvals (org, id, session_id, task_id, call_id, tool, fingerprint, tier, reason, requester,
-                                    policy, content_bytes, created_at, expires_at, status) VALUES"
+                                    policy, content_bytes, created_at, expires_at, status, root_session_id,
+                                    root_task_id) VALUES"
         );
         let row = params![
             self.org,
@@ -157,6 +166,8 @@ impl Change<'_> {
             case.created_at,
             question.expires_at,
             question.status.to_string(),
+            case.root.as_ref().map(|root| &root.session_id),
+            case.root.as_ref().map(|root| &root.task_id),
         ];
         self.tx.execute(insert.rows([row])).await?;
         let insert = sql!("INSERT INTO approval_contents (org, id, arguments, summary, diff) VALUES");
@@ -199,6 +210,7 @@ fn select_case(org: &OrgId, id: &ApprovalId) -> Statement {
 }
 
 fn read_case(row: &Row) -> Result<Case, Problem> {
+    let root = row.optional("root_task_id", Row::parse)?.zip(row.optional("root_session_id", Row::parse)?);
     Ok(Case {
         question: Question {
             id: row.parse("id")?,
@@ -213,6 +225,7 @@ fn read_case(row: &Row) -> Result<Case, Problem> {
         },
         task_id: row.parse("task_id")?,
         call_id: row.parse("call_id")?,
+        root: root.map(|(task_id, session_id)| TaskRef { task_id, session_id }),
         reason: row.json("reason")?,
         requester: row.parse("requester")?,
         policy: row.parse("policy")?,

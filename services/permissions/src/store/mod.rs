@@ -13,7 +13,7 @@ pub(crate) use revocations::Standing;
 use schemas::{Context, OrgId, Problem, Timestamp, receipts::RecordNote};
 
 pub(crate) const MIGRATIONS: &[&str] =
-    &[outbox::MIGRATION, approvals::MIGRATION, grants::MIGRATION, revocations::MIGRATION];
+    &[outbox::MIGRATION, approvals::MIGRATION, grants::MIGRATION, revocations::MIGRATION, approvals::ROOTS];
 
 pub(crate) fn watch(database: &Database) {
     kit::metrics::watch_waiting(database, "approval", |now| {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemas::{
     ActorId, Digest, InstanceId, QuestionId, SessionId, Timestamp,
     call::{LogPosition, Tier, ToolCall, ToolOutput},
+    delegation::TaskRef,
     receipts::{Decision, Effect, EffectStatus, RecordDecision, Resolution},
     text::preview,
 };
@@ -21,6 +22,9 @@ pub(super) const MAX_NAME_BYTES: usize = 256;
 pub struct Entry {
     pub about: About,
     pub session: SessionId,
+    /// For a subagent's call, the task that a person sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<TaskRef>,
     pub position: LogPosition,
     pub requester: ActorId,
     pub arguments_digest: Digest,
@@ -102,6 +106,7 @@ impl Entry {
         Self {
             about: about(call),
             session: call.session_id.clone(),
+            root: call.mandate.as_ref().map(|mandate| mandate.root.clone()),
             position: call.position.clone(),
             requester: requester.clone(),
             arguments_digest: content.digest("arguments", &call.arguments),
@@ -196,6 +201,7 @@ impl Entry {
             resolution: ruling.as_ref().map(|ruling| ruling.resolution),
             resolved_by: ruling.map(|ruling| ruling.by),
             created_at: self.created_at,
+            root: self.root,
         })
     }
 }

@@ -150,6 +150,7 @@ impl Entry {
             answered_by: asked.answered_by,
             created_at: asked.created_at,
             expires_at: asked.expires_at,
+            root: self.root,
         })
     }
 }

@@ -23,6 +23,11 @@ CREATE INDEX questions_by_age ON questions (org, created_at, id);
 CREATE INDEX questions_by_status ON questions (org, status, created_at, id);
 CREATE INDEX questions_by_session ON questions (org, session_id, created_at, id);";
 
+/// For a subagent's question, the session of the task that a person sent.
+pub(super) const ROOTS: &str = "
+ALTER TABLE questions ADD COLUMN root_session_id TEXT;
+CREATE INDEX questions_by_root ON questions (org, root_session_id, created_at, id) WHERE root_session_id IS NOT NULL;";
+
 impl Reader<'_> {
     pub(crate) async fn question(&self, id: &QuestionId, now: Timestamp) -> Result<Question, Problem> {
         let row = self.database.fetch_optional(select(self.org).and("AND q.id = ?", params![id.as_str()])).await?;
@@ -41,7 +46,7 @@ impl Reader<'_> {
             Some(status) => select.and("AND q.status = ?", params![status.to_string()]),
         };
         if let Some(session) = &filter.session_id {
-            select = select.and("AND q.session_id = ?", params![session]);
+            select = select.and("AND (q.session_id = ? OR q.root_session_id = ?)", params![session, session]);
         }
         let select = select.and("ORDER BY q.created_at DESC, q.id DESC LIMIT ?", params![PAGE_SIZE + 1]);
         let rows = self.database.fetch_all(select).await?;
@@ -53,10 +58,11 @@ impl Reader<'_> {
 impl Writer<'_> {
     pub(super) async fn index_questions(&mut self, entries: Vec<&Entry>) -> Result<(), Problem> {
         let mut rows = Vec::new();
-        for Entry { about, session, questions, .. } in entries {
+        for Entry { about, session, root, questions, .. } in entries {
+            let root = root.as_ref().map(|root| &root.session_id);
             rows.extend(questions.iter().map(|asked| {
                 let (id, status) = (asked.id.as_str(), asked.status.to_string());
-                params![self.org, id, &about.call, session, asked.created_at, asked.expires_at, status]
+                params![self.org, id, &about.call, session, asked.created_at, asked.expires_at, status, root]
             }));
         }
         if rows.is_empty() {

@@ -32,10 +32,10 @@ impl Driver {
 
     /// A message that has moved its session on starts with a clean record.
     pub(super) async fn pardon(&mut self, writer: &Writer) -> Result<(), Problem> {
-        if let Some(hold) = self.holds.iter_mut().find(|hold| hold.writer == *writer && hold.has_strikes) {
+        if let Some(hold) = self.holds.iter_mut().find(|hold| hold.writer == *writer && hold.strikes.is_some()) {
             let store = &self.sessions.store;
             persist(|| store.clear_strikes(&writer.input)).await?;
-            hold.has_strikes = false;
+            hold.strikes = None;
         }
         Ok(())
     }
@@ -43,6 +43,9 @@ impl Driver {
     /// Fails the task that the message was working on. The message then drives whatever is queued behind it.
     pub(super) async fn give_up(&mut self, input: &Input, writer: &Writer, strikes: &Strikes) -> Result<(), Problem> {
         self.refresh().await?;
+        if self.session.moved_to().is_some() {
+            return Ok(());
+        }
         let (sessions, org) = (self.sessions.clone(), self.session.org().clone());
         let (store, unchanged) = (sessions.store.of(&org), || Problem::internal(&strikes.cause));
         let delivery = &self.holds.iter().find(|hold| hold.writer == *writer).ok_or_else(unchanged)?.delivery;
@@ -94,6 +97,7 @@ impl Driver {
             Input::Wake(WakeReason::Model { until }) => {
                 current.filter(|_| self.session.deferred_until() == Some(*until))
             }
+            Input::Wake(WakeReason::Child(news)) => current.filter(|_| self.session.awaits(&news.child_id)),
             Input::Wake(WakeReason::Cancel { task_id, .. }) => current.filter(|current| current.task_id == *task_id),
             _ => None,
         }

@@ -12,7 +12,7 @@ use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 use bus::{Delivery, Kept};
 use futures::FutureExt;
 use schemas::{
-    Code, LetterId, OrgId, Problem, SessionId, TaskId, Timestamp,
+    Code, LetterId, OrgId, Problem, TaskId, Timestamp,
     event::Submission,
     letters::{DeadLetter, EXCERPT_BYTES, LetterStatus, MAX_FAILURES},
     session::ListTasks,
@@ -152,9 +152,9 @@ pub(crate) async fn set_aside(
         // An id that has a row and no key can never be bound, so a replay would be refused.
         persist(|| store.bind_key(&task.id, intake::unread_digest(delivery), Timestamp::now())).await?;
     }
+    let (waiting_on, questions, subagent_needs) = Default::default();
     let (error, ended_at) = (Some(reason(&letter)), Some(Timestamp::now()));
-    let task =
-        Task { status: TaskStatus::Failed, error, ended_at, waiting_on: Vec::new(), questions: Vec::new(), ..task };
+    let task = Task { status: TaskStatus::Failed, error, ended_at, waiting_on, questions, subagent_needs, ..task };
     // The result goes first: once the row has ended, a repeat of this finds no task to fail.
     report::publish_result(sessions, &org, &task, encoding).await?;
     persist(|| store.save(Arc::new(Snapshot::unlogged(task.clone())))).await?;
@@ -169,14 +169,15 @@ async fn victim(
     delivery: &Delivery,
     read: Option<&Addressed>,
 ) -> Result<Option<Task>, Problem> {
-    let own: Option<(TaskId, SessionId)> = match read.map(|read| &read.input) {
-        Some(Input::Task { submission, .. }) => Some((submission.task_id.clone(), submission.session_id.clone())),
+    let unread = |id: TaskId| Task::queued(id.clone(), door::own_session(org, &id), Timestamp::now());
+    let own = match read.map(|read| &read.input) {
+        Some(Input::Task { submission, .. }) => Some(submission.as_queued()),
         Some(_) => None,
-        None => intake::task_in_headers(org, delivery).map(|id| (id.clone(), door::own_session(org, &id))),
+        None => intake::task_in_headers(org, delivery).map(unread),
     };
     let store = sessions.store.of(org);
-    if let Some((id, session)) = own {
-        let task = store.task(&id).await?.unwrap_or_else(|| Task::queued(id, session, Timestamp::now()));
+    if let Some(own) = own {
+        let task = store.task(&own.id).await?.unwrap_or(own);
         if !task.status.has_ended() {
             return Ok(Some(task));
         }

@@ -63,6 +63,7 @@ impl OrgStore<'_> {
         let ((time, id), patterns) = (filter.page.before()?, search::patterns(filter.search.as_deref())?);
         let mut select =
             sql!("SELECT * FROM sessions WHERE org = $1 AND (updated_at, id) < ($2, $3)", self.org, time, id);
+        select = select.and("AND parent_task IS NULL", params![]);
         if !patterns.is_empty() {
             let tasks = select.and("AND id IN (SELECT session_id FROM tasks WHERE org = ?", params![self.org]);
             select = holding(tasks, patterns).and("ORDER BY created_at DESC LIMIT ?)", params![MAX_MATCHES]);

@@ -19,7 +19,8 @@ use crate::turn::task_of;
 /// `task` and `title` are from its row, and stand for whatever the log does not say.
 pub(crate) fn of(task: Task, title: String, log: Vec<Entry>, now: Timestamp) -> Timeline {
     let (id, created_at) = (task.id.clone(), task.created_at);
-    let timeline = Timeline { task, prompt: title, attachments: Vec::new(), steps: Vec::new(), until: now };
+    let timeline =
+        Timeline { task, prompt: title, attachments: Vec::new(), share: None, steps: Vec::new(), until: now };
     let mut replay = Replay { timeline, at: created_at, is_compacting: false };
     replay.begin(Work::Queue);
     for Entry { at, events, .. } in log {
@@ -42,10 +43,14 @@ impl Replay {
     fn apply(&mut self, event: Event) {
         match event {
             Event::TaskAccepted(submission) => {
+                self.timeline.share = submission.parent.map(|parent| parent.terms.share);
                 (self.timeline.prompt, self.timeline.attachments) = (submission.prompt, submission.attachments);
             }
             Event::TaskStarted { .. } | Event::ModelResumed { .. } => self.call_model(),
-            Event::ModelReplied { message, usage, .. } => {
+            Event::ModelReplied { message, usage, routing: answered_by, .. } => {
+                if let Some(Step { work: Work::Model { routing, .. }, .. }) = self.timeline.steps.last_mut() {
+                    *routing = answered_by;
+                }
                 self.take_reply(message.text(), usage);
                 for part in message.parts {
                     if let Part::ToolCall { id, tool, arguments } = part {
@@ -91,7 +96,11 @@ impl Replay {
                 self.timeline.task = task;
             }
             Event::AnswerRefused { .. } => self.call_model(),
-            Event::Delegated(_) | Event::ChildEnded(_) | Event::Forked(_) | Event::Moved(_) => {}
+            Event::Delegated(delegated) => {
+                let Some((call, _)) = self.wake(&delegated.call_id) else { return };
+                call.children = delegated.children.into_iter().map(|child| child.task_id).collect();
+            }
+            Event::ChildrenQueued { .. } | Event::ChildChanged(_) | Event::Forked(_) | Event::Moved(_) => {}
             Event::StateChanged { .. } => {}
         }
     }
@@ -124,7 +133,7 @@ impl Replay {
     }
 
     fn take_reply(&mut self, reply: String, used: Usage) {
-        if let Some(Work::Model { text, usage } | Work::Compaction { summary: text, usage }) =
+        if let Some(Work::Model { text, usage, .. } | Work::Compaction { summary: text, usage }) =
             self.timeline.steps.last_mut().map(|step| &mut step.work)
         {
             (*text, *usage) = (reply, Some(used));
@@ -133,8 +142,8 @@ impl Replay {
     }
 
     fn begin_call(&mut self, call_id: CallId, tool: String, arguments: Value, replaces: Option<CallId>) {
-        let (output, waits, replaced_by) = Default::default();
-        self.begin(Work::Call(CallStep { call_id, tool, arguments, output, waits, replaced_by, replaces }));
+        let (output, waits, replaced_by, children) = Default::default();
+        self.begin(Work::Call(CallStep { call_id, tool, arguments, output, waits, replaced_by, replaces, children }));
     }
 
     /// Ends the call's wait, and returns it with its own end.
@@ -166,7 +175,7 @@ impl Replay {
 }
 
 fn unanswered_model() -> Work {
-    Work::Model { text: String::new(), usage: None }
+    Work::Model { text: String::new(), usage: None, routing: None }
 }
 
 fn end_wait(call: &mut CallStep, at: Timestamp) {

@@ -41,12 +41,7 @@ fn body(file: &InstructionFile) -> Option<String> {
 
 /// A task's prompt, and then a list of its attachments. Their names may come from anyone.
 pub fn opening(submission: &Submission) -> Message {
-    let mut message = Message::user(&submission.prompt);
-    if !submission.attachments.is_empty() {
-        let lines: Vec<_> = submission.attachments.iter().map(|artifact| format!("Attached {artifact}")).collect();
-        message.parts.push(Part::Text { text: lines.join("\n"), origin: Origin::User, tainted: true });
-    }
-    message
+    submission.opening()
 }
 
 /// The opening as a model gets it: with the attachments that it might look at, and the form that its answer must take.

@@ -67,6 +67,7 @@ mod tests {
                     arguments: json!({}),
                     surface: Surface::Http,
                     agent: "default".into(),
+                    mandate: None,
                 };
                 let text = if letter == 'p' { reply.to_string() } else { "same".into() };
                 made.push((

@@ -1,5 +1,6 @@
 //! The core, driven by hand and by generated inputs.
 
+mod delegation;
 mod window;
 
 use std::time::Duration;

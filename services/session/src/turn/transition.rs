@@ -7,12 +7,15 @@ pub(super) enum Trigger {
     TaskStarted,
     CallsMade,
     CallsAnswered,
-    /// No open call can move without a person.
+    /// No open call can move by itself, and a person must act on one or for a subagent.
     CallsParked,
+    /// A call can move again, or only subagents are left to wait for.
     CallWoken,
     Overflowed,
     Compacted,
     Answered,
+    /// The task goes on in a fork.
+    Moved,
     Cancelled,
     Failed,
 }
@@ -30,10 +33,10 @@ pub(super) fn next(from: SessionState, trigger: Trigger) -> Result<SessionState,
         (Idle | Error, Trigger::TaskStarted) => Thinking,
         (Thinking, Trigger::CallsMade) => ToolWait,
         (Thinking, Trigger::Overflowed) => Compacting,
-        (Thinking, Trigger::Answered) => Idle,
+        (Thinking, Trigger::Answered | Trigger::Moved) => Idle,
         (Compacting, Trigger::Compacted) => Thinking,
-        (ToolWait, Trigger::CallsAnswered) => Thinking,
-        (ToolWait, Trigger::CallsParked) => ApprovalWait,
+        (ToolWait | ApprovalWait, Trigger::CallsAnswered) => Thinking,
+        (ToolWait | ApprovalWait, Trigger::CallsParked) => ApprovalWait,
         (ToolWait | ApprovalWait, Trigger::CallWoken) => ToolWait,
         (Thinking | ToolWait | ApprovalWait | Compacting, Trigger::Cancelled) => Idle,
         (Thinking | ToolWait | ApprovalWait | Compacting, Trigger::Failed) => Error,

@@ -11,10 +11,7 @@ use schemas::{
     task::{Task, TaskStatus},
 };
 
-use super::{
-    Ended, Session,
-    running::{Stage, Turn},
-};
+use super::{Ended, Session, running::Turn};
 
 impl Session {
     pub fn id(&self) -> &SessionId {
@@ -79,27 +76,12 @@ impl Session {
             return Some(self.running(turn));
         }
         let queued = self.queue.iter().find(|queued| queued.task_id == *id);
-        queued.map(|queued| as_task(queued)).or_else(|| Some(self.ended(id)?.task.clone()))
+        queued.map(|queued| queued.as_queued()).or_else(|| Some(self.ended(id)?.task.clone()))
     }
 
     pub(super) fn running(&self, turn: &Turn) -> Task {
-        let waiting: Vec<_> = turn.unfinished().filter(|open| open.stage != Stage::Runnable).collect();
-        let status = match self.summary.state {
-            SessionState::ApprovalWait if waiting.iter().any(|open| open.stage == Stage::InDoubt) => {
-                TaskStatus::NeedsReview
-            }
-            SessionState::ApprovalWait => TaskStatus::AwaitingApproval,
-            _ => TaskStatus::Running,
-        };
-        let waiting_on = waiting.iter().map(|open| open.call.id.clone()).collect();
-        let questions = waiting.iter().filter_map(|open| match &open.stage {
-            Stage::Asking(question) => Some(question.clone()),
-            _ => None,
-        });
-        Task { status, usage: turn.usage, waiting_on, questions: questions.collect(), ..as_task(&turn.submission) }
+        let is_parked = self.summary.state == SessionState::ApprovalWait;
+        let status = if is_parked { TaskStatus::AwaitingApproval } else { TaskStatus::Running };
+        turn.describe(Task { status, usage: turn.usage, ..turn.submission.as_queued() })
     }
-}
-
-fn as_task(submission: &Submission) -> Task {
-    Task::queued(submission.task_id.clone(), submission.session_id.clone(), submission.created_at)
 }

@@ -9,6 +9,7 @@ use schemas::{
         Artifact, AttachArtifacts, DeleteArtifact, GetArtifact, ListArtifacts, Piece, ReadArtifact, TaskArtifact,
         UploadArtifact,
     },
+    fork::InheritArtifacts,
 };
 
 use super::{Artifacts, describe};
@@ -19,6 +20,7 @@ impl Artifacts {
         let artifacts = Arc::new(self.clone());
         bus.serve(&artifacts, upload).await?;
         bus.serve(&artifacts, attach).await?;
+        bus.serve(&artifacts, inherit).await?;
         bus.serve(&artifacts, list).await?;
         bus.serve(&artifacts, get).await?;
         bus.serve(&artifacts, read).await?;
@@ -53,6 +55,11 @@ async fn attach(artifacts: Arc<Artifacts>, request: Request<AttachArtifacts>) ->
         rows.give(&Holder { session: session_id, task: task_id, call: None }, &attached, Timestamp::now()).await?;
     }
     Ok(attached)
+}
+
+async fn inherit(artifacts: Arc<Artifacts>, request: Request<InheritArtifacts>) -> Result<(), Problem> {
+    let InheritArtifacts { from, to, without } = &request.body;
+    artifacts.0.rows.of(&request.context.org).inherit(from, to, without).await
 }
 
 async fn list(artifacts: Arc<Artifacts>, request: Request<ListArtifacts>) -> Result<Page<TaskArtifact>, Problem> {

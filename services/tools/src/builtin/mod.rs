@@ -1,6 +1,7 @@
 //! The built-in tools. A new one is a module here and a line in [`toolbox`].
 
 mod ask_user;
+mod delegate;
 mod fs_edit;
 mod fs_glob;
 mod fs_grep;
@@ -24,6 +25,7 @@ pub(crate) struct Dependencies {
     pub(crate) web: Web,
     pub(crate) runner: Runner,
     pub(crate) questions: kit::config::Questions,
+    pub(crate) has_subagents: bool,
 }
 
 /// Models are offered the tools in this order. Add to its end, so that providers' prompt caches stay warm.
@@ -52,6 +54,9 @@ pub(crate) fn toolbox(dependencies: &Dependencies) -> anyhow::Result<Toolbox> {
     }
     if !web.connections.is_empty() {
         toolbox.register(http_request::HttpRequest(web.clone()))?;
+    }
+    if dependencies.has_subagents {
+        toolbox.register(delegate::Delegate)?;
     }
     Ok(toolbox)
 }

@@ -1,5 +1,7 @@
 //! Which artifacts there are, and which tasks hold them.
 
+use std::collections::HashSet;
+
 use kit::{
     params, sql,
     sql::{Database, Json, Row, Statement},
@@ -25,8 +27,16 @@ pub(super) const TABLES: &str = "
     CREATE INDEX holdings_by_session ON holdings (org, session_id, created_at, id);
     CREATE INDEX holdings_by_time ON holdings (org, created_at, id)";
 
+/// The holdings that a fork shares with the session that it came from.
+pub(super) const INHERITANCES: &str = "
+    CREATE TABLE inheritances (
+        org TEXT NOT NULL, session_id TEXT NOT NULL, task_id TEXT NOT NULL, artifact_id TEXT NOT NULL,
+        PRIMARY KEY (org, session_id, task_id, artifact_id))";
+
 const HELD: &str = "SELECT h.* FROM holdings h JOIN artifacts a ON a.org = h.org AND a.id = h.artifact_id
                     WHERE h.org = $1 AND a.state = 'held'";
+
+const ROWS_PER_STATEMENT: usize = 256;
 
 pub(crate) struct Holder<'a> {
     pub(crate) session: &'a SessionId,
@@ -89,6 +99,29 @@ impl OrgArtifacts<'_> {
         tx.commit().await
     }
 
+    pub(crate) async fn inherit(self, from: &SessionId, to: &SessionId, without: &[TaskId]) -> Result<(), Problem> {
+        let (without, mut rows) = (HashSet::<_>::from_iter(without), Vec::new());
+        for row in self.database.fetch_all(self.within(sql!(HELD, self.org), from)).await? {
+            let task: TaskId = row.parse("task_id")?;
+            if !without.contains(&task) {
+                rows.push(params![self.org, to, &task, row.text("artifact_id")?]);
+            }
+        }
+        for rows in rows.chunks(ROWS_PER_STATEMENT) {
+            let insert = sql!("INSERT INTO inheritances VALUES").rows(rows.to_vec());
+            self.database.execute(insert.and("ON CONFLICT DO NOTHING", params![])).await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the holdings that a session has or has inherited.
+    fn within(self, select: Statement, session: &SessionId) -> Statement {
+        let clause = "AND (h.task_id, h.artifact_id) IN (
+                          SELECT task_id, artifact_id FROM holdings WHERE org = ? AND session_id = ?
+                          UNION SELECT task_id, artifact_id FROM inheritances WHERE org = ? AND session_id = ?)";
+        select.and(clause, params![self.org, session, self.org, session])
+    }
+
     pub(crate) async fn artifact(self, id: &ArtifactId) -> Result<Artifact, Problem> {
         let select = "SELECT artifact FROM artifacts WHERE org = $1 AND id = $2 AND state <> 'condemned'";
         self.first(sql!(select, self.org, id)).await?.ok_or_else(|| Problem::not_found("artifact", id))
@@ -101,7 +134,7 @@ impl OrgArtifacts<'_> {
 
     pub(crate) async fn find_in_session(self, session: &SessionId, wanted: &str) -> Result<Option<Artifact>, Problem> {
         let id = wanted.parse::<ArtifactId>().ok();
-        let held = sql!(HELD, self.org).and("AND h.session_id = ?", params![session]);
+        let held = self.within(sql!(HELD, self.org), session);
         let matching = "AND (h.artifact_id = ? OR h.name = ?) ORDER BY h.created_at DESC LIMIT 2";
         let rows = self.database.fetch_all(held.and(matching, params![id.as_ref(), Json(&wanted)])).await?;
         let found: Vec<Artifact> = rows.iter().map(|row| row.json("artifact")).collect::<Result<_, _>>()?;
@@ -128,7 +161,7 @@ impl OrgArtifacts<'_> {
             select = select.and("AND h.task_id = ?", params![task]);
         }
         if let Some(session) = &filter.session_id {
-            select = select.and("AND h.session_id = ?", params![session]);
+            select = self.within(select, session);
         }
         let select = select.and("ORDER BY h.created_at DESC, h.id DESC LIMIT ?", params![PAGE_SIZE + 1]);
         let read = |row: &Row| {

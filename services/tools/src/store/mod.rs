@@ -7,7 +7,7 @@ use kit::{sql, sql::Database};
 use schemas::{OrgId, Problem};
 
 pub(crate) const MIGRATIONS: &[&str] =
-    &["CREATE TABLE volumes (org TEXT PRIMARY KEY, id TEXT NOT NULL)", artifacts::TABLES];
+    &["CREATE TABLE volumes (org TEXT PRIMARY KEY, id TEXT NOT NULL)", artifacts::TABLES, artifacts::INHERITANCES];
 
 #[derive(Clone)]
 pub(crate) struct Store(pub(crate) Database);

@@ -119,6 +119,7 @@ impl Bench {
             files: files.clone(),
             artifacts: artifacts.clone(),
             questions: Default::default(),
+            has_subagents: true,
         };
         let (toolbox, [cancelled, abandoned]) = (builtin::toolbox(&dependencies).unwrap(), Default::default());
         Self { home, files, artifacts, toolbox, time_limit: AMPLE_TIME, cancelled, abandoned }
@@ -196,6 +197,7 @@ fn call(tool: &str, arguments: Value) -> ToolCall {
         arguments,
         surface: Surface::Http,
         agent: "default".into(),
+        mandate: None,
     }
 }
 

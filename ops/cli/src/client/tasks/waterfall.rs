@@ -22,6 +22,7 @@ pub(super) fn draw(timeline: &Timeline) -> String {
                 let failed = call.output.as_ref().is_some_and(|output| output.is_error);
                 let mut notes = Vec::from_iter(failed.then(|| "failed".to_owned()));
                 notes.extend(call.replaced_by.as_ref().map(|_| "edited".to_owned()));
+                notes.extend(call.children.iter().map(ToString::to_string));
                 notes.extend(call.waits.iter().map(|wait| {
                     format!(
                         "waited {} for {}",
@@ -36,7 +37,11 @@ pub(super) fn draw(timeline: &Timeline) -> String {
             work => {
                 let tokens =
                     work.usage().map(|usage| format!("{} in, {} out", usage.input_tokens, usage.output_tokens));
-                (ACCENT, tokens.unwrap_or_default())
+                let routing = work.routing();
+                let model = routing.map(|routing| line(&routing.model));
+                let choice = routing.and_then(|routing| routing.choice.as_ref());
+                let choice = choice.map(|choice| line(format_args!("auto chose {}: {}", choice.tier, choice.reason)));
+                (ACCENT, [model, tokens, choice].into_iter().flatten().collect::<Vec<_>>().join(", "))
             }
         };
         let (bar, name) = (paint(style, bar(timeline, step)), line(step.work.name()));

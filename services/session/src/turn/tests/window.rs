@@ -68,7 +68,7 @@ fn a_cut_that_would_part_a_call_from_its_result_keeps_both() {
 
 #[test]
 fn still_over_ninety_per_cent_a_new_task_forks_from_the_summary_unless_there_is_none() {
-    for (outcome, has_moved) in [(reply("In short.", &[]), true), (failure(Code::ModelUnavailable), false)] {
+    for (outcome, has_moved) in [(reply("In short.", &[]), true), (failure(Code::ModelUnreachable), false)] {
         let mut run = Run::after_turns(2, 700);
         run.say(words(400));
         let Fit::Compact { replaces: 4, forks: true } = run.fit(4096) else { panic!("{:?}", run.fit(4096)) };
@@ -127,7 +127,7 @@ fn converse(tokens: u64, density: u64, dice: &[(u8, usize)]) {
                 let excerpt = compaction::excerpt_within(&conversation.older(replaces), room.excerpt).unwrap();
                 assert!(counted(weight::of_text(&(excerpt + &room.instruction())) + room.summary) <= tokens);
                 let Outcome::Replied(written) = reply(&words(size), &[]) else { unreachable!() };
-                let reply = if die < 4 { Err(Problem::new(Code::ModelUnavailable, "down")) } else { Ok(written) };
+                let reply = if die < 4 { Err(Problem::new(Code::ModelUnreachable, "down")) } else { Ok(written) };
                 Outcome::Summarised { reply, room }
             }
             _ => {

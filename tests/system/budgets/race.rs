@@ -1,0 +1,57 @@
+//! Many tasks, two replicas of `llm` on PostgreSQL, and one budget.
+
+use futures::future::join_all;
+
+use super::*;
+
+const TASKS: usize = 64;
+const CEILING: u64 = 2000;
+
+/// What the model's server bills for a request, whether or not anyone reads the reply. Every other one is as dear as
+/// a request can be.
+fn bill(request: &ModelRequest) -> [u64; 2] {
+    let worst = [size(request), request.ceiling().unwrap_or(CEILING)];
+    if request.index.is_multiple_of(2) { worst } else { worst.map(|tokens| tokens / 4) }
+}
+
+fn billed(chancery: &Installation) -> u64 {
+    chancery.model.requests().iter().flat_map(bill).sum()
+}
+
+#[tokio::test]
+async fn spend_never_passes_a_budget_that_two_replicas_race_for_though_one_is_killed() {
+    let gate = Gate::new();
+    let midway = gate.clone();
+    let script = move |request: &ModelRequest| {
+        let ([input, output], begun) = (bill(request), Reply::stream().text("Hel"));
+        if request.index == 0 { begun } else { begun.hold(&midway) }.text("lo").usage(input, output).finish("stop")
+    };
+    let toml = format!("[models.default]\nmax_output_tokens = {CEILING}");
+    let cluster = Installation::builder().script(script).toml(&toml).cluster().await;
+    cluster.output(&cluster.submit("Measure").await).await;
+    let limit = 28 * billed(&cluster);
+    set_tokens(&cluster, "all", limit).await;
+
+    let tasks = join_all((0..TASKS).map(|_| cluster.submit("Measure"))).await;
+    // So many that each replica has some.
+    gate.reached_by(20).await;
+    cluster.member("llm-1").kill().await;
+    cluster.model.abandoned(1).await;
+    gate.release();
+    let mut refused = 0;
+    for task in &tasks {
+        let task = cluster.finished(task).await;
+        if task.status != TaskStatus::Completed {
+            refusal(task);
+            refused += 1;
+        }
+    }
+
+    let (spent, billed, rows) = (settled(&cluster).await, billed(&cluster), ledger(&cluster).await);
+    println!("limit {limit}, spent {spent}, billed {billed}, {refused} of {TASKS} refused, {} rows", rows.len());
+    assert!(billed <= spent && spent <= limit, "{billed} billed and {spent} spent of {limit}");
+    let lost = Vec::from_iter(rows.iter().filter(|row| row.0 == "lost"));
+    assert!(!lost.is_empty() && lost.iter().all(|row| row.2), "{rows:?}");
+    assert!(0 < refused && refused < TASKS, "{refused} refused");
+    assert!(limit - spent < lost[0].1, "a task was refused with {} tokens left", limit - spent);
+}
