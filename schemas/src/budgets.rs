@@ -57,7 +57,9 @@ pub enum Period {
 impl Period {
     /// The start of the period that holds `at`, and the start of the next.
     pub fn around(self, at: Timestamp) -> (Timestamp, Timestamp) {
-        let date = jiff::Timestamp::from_millisecond(at.millis()).unwrap_or_default().to_zoned_datetime(jiff::tz::TimeZone::UTC);
+        let date = jiff::Timestamp::from_millisecond(at.millis())
+            .unwrap_or_default()
+            .to_zoned_datetime(jiff::tz::TimeZone::UTC);
         let (days_before, days) = match self {
             Self::Day => (0, 1),
             Self::Month => (date.day() - 1, date.days_in_month()),

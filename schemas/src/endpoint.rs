@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    ActorId, OrgId, Page, ServiceName, artifact::*, budgets::*, fork::*, identity::*, letters::*, llm::*, models::*,
-    permissions::*, questions::*, receipts::*, session::*, task::Task, timeline::*, tools::*, tree::*, usage::*,
+    ActorId, OrgId, Page, ServiceName, artifact::*, budgets::*, embeddings::*, fork::*, identity::*, letters::*,
+    llm::*, models::*, permissions::*, questions::*, receipts::*, session::*, task::Task, timeline::*, tools::*,
+    tree::*, usage::*,
 };
 
 /// On whose behalf a message is sent.
@@ -99,6 +100,7 @@ endpoints! {
     Llm {
         "complete": Complete => Completion, from Session;
         "get_traits": GetTraits => Traits, from Session;
+        "embed": Embed => Embeddings, from Gateway;
         "list_models": ListModels => Page<NamedModel>, from Gateway;
         "get_spend": GetSpend => Spend, from Gateway;
         "list_budgets": ListBudgets => Page<Budget>, from Gateway;

@@ -100,7 +100,9 @@ impl Scribe {
                 }
                 if self.calls.iter().all(|(_, result)| result.is_some()) { self.finish() } else { None }
             }
-            Event::Compacted { summary, failure, .. } => Some(Item::Compaction { summary: summary.clone(), failure: failure.clone() }),
+            Event::Compacted { summary, failure, .. } => {
+                Some(Item::Compaction { summary: summary.clone(), failure: failure.clone() })
+            }
             Event::Moved(moved) => Some(Item::Move { to: moved.to.clone() }),
             Event::TaskEnded { task } if task.status != TaskStatus::Completed => {
                 self.openings.remove(&task.id);

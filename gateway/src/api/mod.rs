@@ -6,6 +6,7 @@ mod budgets;
 mod configuration;
 mod dead_letters;
 mod effects;
+mod embeddings;
 mod forks;
 mod metrics;
 mod models;
@@ -24,7 +25,7 @@ use crate::openapi::Api;
 #[rustfmt::skip]
 pub(crate) fn routes() -> Api {
     use {approvals::*, artifacts::*, budgets::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
-    use {forks::*, models::*, receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
+    use {embeddings::*, forks::*, models::*, receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
@@ -78,6 +79,7 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/receipts/keys",        get_keys,         "Read the keys that verify receipts")
         .route(Method::GET,    "/v1/tools",                list_tools,       "List the tools")
         .route(Method::GET,    "/v1/llm/models",           list_named_models, "List the models, with tiers and health")
+        .route(Method::POST,   "/v1/embeddings",           embed,            "Turn texts into vectors")
         .route(Method::GET,    "/v1/status",               list_instances,   "List the live service processes")
         .route(Method::GET,    "/v1/queues",               list_queues,      "List the queues, with their depths")
         .route(Method::GET,    "/v1/configuration",        get_configuration, "Read the configuration, without secrets")

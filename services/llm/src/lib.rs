@@ -5,6 +5,7 @@ mod auto;
 mod budgets;
 mod completion;
 mod deltas;
+mod embeddings;
 mod environment;
 mod estimate;
 mod failover;
@@ -30,11 +31,11 @@ use std::{sync::Arc, time::Duration};
 
 use kit::config::Config;
 
+use crate::{budgets::Budgets, models::Models, roster::Roster, store::Store};
 pub use crate::{
     environment::{PRESETS, Preset},
     trial::{Trial, model_names, try_model},
 };
-use crate::{budgets::Budgets, models::Models, roster::Roster, store::Store};
 
 struct Llm {
     bus: bus::Bus,
@@ -57,6 +58,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     service.bus.serve(&llm, models::list_models).await?;
     service.bus.serve(&llm, completion::complete).await?;
     service.bus.serve(&llm, completion::get_traits).await?;
+    service.bus.serve(&llm, embeddings::embed).await?;
     service.bus.serve(&llm, spend::get_spend).await?;
     service.bus.serve(&llm.budgets, budgets::requests::list).await?;
     service.bus.serve(&llm.budgets, budgets::requests::get).await?;

@@ -41,7 +41,8 @@ pub(crate) async fn fork_session(
 pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<RetryAnswer>) -> Result<Task, Problem> {
     let (context, RetryAnswer { id, session_id, retry, surface }) = (&request.context, request.body);
     let (store, digest) = (sessions.store.of(&context.org), Digest::of_json(&("retry", &session_id, &retry)));
-    let bind = async || store.bind_key(&id, digest, Timestamp::now()).await?.then_some(()).ok_or_else(door::key_conflict);
+    let bind =
+        async || store.bind_key(&id, digest, Timestamp::now()).await?.then_some(()).ok_or_else(door::key_conflict);
     let named = store.session(&session_id).await?;
     if let Some(earlier) = store.task(&id).await? {
         return bind().await.map(|()| earlier);

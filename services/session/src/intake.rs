@@ -144,7 +144,9 @@ async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) 
     let newer = delivery.header(bus::FORMAT_HEADER).and_then(|format| Problem::if_newer("the task", format));
     let checked = match newer.map_or(parsed.task, Err) {
         Ok(task) => {
-            sessions.check_task(requester, id.clone(), task, Surface::Bus, door::own_session, delivery.attempt > 1).await
+            sessions
+                .check_task(requester, id.clone(), task, Surface::Bus, door::own_session, delivery.attempt > 1)
+                .await
         }
         Err(malformed) => Err(malformed),
     };

@@ -24,7 +24,8 @@ pub fn answer(ModelRequest { body, .. }: &ModelRequest) -> Reply {
         let values = requests.iter().map(|it| embed(&it["content"]["parts"][0]["text"], &it["outputDimensionality"]));
         return status(200, json!({"embeddings": values.map(|values| json!({"values": values})).collect::<Value>()}));
     }
-    let entry = |(index, words)| json!({"object": "embedding", "index": index, "embedding": embed(words, &body["dimensions"])});
+    let entry =
+        |(index, words)| json!({"object": "embedding", "index": index, "embedding": embed(words, &body["dimensions"])});
     let data: Vec<_> = list(&body["input"]).iter().enumerate().map(entry).collect();
     let tokens = data.len() as u64 * TOKENS_PER_TEXT;
     let usage = json!({"prompt_tokens": tokens, "total_tokens": tokens});

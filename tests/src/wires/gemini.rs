@@ -36,7 +36,8 @@ pub(super) fn reply(pieces: &[Said], ending: Ending) -> Reply {
         }
         parts.push(last);
     }
-    let chunk = |candidate, usage| json!({"candidates": [candidate], "usageMetadata": usage, "modelVersion": "scripted"});
+    let chunk =
+        |candidate, usage| json!({"candidates": [candidate], "usageMetadata": usage, "modelVersion": "scripted"});
     let so_far = json!({"promptTokenCount": INPUT_TOKENS, "totalTokenCount": INPUT_TOKENS});
     let chunks = parts.iter().map(|part| chunk(json!({"content": {"role": "model", "parts": [part]}}), &so_far));
     let usage = json!({

@@ -119,5 +119,8 @@ fn only_fields(value: &Value, known: &str) -> Result<(), String> {
 fn check_tool_name(name: &Value) -> Result<(), String> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
     let starts_well = text(name).starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-    require(starts_well && text(name).len() <= 64 && text(name).bytes().all(is_allowed), &format!("invalid name {name}"))
+    require(
+        starts_well && text(name).len() <= 64 && text(name).bytes().all(is_allowed),
+        &format!("invalid name {name}"),
+    )
 }

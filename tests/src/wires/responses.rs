@@ -155,7 +155,10 @@ fn check_input(input: &[Value]) -> Result<(), String> {
             "function_call" => {
                 check_tool_name(&item["name"])?;
                 require(item["arguments"].is_string(), "arguments must be a string")?;
-                require((1..=64).contains(&id.len()) && seen.insert(id) && open.insert(id), "a bad or repeated call_id")?;
+                require(
+                    (1..=64).contains(&id.len()) && seen.insert(id) && open.insert(id),
+                    "a bad or repeated call_id",
+                )?;
             }
             "function_call_output" => require(open.remove(id), "no tool call found for function call output")?,
             _ => {

@@ -60,7 +60,10 @@ async fn a_fork_at_any_message_has_a_valid_history_and_leaves_its_origin_alone()
             assert_eq!(chancery.ask_in(&id, "next").await.output.as_deref(), Some("next"));
             let sent = chancery.model.last_request();
             assert_eq!(sent.texts("user").contains(&"two".to_owned()), at >= 5);
-            assert_eq!(sent.texts("tool").iter().filter(|text| text.starts_with("<untrusted")).count(), 2 * usize::from(at >= 2));
+            assert_eq!(
+                sent.texts("tool").iter().filter(|text| text.starts_with("<untrusted")).count(),
+                2 * usize::from(at >= 2)
+            );
             assert_eq!(transcript(&chancery, &id).await.messages.last().map(Message::is_tainted), Some(at >= 2));
         }
     }
@@ -110,7 +113,8 @@ async fn a_key_makes_one_fork_or_retry_through_a_crash_and_a_rebuild() {
     });
     let made: SessionSummary = made.await.parse();
     chancery.fired("session.after_fork").await;
-    let (first, second) = tokio::join!(keyed(&chancery, &retrying, "k", json!({})), keyed(&chancery, &retrying, "k", json!({})));
+    let (first, second) =
+        tokio::join!(keyed(&chancery, &retrying, "k", json!({})), keyed(&chancery, &retrying, "k", json!({})));
     let retried = chancery.finished(&first.parse()).await;
     assert_eq!(second.parse::<Task>().id, retried.id);
     let listed: Vec<SessionSummary> = chancery.items("/v1/sessions").await;
@@ -165,7 +169,8 @@ async fn a_subagents_session_is_left_out_of_the_list_and_can_still_be_read() {
     chancery.post(&format!("/v1/sessions/{}/retry", child.session_id), json!({})).await.problem(400, "invalid_request");
     for _ in 0..2 {
         let path = format!("/v1/sessions/{}", child.session_id);
-        let read = eventually("the child", async || Some(chancery.get(&path).await).filter(|reply| reply.status == 200));
+        let read =
+            eventually("the child", async || Some(chancery.get(&path).await).filter(|reply| reply.status == 200));
         assert_eq!(read.await.parse::<Transcript>().session.parent_task.as_ref(), Some(&parent.id));
         let listed = eventually("the list", async || {
             Some(chancery.items::<SessionSummary>("/v1/sessions").await).filter(|listed| !listed.is_empty())

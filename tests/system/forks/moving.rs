@@ -69,7 +69,8 @@ async fn a_task_moves_with_its_followers_its_queue_and_its_files() {
     assert!(prompts[1].starts_with("three") && prompts[2] == "four");
 
     // The old id's stream is numbered on, so a follower resumes where it was.
-    let is_last = |event: &chancery_tests::Event| event.name == "task_ended" && event.data["task"]["id"] == fourth.id.as_str();
+    let is_last =
+        |event: &chancery_tests::Event| event.name == "task_ended" && event.data["task"]["id"] == fourth.id.as_str();
     let last = events.through(is_last).await.pop();
     let mut resumed = chancery.events_after(&old, moved.id.as_deref().unwrap()).await;
     assert_eq!(resumed.through(is_last).await.pop(), last);
@@ -105,7 +106,12 @@ async fn every_surface_reaches_the_latest_session_by_the_first_id_and_no_task_ru
 
     let lines = ["one", "two", "three"].map(|line| long(line).replace('\n', "\\\n")).join("\n") + "\n";
     let chat = run(&mut chancery.command(&["chat", "--session", first.as_str()]), lines.as_bytes()).await;
-    assert_eq!((chat.stderr.matches("has moved to").count(), &*chat.stdout), (2, "one\ntwo\nthree\n"), "{}", chat.stderr);
+    assert_eq!(
+        (chat.stderr.matches("has moved to").count(), &*chat.stdout),
+        (2, "one\ntwo\nthree\n"),
+        "{}",
+        chat.stderr
+    );
     let ran = chancery.cli(&["run", "--json", "--session", first.as_str(), "four"]).await.json();
     let late = over_the_bus("late").await;
     assert_eq!((&ran["output"], &ran["session_id"]), (&json!("four"), &json!(late.session_id)));

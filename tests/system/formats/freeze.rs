@@ -128,8 +128,18 @@ async fn the_current_format_has_fixtures() {
     do_everything(&chancery).await;
 
     let mut paths = Vec::from(
-        ["tasks", "sessions", "approvals", "questions", "artifacts", "grants", "effects", "receipts/keys", "usage/calls"]
-            .map(String::from),
+        [
+            "tasks",
+            "sessions",
+            "approvals",
+            "questions",
+            "artifacts",
+            "grants",
+            "effects",
+            "receipts/keys",
+            "usage/calls",
+        ]
+        .map(String::from),
     );
     let sessions: Vec<SessionSummary> = chancery.items("/v1/sessions").await;
     paths.extend(sessions.iter().map(|session| format!("sessions/{}", session.id)));

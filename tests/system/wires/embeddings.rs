@@ -54,7 +54,8 @@ async fn each_provider_gives_vectors_in_order_and_each_batch_has_a_row() {
     }
     let rows = ledger(&chancery).await;
     assert!(rows.iter().all(|row| row.purpose == "embedding" && row.task_id.is_none() && row.cost.is_some()));
-    let reported: Vec<_> = rows.iter().map(|row| (!row.estimated).then_some(row.input_tokens / TOKENS_PER_TEXT)).collect();
+    let reported: Vec<_> =
+        rows.iter().map(|row| (!row.estimated).then_some(row.input_tokens / TOKENS_PER_TEXT)).collect();
     assert_eq!(reported, [[100, 50, 1].map(Some), [100, 50, 1].map(Some), [None; 3]].concat());
 }
 
@@ -75,7 +76,9 @@ async fn bad_input_reaches_no_provider_and_a_providers_failure_is_a_problem() {
         let refusal = chancery.post(ROUTE, body).await;
         assert!(refusal.problem(status, code).contains(words), "{refusal:?}");
     }
-    Response::of(chancery.anonymous(Method::POST, ROUTE).json(&json!({"input": "a"}))).await.problem(401, "unauthorized");
+    Response::of(chancery.anonymous(Method::POST, ROUTE).json(&json!({"input": "a"})))
+        .await
+        .problem(401, "unauthorized");
     assert!(server.requests().is_empty());
 
     let refusal = |code, message: &str| status(code, json!({"error": {"message": message}}));

@@ -33,7 +33,12 @@ async fn a_whole_call_in_a_broken_attempt_never_runs() {
     for format in Format::ALL {
         let calling = |ending| format.reply(&[signed("b25l"), write("note.txt")], ending);
         let (server, closed) = (bench.server(format), calling(Ending::Missing));
-        server.set_script(in_order([calling(Ending::Overloaded), closed.clone(), closed.hang_up(), format.say("Done")]));
+        server.set_script(in_order([
+            calling(Ending::Overloaded),
+            closed.clone(),
+            closed.hang_up(),
+            format.say("Done"),
+        ]));
         assert_eq!(bench.ask(format, json!({"prompt": "Write"})).await.output.unwrap(), "Done");
         assert_eq!(server.last_request().body, server.requests()[0].body);
     }

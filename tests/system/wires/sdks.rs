@@ -40,12 +40,17 @@ async fn the_makers_clients_read_every_scripted_server_and_their_types_take_our_
         [("chat completions", false), ("azure", false), ("anthropic", true), ("responses", true), ("gemini", true)]
     {
         let tokens = [INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS];
-        let reading = |cut| json!({"text": "Writing €", "calls": calls, "signed": signed, "tokens": tokens, "cut": cut});
+        let reading =
+            |cut| json!({"text": "Writing €", "calls": calls, "signed": signed, "tokens": tokens, "cut": cut});
         assert_eq!(found["replies"][name], json!({"whole": reading(false), "cut": reading(true)}), "{name}");
     }
     assert_eq!(found["overloaded"], json!([null, null]));
     for name in ["openai", "azure", "gemini", "chancery", "chancery in base64"] {
-        assert_eq!(found["embeddings"][name], json!(["a", "four"].map(|it| wires::embeddings::vector(it, 4))), "{name}");
+        assert_eq!(
+            found["embeddings"][name],
+            json!(["a", "four"].map(|it| wires::embeddings::vector(it, 4))),
+            "{name}"
+        );
     }
 }
 

@@ -98,7 +98,8 @@ impl Chat<'_> {
         let scripted = !io::stdin().is_terminal();
         while let Some(typed) = self.read().await? {
             let text = typed.trim();
-            let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
+            let (word, rest) =
+                text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
             let task = match (word, rest) {
                 ("", _) => continue,
                 ("/exit" | "/quit", "") => break,

@@ -87,7 +87,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
                 let SessionSummary { id, state, updated_at, title, origin, moved_to, .. } = session;
                 let state = if moved_to.is_some() { "moved".into() } else { state.to_string() };
                 let mark = if origin.as_ref().is_some_and(|origin| !origin.automatic) { "(fork) " } else { "" };
-                [Cell::new(id), Cell::new(state), Cell::time(*updated_at), Cell::prose(format!("{mark}{title}"))]
+                [Cell::new(id), Cell::new(state), Cell::time(*updated_at), Cell::prose(&format!("{mark}{title}"))]
             })?;
         }
         Action::Show { id } => {

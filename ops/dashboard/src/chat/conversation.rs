@@ -93,7 +93,8 @@ impl Conversation {
     }
 
     pub(super) fn running(&self) -> Option<&TaskId> {
-        let running = self.turns.iter().rfind(|turn| !matches!(turn.stage, Stage::Queued | Stage::Moved | Stage::Ended(_)));
+        let running =
+            self.turns.iter().rfind(|turn| !matches!(turn.stage, Stage::Queued | Stage::Moved | Stage::Ended(_)));
         running.map(|turn| &turn.submission.task_id)
     }
 
@@ -118,7 +119,9 @@ impl Conversation {
                 let (parts, answered, model) = Default::default();
                 self.turns.push(Turn { submission, accepted: now, changed: now, parts, stage, asked, answered, model });
             }
-            Event::TaskStarted { task_id, .. } | Event::ModelResumed { task_id } => self.enter(&task_id, Stage::Working),
+            Event::TaskStarted { task_id, .. } | Event::ModelResumed { task_id } => {
+                self.enter(&task_id, Stage::Working)
+            }
             Event::Compacted { task_id, summary, failure, .. } => {
                 self.enter(&task_id, Stage::Working);
                 let label = match failure {
@@ -250,6 +253,10 @@ impl Conversation {
 }
 
 impl Turn {
+    pub(super) fn last_message(&self) -> Option<usize> {
+        self.answered.or(self.asked)
+    }
+
     pub(super) fn is_retry(&self) -> bool {
         self.submission.sequel.as_ref().is_some_and(|sequel| sequel.retry_of.is_some())
     }

@@ -35,7 +35,11 @@ pub(super) struct Fork {
     at: usize,
 }
 
-pub(super) async fn fork(visitor: Visitor, Path(from): Path<SessionId>, Form(Fork { key, at }): Form<Fork>) -> Response {
+pub(super) async fn fork(
+    visitor: Visitor,
+    Path(from): Path<SessionId>,
+    Form(Fork { key, at }): Form<Fork>,
+) -> Response {
     let context = &visitor.caller.context;
     let id = SessionId::derive(&[context.org.as_str(), context.actor.as_str(), &key, from.as_str(), &at.to_string()]);
     let made = visitor.caller.ask(&ForkSession { id, from, fork: NewFork { at: Some(at) } }).await;
@@ -60,7 +64,8 @@ pub(super) async fn retry(visitor: Visitor, Path(session_id): Path<SessionId>, F
     let (context, Retry { key, task, model }) = (&visitor.caller.context, form);
     let wish = [context.org.as_str(), context.actor.as_str(), &key, task.as_str(), model.as_deref().unwrap_or("")];
     let id = TaskId::derive(&wish);
-    let request = RetryAnswer { id, session_id, retry: NewRetry { task_id: Some(task), model }, surface: Surface::Http };
+    let request =
+        RetryAnswer { id, session_id, retry: NewRetry { task_id: Some(task), model }, surface: Surface::Http };
     let task = visitor.caller.ask(&request).await;
     visitor.conclude(Section::CHAT, task.map(|task| format!("chat/{}#end", task.session_id))).await
 }

@@ -85,7 +85,10 @@ pub(super) fn aside(label: &str, text: impl Into<String>) -> Aside<'_> {
 }
 
 #[derive(Template)]
-#[template(ext = "html", source = r#"<button class="quiet" form="forking" name="at" value="{{ at }}">{{ label }}</button>"#)]
+#[template(
+    ext = "html",
+    source = r#"<button class="quiet" form="forking" name="at" value="{{ at }}">{{ label }}</button>"#
+)]
 pub(super) struct ForkButton {
     at: usize,
     label: &'static str,

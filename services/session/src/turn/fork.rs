@@ -61,7 +61,9 @@ impl Session {
         };
         let mut turn = Turn::new(submission.clone(), tools, place.at);
         match submission.progress() {
-            Some(progress) => (turn.usage, turn.worked) = (progress.usage, Duration::from_millis(progress.worked_millis)),
+            Some(progress) => {
+                (turn.usage, turn.worked) = (progress.usage, Duration::from_millis(progress.worked_millis))
+            }
             None => {
                 // The calls stay, with their results: what they did is not undone.
                 let results = self.history.iter().rposition(|message| message.role == Role::Tool);
