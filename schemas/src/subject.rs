@@ -18,6 +18,8 @@ pub const ALL_NOTICES: &str = "notice.*.*";
 pub const CANCEL_CALLS: &str = "cancel.calls";
 /// Carries a [`SessionId`]. Asks the `llm` that is writing its reply to announce the text so far again.
 pub const RECAP: &str = "recap";
+/// An `llm` replica tells the others its instance's id.
+pub const LLM_PEERS: &str = "peers.llm";
 /// Asks every process to say that it is there.
 pub const ROLL_CALL: &str = "presence.call";
 /// A [`crate::service::Instance`].
@@ -150,8 +152,8 @@ impl Rights {
                 rights.read_logs();
             }
             ServiceName::Llm => {
-                rights.publish(&["session.*.delta", ROLL_CALL]);
-                rights.subscribe(&[RECAP, PRESENT]);
+                rights.publish(&["session.*.delta", LLM_PEERS]);
+                rights.subscribe(&[RECAP, LLM_PEERS]);
             }
             ServiceName::Permissions => rights.publish(&["approvals.*", &inputs(service)]),
             ServiceName::Receipts => rights.publish(&[&inputs(service)]),

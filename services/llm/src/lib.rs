@@ -53,7 +53,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let task_time = Duration::from_secs(service.config.limits.work_seconds_per_task.get());
     let recaps = deltas::Recaps::listen(&service.bus).await?;
     let llm = Arc::new(Llm { bus: service.bus.clone(), models, store, budgets, recaps, task_time });
-    gate::share_among_replicas(&service.bus, llm.models.gates()).await;
+    gate::share_among_replicas(&service.bus, llm.models.gates()).await?;
     models::watch(&llm);
     service.bus.serve(&llm, models::list_models).await?;
     service.bus.serve(&llm, completion::complete).await?;

@@ -18,6 +18,8 @@ use super::{
 /// Shares of the window, in per cent.
 const CROWDED: u64 = 70;
 const FULL: u64 = 90;
+/// Past this there is no room for an answer, or for the estimate's rounding.
+const BRIM: u64 = 98;
 /// What clipping aims for. It fills the window with text that no provider has counted yet, so it leaves more slack.
 const CLIPPED: u64 = 80;
 /// Below this, a further summary is not worth its call.
@@ -84,7 +86,7 @@ impl Conversation {
     fn relieve(&self, gauge: &Gauge, weight: u64) -> Fit {
         let (mut view, at) = (self.history.clone(), self.prompt_at);
         while !gauge.holds(&view[at..=at], CLIPPED) && clip::drop_file(&mut view[at]) {}
-        if !gauge.holds(&view[at..=at], 100) {
+        if !gauge.holds(&view[at..=at], BRIM) {
             return gauge.refuse(&view[at..=at]);
         }
         if let Some(replaces) = self.all_but(KEPT_MESSAGES).filter(|_| self.compactions == 0)
@@ -109,7 +111,7 @@ impl Conversation {
             };
             view.iter().enumerate().map(clip).collect()
         };
-        match (gauge.clip_least(LEAST_CLIP, &[CLIPPED, FULL, 100], clip_all), self.all_but(0)) {
+        match (gauge.clip_least(LEAST_CLIP, &[CLIPPED, FULL, BRIM], clip_all), self.all_but(0)) {
             (Some(clipped), _) => gauge.send(&clipped),
             (None, Some(replaces)) => Fit::Compact { replaces, forks: false },
             (None, None) => gauge.refuse(&view),
