@@ -111,7 +111,7 @@ impl JsonSchema for Money {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"description": "US dollars, exactly.", "type": "string", "pattern": r"^[0-9]+\.[0-9]{2,9}$"})
+        json_schema!({"description": "US dollars, exactly.", "type": "string", "pattern": r"^[0-9]+(\.[0-9]{1,9})?$"})
     }
 }
 

@@ -42,7 +42,7 @@ def azure_client(origin: str) -> openai.AzureOpenAI:
 
 
 def gemini_client(origin: str) -> genai.Client:
-    return genai.Client(api_key=KEY, http_options=types.HttpOptions(base_url=origin))
+    return genai.Client(api_key=KEY, http_options=types.HttpOptions(base_url=origin, api_version="v1beta"))
 
 
 def chat_completions(client: openai.OpenAI, prompt: str) -> Reading:

@@ -58,6 +58,13 @@ impl Installation {
         task
     }
 
+    /// The sum of a metric's series that have `label`, such as `scope="org"`.
+    pub async fn metric(&self, name: &str, label: &str) -> f64 {
+        let text = self.get("/metrics").await.text;
+        let series = text.lines().filter(|line| line.starts_with(name) && line.contains(label));
+        series.filter_map(|line| line.rsplit(' ').next()).map(|value| value.parse::<f64>().expect("a number")).sum()
+    }
+
     pub async fn cancel(&self, task: &Task) -> Response {
         self.post(&format!("/v1/tasks/{}/cancel", task.id), json!({})).await
     }

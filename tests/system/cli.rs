@@ -110,7 +110,7 @@ async fn run_keeps_standard_output_for_the_answer() {
     run(&mut chancery.command(&["run", "--session", session, "-"]), b"again").await.ok();
     assert_eq!(chancery.model.last_request().texts("user"), ["piped", "again"]);
     let shown = chancery.cli(&["sessions", "show", session]).await.ok();
-    assert!(shown.contains("> again\nIt says \\u{1b}[2Jhello."), "{shown}");
+    assert!(shown.contains("#3\n> again\n\n#4\nIt says \\u{1b}[2Jhello."), "{shown}");
 
     chancery.model.set_script(|_| status(401, json!({"error": {"message": "no such key"}})));
     let failed = chancery.cli(&["run", "hello"]).await;

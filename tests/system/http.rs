@@ -448,7 +448,12 @@ impl Conformance<'_> {
 async fn every_operation_answers_as_the_openapi_document_says() {
     let write = call_then_report([("fs_write", json!({"path": "a.txt", "content": "a"}))]);
     let rule = "[[rules]]\ntool = \"fs_list\"\ndecision = \"allow\"";
-    let chancery = Installation::builder().script(write).toml(rule).start().await;
+    let embedder = chancery_tests::wires::embeddings::serve().await;
+    let vectors = format!(
+        "[models.vectors]\nprovider = 'openai'\nbase_url = '{}/v1'\nmodel = 'm'\nembeddings = true",
+        embedder.origin()
+    );
+    let chancery = Installation::builder().script(write).toml(rule).toml(&vectors).start().await;
     let document = chancery.get("/openapi.json").await.ok();
     let mut api = Conformance { chancery: &chancery, unseen: operations(&document), document };
     let none = &Value::Null;
@@ -499,6 +504,21 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     api.fetch("GET /v1/dead-letters/{id}", letter).await;
     api.fetch("POST /v1/dead-letters/{id}/discard", letter).await;
     assert_eq!(api.send("POST /v1/dead-letters/{id}/replay", letter, Value::Null).await["status"], 409);
+
+    chancery.model.set_script(chancery_tests::echo);
+    api.send("POST /v1/sessions/{id}/fork", &task["session_id"], json!({"at": 1})).await;
+    assert_eq!(
+        api.send("POST /v1/sessions/{id}/retry?wait=100", &task["session_id"], json!({})).await["output"],
+        "write"
+    );
+    api.fetch("GET /v1/sessions/{id}/export", &task["session_id"]).await;
+    api.fetch("GET /v1/sessions/{id}/export?format=markdown", &task["session_id"]).await;
+    assert_eq!(api.send("POST /v1/embeddings", none, json!({"input": "a"})).await["object"], "list");
+    let (budget, terms) = (&json!("all"), json!({"scope": "org", "period": "day", "limit": {"dollars": "5"}}));
+    api.send("PUT /v1/budgets/{id}", budget, terms).await;
+    for request in ["GET /v1/budgets", "GET /v1/budgets/{id}", "DELETE /v1/budgets/{id}", "GET /v1/llm/models"] {
+        api.fetch(request, budget).await;
+    }
 
     api.fetch("POST /v1/sign-in-links", none).await;
     let lists = ["tasks", "sessions", "tools", "status", "queues", "activity", "spend", "configuration", "receipts"];

@@ -130,7 +130,7 @@ pub(crate) fn outcome(ended: Option<Result<(), &Failure>>) -> String {
 fn is_in_doubt(ended: Option<Result<(), &Failure>>, usage: Usage) -> bool {
     match ended {
         Some(Ok(())) => usage.estimated,
-        Some(Err(failure)) => matches!(failure.kind, Kind::TimedOut | Kind::Broken | Kind::Rejected),
+        Some(Err(failure)) => !failure.declined && !matches!(failure.kind, Kind::Unreachable | Kind::Absent),
         None => true,
     }
 }

@@ -22,11 +22,12 @@ fn event(choices: Value, usage: Value) -> String {
     format!("data: {body}\n\n")
 }
 
-pub(super) fn render(piece: &Piece) -> String {
+/// A stream reports its `usage` after its finish reason.
+pub(super) fn render(piece: &Piece, usage: Option<Usage>) -> String {
     match piece {
         Piece::Text(text) => chunk(json!({"role": "assistant", "content": text}), None),
         Piece::Thinking(text) => chunk(json!({"role": "assistant", "reasoning_content": text}), None),
-        Piece::RedactedThinking => String::new(),
+        Piece::RedactedThinking | Piece::Usage(_) => String::new(),
         // Like many providers, it numbers the calls of every reply from `call_0`.
         Piece::Calls(calls) => {
             let entry = |(index, (name, arguments)): (usize, &(String, String))| {
@@ -36,15 +37,18 @@ pub(super) fn render(piece: &Piece) -> String {
             let entries: Vec<_> = calls.iter().enumerate().map(entry).collect();
             chunk(json!({"role": "assistant", "tool_calls": entries}), None)
         }
-        &Piece::Usage(Usage { input, output, cache_read, cache_write }) => event(
-            json!([]),
-            json!({
-                "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output,
-                "prompt_tokens_details": {"cached_tokens": cache_read, "cache_write_tokens": cache_write},
-            }),
-        ),
-        Piece::Finish(reason) => chunk(json!({}), Some(reason)) + "data: [DONE]\n\n",
+        Piece::Finish(reason) => {
+            chunk(json!({}), Some(reason)) + &usage.map(report).unwrap_or_default() + "data: [DONE]\n\n"
+        }
     }
+}
+
+fn report(Usage { input, output, cache_read, cache_write }: Usage) -> String {
+    let usage = json!({
+        "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output,
+        "prompt_tokens_details": {"cached_tokens": cache_read, "cache_write_tokens": cache_write},
+    });
+    event(json!([]), usage)
 }
 
 /// Azure begins with a chunk that has no choice in it.

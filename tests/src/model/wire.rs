@@ -51,7 +51,8 @@ pub(super) fn render(request: &ModelRequest, steps: &mut [Step]) {
     };
     for step in steps {
         let Step::Say(piece) = step else { continue };
-        let events = messages.as_mut().map_or_else(|| chat_completions::render(piece), |writer| writer.render(piece));
+        let events =
+            messages.as_mut().map_or_else(|| chat_completions::render(piece, usage), |writer| writer.render(piece));
         *step = Step::Send((std::mem::take(&mut opening) + &events).into());
     }
 }

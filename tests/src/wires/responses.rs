@@ -17,7 +17,7 @@ const FIELDS: &str = "model input instructions tools tool_choice parallel_tool_c
 pub(super) fn reply(pieces: &[Said], ending: Ending) -> Reply {
     let (mut events, mut output) = (vec![("created", json!({"response": response("in_progress", &[])}))], Vec::new());
     for (index, piece) in pieces.iter().enumerate() {
-        let Item { mut body, while_open, events: middle } = item(piece);
+        let Item { mut body, while_open, events: middle } = item(piece, index);
         body["id"] = format!("item_{index}").into();
         events.push(("output_item.added", json!({"output_index": index, "item": with(body.clone(), while_open)})));
         let place = json!({"output_index": index, "item_id": body["id"]});
@@ -54,7 +54,7 @@ struct Item {
     events: Vec<(&'static str, Value)>,
 }
 
-fn item(piece: &Said) -> Item {
+fn item(piece: &Said, index: usize) -> Item {
     match piece {
         Said::Signed(encrypted) => Item {
             body: json!({
@@ -80,7 +80,7 @@ fn item(piece: &Said) -> Item {
             let delta = |half| ("function_call_arguments.delta", json!({"delta": half}));
             let mut events = Vec::from(halves(&arguments).map(delta));
             events.push(("function_call_arguments.done", json!({"arguments": arguments})));
-            let body = json!({"type": "function_call", "call_id": "note:0", "name": name, "arguments": arguments});
+            let body = json!({"type": "function_call", "call_id": format!("note:{index}"), "name": name, "arguments": arguments});
             Item { body, while_open: json!({"arguments": ""}), events }
         }
         other => panic!("a model cannot say {other:?}"),

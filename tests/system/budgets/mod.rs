@@ -90,7 +90,7 @@ async fn a_budget_from_start_to_end(chancery: Installation) {
     chancery.model.set_script(|_| using(900, 100));
     chancery.ask("Hello").await;
     assert!(chancery.items::<Budget>("/v1/budgets").await[0].warning);
-    assert!(chancery.get("/metrics").await.text.contains("chancery_budget_warnings{scope=\"org\"} 1\n"));
+    assert_eq!(chancery.metric("chancery_budget_warnings", "scope=\"org\"").await, 1.0);
 
     let input = reserved.units() - 8192;
     set_tokens(&chancery, "all", 801_000 + input + 300).await;
@@ -105,7 +105,7 @@ async fn a_budget_from_start_to_end(chancery: Installation) {
     chancery.delete("/v1/budgets/all").await.ok();
     chancery.get("/v1/budgets/all").await.problem(404, "not_found");
     chancery.output(&chancery.submit("Hello").await).await;
-    assert!(chancery.get("/metrics").await.text.contains("chancery_budget_warnings{scope=\"org\"} 0\n"));
+    assert_eq!(chancery.metric("chancery_budget_warnings", "scope=\"org\"").await, 0.0);
 
     for (scope, limit) in [("task", json!({"tokens": 9})), ("person", json!({"dollars": 1}))] {
         let each: Budget =

@@ -14,9 +14,7 @@ use serde_json::json;
 use super::{answer, log, small_window};
 
 async fn entries_read(chancery: &Installation) -> usize {
-    let metrics = chancery.get("/metrics").await.text;
-    let counts = metrics.lines().filter(|line| line.starts_with("chancery_log_entries_read_total"));
-    counts.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum()
+    chancery.metric("chancery_log_entries_read_total", "").await as usize
 }
 
 async fn checkpoint(chancery: &Installation) -> String {

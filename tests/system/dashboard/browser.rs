@@ -197,7 +197,7 @@ async fn a_long_session_opens_at_its_end_and_leaves_a_reader_where_they_are() {
     let notes = |range: std::ops::Range<u32>| range.map(|number| format!("You: Note {number}")).collect::<Vec<_>>();
     let browser = chancery.browser().await;
     browser.open(&format!("/chat/{session}")).await;
-    assert_eq!(browser.texts(".chat-prompt").await, notes(2..22));
+    assert_eq!(browser.texts(".chat-prompt p").await, notes(2..22));
     let is_at_end = "scroller.scrollTop > 0 && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 2";
     chancery.ask_in(&session, "Note 22").await;
     browser.shows(".chat-prompt", "Note 22").await;
@@ -208,7 +208,7 @@ async fn a_long_session_opens_at_its_end_and_leaves_a_reader_where_they_are() {
     let place = browser.evaluate("scroller.scrollTop").await;
     chancery.ask_in(&session, "Note 23").await;
     browser.shows(".chat-prompt", "Note 23").await;
-    assert_eq!(browser.texts(".chat-prompt").await, notes(0..24));
+    assert_eq!(browser.texts(".chat-prompt p").await, notes(0..24));
     assert_eq!(browser.evaluate("scroller.scrollTop").await, place);
     browser.click("#latest").await;
     browser.until(is_at_end).await;
@@ -228,9 +228,11 @@ async fn a_page_keeps_itself_current_around_the_keyboard_and_never_sends_a_form_
 
     // Sent again, this form would be refused again. The mark is the one that an outage leaves.
     browser.open(&format!("/approvals/{}", approval.id)).await;
-    browser.evaluate("document.querySelector('button[value=once]').value = 'unheard-of'").await;
-    browser.click("button[value=unheard-of]").await;
-    browser.find("main [role=alert]").await;
-    browser.evaluate("document.querySelector('main [role=alert]').dataset.retry = ''").await;
-    browser.find("button[value=once]").await;
+    browser.evaluate("document.querySelector('main [data-live]')?.removeAttribute('data-live')").await;
+    chancery.decide(&approval, "deny").await;
+    browser.click("button[value=once]").await;
+    let has_status = |status: u16| format!("performance.getEntriesByType('navigation')[0].responseStatus === {status}");
+    browser.until(&has_status(409)).await;
+    browser.evaluate("document.querySelector('main > *').dataset.retry = ''").await;
+    browser.until(&has_status(200)).await;
 }

@@ -15,7 +15,7 @@ pub(super) const SUMMARY: &str = "The user has pasted a lot.";
 
 /// The window takes one such prompt with room to spare, and not two.
 pub(crate) fn long(last_line: &str) -> String {
-    format!("{}\n{last_line}", "word ".repeat(11_000))
+    format!("{}\n{last_line}", "word ".repeat(11_800))
 }
 
 pub(crate) fn is_summary(request: &ModelRequest) -> bool {

@@ -106,7 +106,7 @@ async fn an_overload_and_a_short_rate_limit_are_waited_out() {
 
 #[tokio::test]
 async fn a_conversation_past_a_mebibyte_goes_through() {
-    let chancery = start(Installation::builder()).await;
+    let chancery = start_with(Installation::builder(), "[limits]\ntokens_per_task = 10_000_000").await;
     let thought = "€".repeat(700_000);
     next(
         &chancery,

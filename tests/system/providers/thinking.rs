@@ -37,11 +37,12 @@ async fn thinking_returns_unchanged_and_in_order_across_a_restart() {
 
 #[tokio::test]
 async fn stale_thinking_is_dropped_once_and_for_good() {
-    let chancery = start(Installation::builder()).await;
+    let mut chancery = start(Installation::builder()).await;
     next(&chancery, [ponder("Old").text("One").finish("stop")]);
     let session = ask(&chancery, "claude", None, "Hello").await.session_id;
 
     std::fs::write(chancery.root().join("AGENTS.md"), "A new prefix.").unwrap();
+    chancery.restart().await;
     let listing = Reply::stream().calls([("fs_list", json!({}))]).finish("tool_calls");
     chancery.model.set_script(move |request| match request.tool_results().len() {
         0 => listing.clone(),

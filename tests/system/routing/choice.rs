@@ -65,12 +65,14 @@ async fn a_session_moves_between_wire_formats_even_between_a_call_and_its_result
         _ => say("Read twice"),
     };
     let builder = Installation::builder().toml(&toml).env("MODEL_KEY", "key").file("a.txt", "apples");
-    let chancery = builder.script(script).start().await;
+    let mut chancery = builder.script(script).start().await;
 
     let first = ask(&chancery, "claude", "Read a.txt", None).await;
     assert_eq!(chancery.output(&first).await, "Read twice");
     let models: Vec<_> = routings(&chancery, &first).await.into_iter().map(|routing| routing.model).collect();
     assert_eq!(models, ["claude", "default", "default"]);
+    // That ends the model's rest.
+    chancery.restart().await;
     for (model, output) in [("azure", "Go on"), ("claude", "Back")] {
         assert_eq!(chancery.output(&ask(&chancery, model, "Go on", Some(&first.session_id)).await).await, output);
     }

@@ -8,7 +8,7 @@ use schemas::{
 };
 use serde_json::json;
 
-use super::{ask, listed, metric, refusal, routings, table};
+use super::{ask, listed, refusal, routings, table};
 use crate::artifacts::upload;
 
 #[tokio::test]
@@ -50,8 +50,8 @@ async fn each_outage_fails_over_and_rests_the_model_and_a_bad_request_does_neith
         let model = listed(&chancery, &name).await;
         assert_eq!((model.health, model.outage, model.resting_until.is_some()), (Health::Resting, Some(cause), true));
     }
-    assert_eq!(metric(&chancery, "chancery_model_failovers_total", "server_error").await, 4.0);
-    assert_eq!(metric(&chancery, "chancery_model_resting", "").await, 6.0);
+    assert_eq!(chancery.metric("chancery_model_failovers_total", "server_error").await, 4.0);
+    assert_eq!(chancery.metric("chancery_model_resting", "").await, 6.0);
     let printed = chancery.cli(&["models"]).await.ok();
     let line = printed.lines().find(|line| line.starts_with("m4 ")).unwrap();
     assert!(["m4-1", "spare", "resting", "quota_spent"].iter().all(|word| line.contains(word)), "{printed}");
@@ -80,7 +80,7 @@ async fn one_call_probes_a_rested_model_and_its_answer_brings_the_rest_back() {
     assert_eq!((answer().await.as_str(), chancery.model.requests().len()), ("Spare", 2));
     probe.release();
     assert_eq!([chancery.output(&probing).await, answer().await], ["Main", "Main"]);
-    assert_eq!(metric(&chancery, "chancery_model_resting", "").await, 0.0);
+    assert_eq!(chancery.metric("chancery_model_resting", "").await, 0.0);
 }
 
 #[tokio::test]

@@ -13,10 +13,10 @@ use schemas::{
     task::TaskStatus,
 };
 
-use super::{metric, refusal, table};
+use super::{refusal, table};
 
 async fn waiting(chancery: &Installation, calls: f64) {
-    let is_met = async || metric(chancery, "chancery_model_calls_waiting", "name=\"default\"").await == calls;
+    let is_met = async || chancery.metric("chancery_model_calls_waiting", "name=\"default\"").await == calls;
     eventually(&format!("{calls} calls to wait"), async || is_met().await.then_some(())).await;
 }
 
@@ -102,6 +102,8 @@ async fn two_replicas_together_keep_to_one_limit() {
     replica.start();
     let has_counted = || [chancery.log(), replica.log()].iter().all(|log| log.contains(r#""replicas":2"#));
     until("each replica to count the other", has_counted).await;
+    let serving = async || chancery.get("/v1/status").await.text.matches(r#""service":"llm""#).count();
+    eventually("both to serve", async || (serving().await == 2).then_some(())).await;
 
     let tasks = join_all((0..30).map(|_| chancery.submit("Hello"))).await;
     waiting(&chancery, 26.0).await;

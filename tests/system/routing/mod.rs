@@ -37,9 +37,3 @@ async fn routings(chancery: &Installation, task: &Task) -> Vec<Routing> {
     let replies = events.into_iter().filter(|event| event.name == "model_replied");
     replies.map(|reply| serde_json::from_value(reply.data["routing"].clone()).unwrap()).collect()
 }
-
-async fn metric(chancery: &Installation, name: &str, label: &str) -> f64 {
-    let text = chancery.get("/metrics?service=llm").await.text;
-    let lines = text.lines().filter(|line| line.starts_with(name) && line.contains(label));
-    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-}

@@ -47,7 +47,8 @@ fn says(finding: &Value, text: &str) -> bool {
     finding.to_string().contains(text)
 }
 
-#[tokio::test]
+/// `doctor` calls the model while this test blocks its own thread.
+#[tokio::test(flavor = "multi_thread")]
 async fn without_landlock_nothing_runs_until_the_operator_opts_in() {
     let chancery = configured("").await;
     let on_old_kernel = |args| without(libc::SYS_landlock_create_ruleset, &chancery, args);

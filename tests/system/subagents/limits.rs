@@ -70,7 +70,7 @@ async fn each_child_is_stopped_at_its_share_and_the_parent_is_charged() {
 
 #[tokio::test]
 async fn the_api_the_command_and_the_page_show_the_tree_with_its_cost() {
-    let priced = "[models.default]\nprice = { input = \"1000\", output = \"2000\" }";
+    let priced = "[models.default]\nprice = { input = \"1000\", output = \"2000\" }\n[models.spare]\nprovider = 'demo'";
     let chancery = obedient().toml(priced).start().await;
     let root = chancery.ask(&delegating(&[&delegating(&["<b>leaf</b>"]), "beside"])).await;
     let tasks = tree(&chancery, &root).await.tasks;

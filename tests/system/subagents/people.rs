@@ -54,7 +54,7 @@ async fn a_grandchilds_approval_and_question_reach_the_top_while_nothing_is_held
 #[tokio::test]
 async fn a_parent_runs_again_once_its_child_has_leave_and_shows_a_doubt_as_its_own() {
     let gate = Gate::new();
-    let chancery = Installation::builder().script(obey_after(&gate)).tally().start().await;
+    let chancery = Installation::builder().tally().script(obey_after(&gate)).start().await;
     let edit = doing(&[("fs_edit", json!({"path": "tally.txt", "old": "END", "new": "ran\nEND"}))]);
     let root = chancery.ask(&delegating(&[&edit, "wait beside"])).await;
     assert_eq!(root.status, TaskStatus::AwaitingApproval, "a busy sibling does not hide the request");

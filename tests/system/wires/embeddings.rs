@@ -101,7 +101,7 @@ async fn bad_input_reaches_no_provider_and_a_providers_failure_is_a_problem() {
 
 #[tokio::test]
 async fn racing_requests_never_pass_a_budget() {
-    let (chancery, server) = start("[budgets.small]\nscope = 'org'\nperiod = 'month'\ntokens = 30").await;
+    let (chancery, server) = start("[budgets.small]\nscope = 'org'\nperiod = 'month'\nlimit.tokens = 30").await;
     let ask = || chancery.post(ROUTE, json!({"input": "four", "model": "openai"}));
     let answers = futures::future::join_all((0..12).map(|_| ask())).await;
     let (served, refused): (Vec<_>, Vec<_>) = answers.iter().partition(|answer| answer.status == 200);

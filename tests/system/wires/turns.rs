@@ -40,7 +40,8 @@ async fn reasoning_and_parallel_calls_go_back_unchanged_and_in_order_after_a_res
         assert_eq!(history[1..6], said(format));
         assert!(matches!(history[6..], [Said::Result(_), Said::Result(_)]), "{history:?}");
         let events = bench.chancery.events(&task.session_id).await.through(|event| event.name == "model_replied").await;
-        assert!(events.last().unwrap().data.to_string().contains(&format!("{THOUGHT}\\n\\n{THOUGHT}")), "{events:?}");
+        let reasoning = &events.last().unwrap().data["message"]["parts"][0]["text"];
+        assert_eq!(reasoning.as_str().unwrap().matches(THOUGHT).count(), 2, "{reasoning}");
     }
     let rows = ledger(&bench.chancery).await;
     let used = rows.iter().map(|row| (row.input_tokens, row.cached_input_tokens, row.output_tokens, row.estimated));
