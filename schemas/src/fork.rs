@@ -29,6 +29,9 @@ pub struct Forked {
     pub title: String,
     /// What the model had before it at that point: a summary stands for whatever had been compacted.
     pub messages: Vec<Message>,
+    /// What was cut when summarising failed, and waits for the next summary.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsummarised: Vec<Message>,
 }
 
 /// The conversation goes on in another session, and so do this task and those queued behind it.

@@ -286,3 +286,21 @@ async fn a_key_holds_for_seven_days_across_restarts_and_is_then_free() {
     assert_eq!(chancery.model.requests().len(), 3);
     assert_eq!(chancery.output(&earlier[0]).await, "One");
 }
+
+#[tokio::test]
+async fn a_subagent_that_is_set_aside_fails_for_its_parent_and_is_not_replayed() {
+    let gate = Gate::new();
+    let chancery = Installation::builder().script(crate::subagents::obey_after(&gate)).start().await;
+    let parent = chancery.submit(&crate::subagents::delegating(&["wait"])).await;
+    gate.reached().await;
+    let child = eventually("the child", async || {
+        chancery.items::<Task>("/v1/tasks").await.into_iter().find(|task| task.parent.is_some())
+    })
+    .await;
+    poison(&chancery, &child, "panic");
+    gate.release();
+    let letter = letter_of(&chancery, &child).await;
+    assert!(chancery.output(&parent).await.contains("failed\ndead_letter"));
+    assert!(decide(&chancery, &letter, "replay").await.problem(400, "invalid_request").contains("subagent"));
+    decide(&chancery, &letter, "discard").await.ok();
+}

@@ -146,3 +146,15 @@ async fn a_keychain_holds_the_key_in_place_of_the_file() {
     let up = chancery.cli(&["up", "--listen", "127.0.0.1:0"]).await;
     assert!(up.stderr.contains("cannot read CHANCERY_MODEL_KEY from the keychain"), "{up:?}");
 }
+
+#[tokio::test]
+async fn init_keeps_a_key_for_the_server_that_its_variable_names() {
+    let mut chancery = unconfigured().await;
+    let url = chancery.model.url().to_owned();
+    chancery.set_env("OPENAI_BASE_URL", &url);
+    // Were the variable ignored, the call would stop at the same scripted server, which is no proxy.
+    chancery.set_env("HTTPS_PROXY", &url);
+    with_input(&chancery, &["init", "--provider", "openai"], KEY).await.ok();
+    assert_eq!(chancery.model.last_request().headers["authorization"], format!("Bearer {KEY}"));
+    assert!(fs::read_to_string(chancery.data().join("config.toml")).unwrap().contains(&url));
+}

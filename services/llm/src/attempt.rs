@@ -30,7 +30,8 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(10);
 
 enum Ending {
-    Final(Result<Completion, Failure>),
+    Whole(Box<Completion>),
+    Failed(Failure),
     /// The provider refused a part that the request can do without.
     Omit(Omitted),
 }
@@ -45,7 +46,8 @@ pub(crate) async fn attempt(
     let mut omitted = Omitted::default();
     loop {
         match send(llm, model, request, has_stand_in, omitted).await? {
-            Ending::Final(ended) => return Ok(ended),
+            Ending::Whole(reply) => return Ok(Ok(*reply)),
+            Ending::Failed(failure) => return Ok(Err(failure)),
             Ending::Omit(more) => omitted = more,
         }
     }
@@ -63,12 +65,13 @@ async fn send(
     let max_output_tokens = settings.max_output_tokens.into_iter().chain(in_options).min();
     let worst = Worst::completion(body, max_output_tokens, settings.context_tokens);
     let payer = Payer::of_task(&request.context, body);
-    let mut meter = Meter::open(llm, model, payer, body.purpose, worst, &request.abandoned).await?;
     let turn = request.abandoned.run_until_cancelled(model.turn(request, has_stand_in)).await;
     let slot = match turn.ok_or_else(abandoned)? {
         Ok(slot) => slot,
-        Err(failure) => return Ok(Ending::Final(Err(failure))),
+        Err(failure) => return Ok(Ending::Failed(failure)),
     };
+    // Only now, since a crash charges every reservation in full, and a call in the queue has cost nothing.
+    let mut meter = Meter::open(llm, model, payer, body.purpose, worst, &request.abandoned).await?;
     if request.abandoned.is_cancelled() {
         return Err(abandoned());
     }
@@ -90,17 +93,18 @@ async fn send(
 
     let ended = streamed.as_ref().map(|streamed| streamed.as_ref().copied());
     let (failure, cache) = (ended.and_then(Result::err), reply.cache());
-    let usage = match reply.usage() {
-        guess if guess.estimated && failure.is_some() && reply.is_empty() => Usage::default(),
-        usage => usage,
+    let usage = match ended {
+        Some(Err(failure)) if failure.is_free() => Usage::default(),
+        Some(Ok(()) | Err(Failure { is_counted: true, .. })) => reply.usage(),
+        Some(Err(_)) | None => reply.usage_so_far(),
     };
     // A failure keeps its slot to the end, so that the next call in the queue finds the model resting.
     let _slot = slot.inspect(|slot| slot.count(usage.tokens())).filter(|_| failure.is_some());
     span.value(key::INPUT_TOKENS, usage.input_tokens).value(key::OUTPUT_TOKENS, usage.output_tokens);
     span.value(key::CACHED_TOKENS, cache.read_tokens);
     let ending = ended.map(|ended| match ended {
-        Ok(()) => Ending::Final(Ok(reply.finish(message_id))),
-        Err(failure) => reply.to_omit_after(failure).map_or_else(|| Ending::Final(Err(failure.clone())), Ending::Omit),
+        Ok(()) => Ending::Whole(reply.finish(message_id).into()),
+        Err(failure) => reply.to_omit_after(failure).map_or_else(|| Ending::Failed(failure.clone()), Ending::Omit),
     });
     end_span(span, ending.as_ref(), &meter::outcome(ended));
     meter.close(ended, usage, cache).await;
@@ -125,7 +129,7 @@ fn begin_span(settings: &Settings, request: &Complete) -> Span {
 
 fn end_span(mut span: Span, ending: Option<&Ending>, outcome: &str) {
     match ending {
-        Some(Ending::Final(Ok(reply))) => span
+        Some(Ending::Whole(reply)) => span
             .value(key::FINISH_REASONS, [content::finish_reason(reply)])
             .content(key::OUTPUT, || content::output(reply)),
         _ => span.fail(outcome),

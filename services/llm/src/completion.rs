@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use bus::Request;
 use schemas::{
-    Problem,
+    Code, Problem,
     catalogue::metrics::MODEL_FAILOVERS,
     llm::{Complete, Completion, Purpose},
     message::{Origin, Part},
@@ -35,7 +35,14 @@ pub(crate) async fn complete(llm: Arc<Llm>, request: Request<Complete>) -> Resul
             request.abandoned.run_until_cancelled(tokio::time::sleep(pause)).await.ok_or_else(abandoned)?;
         }
         let suited = without_unread_files(&request, &model.settings);
-        let failure = match attempt(&llm, model, suited.as_ref().unwrap_or(&request), failover.has_stand_in()).await? {
+        let ended = match attempt(&llm, model, suited.as_ref().unwrap_or(&request), failover.has_stand_in()).await {
+            Err(refusal) if refusal.code == Code::BudgetExceeded && failover.drop_stand_in() => {
+                tracing::warn!(task = %body.task_id, "a stand-in was passed over: {}", refusal.detail);
+                continue;
+            }
+            ended => ended?,
+        };
+        let failure = match ended {
             Ok(mut completion) => {
                 let passed_over = failover.answered();
                 for passed in &passed_over {

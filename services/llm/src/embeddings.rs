@@ -15,7 +15,7 @@ use crate::{
     budgets::Worst,
     completion::abandoned,
     estimate,
-    failure::{Failure, Kind},
+    failure::Failure,
     meter::Meter,
     models::Model,
     prices::Cache,
@@ -65,9 +65,9 @@ impl Job<'_> {
         let Request { context, body, abandoned: gone, .. } = self.request;
         let guess = estimate::tokens(texts.iter().map(String::len).sum());
         let (payer, worst) = (Payer::new(context), Worst::embedding(texts));
-        let mut meter = Meter::open(self.llm, self.model, payer, Purpose::Embedding, worst, gone).await?;
         let _slot =
             gone.run_until_cancelled(self.model.gate.enter(&context.org, guess)).await.ok_or_else(abandoned)??;
+        let mut meter = Meter::open(self.llm, self.model, payer, Purpose::Embedding, worst, gone).await?;
         meter.begin();
         let dimensions = body.dimensions.map(u32::from).or(self.model.settings.dimensions);
         let ended = gone.run_until_cancelled(self.embedder.embed(texts, dimensions)).await;
@@ -79,8 +79,8 @@ impl Job<'_> {
         };
         let usage = match &ended {
             Some(Ok(batch)) => used(batch.tokens),
-            Some(Err(Failure { kind: Kind::TimedOut, .. })) | None => used(None),
-            Some(Err(_)) => Usage::default(),
+            Some(Err(failure)) if failure.is_free() => Usage::default(),
+            Some(Err(_)) | None => used(None),
         };
         meter.close(ended.as_ref().map(|ended| ended.as_ref().map(drop)), usage, Cache::default()).await;
         Ok(ended.ok_or_else(abandoned)?.map(|batch| (batch.vectors, usage)))

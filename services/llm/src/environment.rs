@@ -76,15 +76,19 @@ pub const PRESETS: &[Preset] = &[
 
 impl Preset {
     /// The `[models.NAME]` table for its default model, or for another of its models.
-    pub fn table(&self, model: Option<&str>) -> Model {
+    pub fn table(&self, model: Option<&str>, variables: &dyn Fn(&str) -> Option<String>) -> Model {
         let model = model.unwrap_or(self.model);
-        Model {
+        let own = Model {
             provider: self.provider,
             base_url: (self.provider == Provider::Openai).then(|| self.compatible_url.into()),
             model: Some(model.into()),
             api_key_env: Some(self.key_variable.into()),
             context_tokens: self.context_tokens.filter(|_| model == self.model),
             ..Model::default()
+        };
+        match self.redirect.and_then(|(name, provider)| Some((non_blank(variables)(name)?, provider))) {
+            Some((url, provider)) => Model { provider, base_url: Some(url), context_tokens: None, ..own },
+            None => own,
         }
     }
 }
@@ -121,11 +125,7 @@ pub(crate) fn model(variables: Variables) -> anyhow::Result<Option<(Model, &'sta
         let api_key_env = key_variable.map(String::from);
         Ok(Some((Model { base_url: Some(url), model: Some(name), api_key_env, ..Model::default() }, URL_VARIABLE)))
     } else if let Some(preset) = presets.next() {
-        let mut model = preset.table(name.as_deref());
-        if let Some((url, provider)) = preset.redirect.and_then(|(name, provider)| Some((variables(name)?, provider))) {
-            model = Model { provider, base_url: Some(url), context_tokens: None, ..model };
-        }
-        Ok(Some((model, preset.key_variable)))
+        Ok(Some((preset.table(name.as_deref(), variables), preset.key_variable)))
     } else if name.is_some() {
         bail!("{MODEL_VARIABLE} is set, so set {URL_VARIABLE} to its server, such as http://127.0.0.1:11434/v1");
     } else {

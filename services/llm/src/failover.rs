@@ -84,6 +84,15 @@ impl<'a> Failover<'a> {
         self.candidates[..self.current].iter().filter_map(passed).collect()
     }
 
+    /// Gives the current model up, through no fault of its provider's, unless it is the first choice.
+    pub(crate) fn drop_stand_in(&mut self) -> bool {
+        if self.current > 0 {
+            let candidate = &mut self.candidates[self.current];
+            (candidate.failures, candidate.due, self.pass) = (candidate.failures + 1, None, None);
+        }
+        self.current > 0
+    }
+
     /// `jitter` is from 0 to 1.
     pub(crate) fn failed(&mut self, failure: Failure, outage: Outage, now: Instant, jitter: f64) {
         let candidate = &mut self.candidates[self.current];

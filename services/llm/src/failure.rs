@@ -35,11 +35,22 @@ pub(crate) struct Failure {
     pub detail: String,
     /// The provider answered with a status that shows it did no work.
     pub declined: bool,
+    /// It came with the provider's last count of tokens.
+    pub is_counted: bool,
 }
 
 impl Failure {
     pub(crate) fn new(kind: Kind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into(), declined: false }
+        Self { kind, detail: detail.into(), declined: false, is_counted: false }
+    }
+
+    pub(crate) fn counted(kind: Kind, detail: impl Into<String>) -> Self {
+        Self { is_counted: true, ..Self::new(kind, detail) }
+    }
+
+    /// No model can have worked on the request.
+    pub(crate) fn is_free(&self) -> bool {
+        self.declined || matches!(self.kind, Kind::Unreachable | Kind::Absent)
     }
 
     /// How long to wait before retry number `retry`, counted from 0, if one is worth making.

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use kit::fail_point::fail_point;
-use schemas::{MessageId, Problem, Timestamp, llm::Purpose, task::Usage};
+use schemas::{Code, MessageId, Problem, Timestamp, llm::Purpose, task::Usage};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Llm,
     budgets::{Hold, Worst},
-    failure::{Failure, Kind},
+    failure::Failure,
     models::Model,
     prices::Cache,
     settings::Settings,
@@ -56,7 +56,15 @@ impl<'a> Meter<'a> {
             ended_at: now,
         };
         let worst = Worst { peak: settings.tariff.peak(worst.input_tokens, now), ..worst };
-        let hold = llm.budgets.reserve(&entry, worst, llm.task_time, abandoned).await?;
+        let hold =
+            llm.budgets.reserve(&entry, worst, llm.task_time, abandoned).await.map_err(|problem| {
+                match problem.code {
+                    Code::BudgetExceeded => {
+                        Problem { detail: format!("{} (model `{}`)", problem.detail, settings.name), ..problem }
+                    }
+                    _ => problem,
+                }
+            })?;
         if hold.is_some() {
             fail_point("budget.after_reserve");
         }
@@ -82,15 +90,17 @@ impl<'a> Meter<'a> {
         let (hold, ended_at) = (self.hold.take(), Timestamp::now());
         let cost = self.settings.tariff.cost(usage, cache, ended_at);
         let mut entry = Entry { outcome: outcome(ended), usage, cache, cost, ended_at, ..self.entry.clone() };
+        // The demo has no provider that could know better.
+        let is_in_doubt = self.settings.server.is_some() && is_in_doubt(ended, usage);
         if let Some(Hold { room, .. }) = &hold {
-            // The demo has no provider that could know better.
-            if self.settings.server.is_some() && is_in_doubt(ended, usage) {
+            if is_in_doubt {
                 charge_in_full(&mut entry, *room);
             } else if usage.input_tokens > room.input_tokens || usage.output_tokens > room.output_tokens {
                 tracing::warn!(model = entry.model_name, ?usage, ?room, "a call used more than was reserved for it");
             }
             fail_point("budget.before_settle");
         }
+        entry.usage.estimated |= is_in_doubt;
         entry.measure();
         let (store, usage) = (self.llm.store.clone(), entry.usage);
         let writing = tokio::spawn(async move {
@@ -130,7 +140,7 @@ pub(crate) fn outcome(ended: Option<Result<(), &Failure>>) -> String {
 fn is_in_doubt(ended: Option<Result<(), &Failure>>, usage: Usage) -> bool {
     match ended {
         Some(Ok(())) => usage.estimated,
-        Some(Err(failure)) => !failure.declined && !matches!(failure.kind, Kind::Unreachable | Kind::Absent),
+        Some(Err(failure)) => !failure.is_free() && (usage.estimated || !failure.is_counted),
         None => true,
     }
 }

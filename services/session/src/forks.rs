@@ -8,6 +8,7 @@ use schemas::{
     Code, Context, Digest, Problem, SessionId, TaskId, Timestamp,
     event::{Entry, Event, Submission, Writer},
     fork::{ForkOrigin, ForkSession, Forked, InheritArtifacts, RetryAnswer},
+    models::GetTraits,
     session::SessionSummary,
     task::{Encoding, NewTask, Task},
 };
@@ -24,18 +25,25 @@ pub(crate) async fn fork_session(
 ) -> Result<SessionSummary, Problem> {
     let (context, ForkSession { id, from, fork }) = (&request.context, request.body);
     let store = sessions.store.of(&context.org);
-    let source = store.session(&from).await?;
+    // Messages are numbered within a session, but the whole conversation is wherever it has moved to.
+    let resolve = async |id: &SessionId| match (store.session(id).await?, fork.at) {
+        (named, None) => store.session(&store.latest(named).await?).await,
+        (named, Some(_)) => Ok(named),
+    };
+    let source = resolve(&from).await?;
     if store.find_session(&id).await?.is_none() {
-        let log = sessions.bus.read_log(&from, 0).await?.entries;
-        let cut = Session::new(from.clone(), context.org.clone()).cut(&log, fork.at)?;
+        let log = sessions.bus.read_log(&source.id, 0).await?.entries;
+        let cut = Session::new(source.id.clone(), context.org.clone()).cut(&log, fork.at)?;
         sessions.admit(&context.org)?;
         sessions.fork(context, &id, &source, fork.at, cut).await?;
     }
     let made = store.session(&id).await?;
-    if made.origin != Some(ForkOrigin { session_id: from, automatic: false, at: fork.at }) {
-        return Err(Problem::new(Code::IdempotencyConflict, "this key was used for another fork; use a new one"));
+    match made.origin.as_ref().filter(|origin| !origin.automatic && origin.at == fork.at) {
+        Some(origin) if origin.session_id == source.id || resolve(&origin.session_id).await?.id == source.id => {
+            Ok(made)
+        }
+        _ => Err(Problem::new(Code::IdempotencyConflict, "this key was used for another fork; use a new one")),
     }
-    Ok(made)
 }
 
 pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<RetryAnswer>) -> Result<Task, Problem> {
@@ -55,10 +63,13 @@ pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<Retry
     let Redo { first, sequel, cut } =
         Session::new(source.id.clone(), context.org.clone()).redo(&log, retry.task_id.as_ref())?;
     if first.parent.is_some() {
-        return Err(Problem::invalid("that is a subagent's answer; retry the task that started it"));
+        return Err(Problem::invalid(
+            "that is a subagent's answer; to have it done anew, send the prompt at the top again",
+        ));
     }
     let model = retry.model.or_else(|| first.model.clone());
     NewTask { prompt: first.prompt.clone(), model: model.clone(), ..NewTask::default() }.validate()?;
+    sessions.bus.call(context, &GetTraits { model: model.clone() }, door::TOOLS_PATIENCE).await?;
     sessions.admit(&context.org)?;
     bind().await?;
     let mut session_id = source.id.clone();
@@ -104,12 +115,12 @@ impl Sessions {
         id: &SessionId,
         source: &SessionSummary,
         at: Option<usize>,
-        Cut { messages, later }: Cut,
+        Cut { messages, unsummarised, later }: Cut,
     ) -> Result<(), Problem> {
         let inherit = InheritArtifacts { from: source.id.clone(), to: id.clone(), without: later };
         self.bus.call(context, &inherit, door::TOOLS_PATIENCE).await?;
         let origin = ForkOrigin { session_id: source.id.clone(), automatic: false, at };
-        let events = vec![Event::Forked(Forked { origin, title: source.title.clone(), messages })];
+        let events = vec![Event::Forked(Forked { origin, title: source.title.clone(), messages, unsummarised })];
         let writer = Writer { input: format!("fork:{id}"), delivery: 1, worker: self.bus.instance().clone() };
         self.plant(id, &Entry { org: context.org.clone(), at: Timestamp::now(), writer, claims: false, events }).await
     }

@@ -1,17 +1,18 @@
 //! The messages between a task and its subagents, and the reading of their tree. Every message is safe to repeat.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bus::Request;
 use futures::future::try_join_all;
 use kit::fail_point::fail_point;
 use schemas::{
-    CallId, Context, OrgId, Problem, ServiceName, SessionId, Timestamp,
+    CallId, Code, Context, OrgId, Problem, ServiceName, SessionId, Timestamp,
     delegation::{ChildNews, ChildState, TaskRef},
     event::Submission,
     receipts::RecordNote,
     session::{Wake, WakeReason},
     subject,
+    task::TaskStatus,
     tree::{Branch, GetBranches},
 };
 
@@ -36,13 +37,27 @@ pub(crate) async fn dispatch(
             sessions.ask(context, &note).await?;
         }
         let name = format!("intake:{}", child.task_id);
-        persist(|| sessions.bus.enqueue(subject::intake(&context.org), &name, context, &child)).await?;
+        let enqueue = || sessions.bus.enqueue(subject::intake(&context.org), &name, context, &child);
+        match bus::retry(Duration::MAX, enqueue).await {
+            // The parent has a place in that queue itself, so it could wait for ever.
+            Err(full) if full.code == Code::Overloaded => return turn_away(sessions, &context.org, child, full).await,
+            queued => queued?,
+        }
         fail_point("session.after_child");
         let (store, row) = (sessions.store.of(&context.org), Arc::new(Snapshot::queued(&child)));
         persist(|| store.save(row.clone())).await
     };
     try_join_all(children.into_iter().map(start)).await?;
     Ok(Outcome::Dispatched)
+}
+
+/// Fails a subagent that found no room. It is cancelled too, in case a dispatch before a crash did queue it.
+async fn turn_away(sessions: &Sessions, org: &OrgId, child: Submission, cause: Problem) -> Result<(), Problem> {
+    let Submission { task_id, session_id, parent: Some(parent), .. } = child else { return Err(cause) };
+    let text = format!("{}: {}", cause.code, cause.detail);
+    let state = ChildState::Ended { status: TaskStatus::Failed, text, spent: Default::default() };
+    tell_parent(sessions, org, (parent.task.clone(), ChildNews { child_id: task_id.clone(), state })).await?;
+    cancel(sessions, org, TaskRef { task_id, session_id }, parent.task, Timestamp::now()).await
 }
 
 /// Leads from the parent's chain to the subagent's.
@@ -94,14 +109,24 @@ pub(crate) async fn tell_parent(
 /// Each of them cancels its own in turn, so the whole subtree ends.
 pub(crate) async fn cancel_orphans(sessions: &Sessions, org: &OrgId, ended: &Ended) -> Result<(), Problem> {
     let task = &ended.task;
-    for TaskRef { task_id, session_id } in ended.orphans(org) {
-        let name = format!("cancel:{org}:{task_id}");
-        let parent = Some(TaskRef { task_id: task.id.clone(), session_id: task.session_id.clone() });
-        let reason = WakeReason::Cancel { task_id, created_at: task.ended_at.unwrap_or_else(Timestamp::now), parent };
-        wake(sessions, &Context::system(org.clone()), &name, session_id, reason).await?;
+    for child in ended.orphans(org) {
+        let parent = TaskRef { task_id: task.id.clone(), session_id: task.session_id.clone() };
+        cancel(sessions, org, child, parent, task.ended_at.unwrap_or_else(Timestamp::now)).await?;
         fail_point("session.after_child_cancel");
     }
     Ok(())
+}
+
+async fn cancel(
+    sessions: &Sessions,
+    org: &OrgId,
+    child: TaskRef,
+    parent: TaskRef,
+    at: Timestamp,
+) -> Result<(), Problem> {
+    let name = format!("cancel:{org}:{}", child.task_id);
+    let reason = WakeReason::Cancel { task_id: child.task_id, created_at: at, parent: Some(parent) };
+    wake(sessions, &Context::system(org.clone()), &name, child.session_id, reason).await
 }
 
 async fn wake(
@@ -129,7 +154,7 @@ pub(crate) async fn get_branches(
                 branches.push(Branch::of(task, title, depth));
             }
             // A subagent's row may trail its parent's.
-            Err(unlisted) if unlisted.code == schemas::Code::NotFound && depth > 0 => {}
+            Err(unlisted) if unlisted.code == Code::NotFound && depth > 0 => {}
             Err(problem) => return Err(problem),
         }
     }

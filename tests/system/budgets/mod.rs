@@ -224,3 +224,51 @@ async fn a_budget_that_lacks_its_period_stops_the_start_and_names_its_line() {
     let output = chancery.cli(&["up", "--listen", "127.0.0.1:0", "--config", config.to_str().unwrap()]).await;
     assert!(output.code != Some(0) && output.stderr.contains("line 1: set `period`"), "{}", output.stderr);
 }
+
+#[tokio::test]
+async fn a_crash_charges_for_no_call_that_only_waited_at_its_providers_limit() {
+    let gate = Gate::new();
+    let held = using(10, 10).after(&gate);
+    let builder = Installation::builder().toml(AMPLE).toml("[models.default]\nconcurrent_calls = 1");
+    let chancery = builder.script(move |_| held.clone()).start().await;
+    let tasks = futures::future::join_all((0..4).map(|_| chancery.submit("Hello"))).await;
+    gate.reached().await;
+    let others_wait = async || (chancery.metric("chancery_model_calls_waiting", "").await == 3.0).then_some(());
+    eventually("three calls to wait", others_wait).await;
+    chancery.process("llm").await.signal(chancery_tests::Signal::SIGKILL);
+    gate.release();
+    for task in &tasks {
+        chancery.output(task).await;
+    }
+    settled(&chancery).await;
+    assert_eq!(ledger(&chancery).await.iter().filter(|row| row.0 == "lost").count(), 1);
+}
+
+#[tokio::test]
+async fn a_reply_that_stops_short_is_an_estimate_and_a_filtered_one_is_charged_as_counted() {
+    let claude = "[routing]\nmodel = 'claude'\n[models.claude]\nprovider = 'anthropic'\nbase_url = '{model}'\nmodel = 'm'\nretries = 0";
+    let script = in_order([
+        Reply::stream().text(&"word ".repeat(4000)).usage(100, 1).hang_up(),
+        Reply::stream().text("No").usage(100, 5).finish("refusal"),
+    ]);
+    let chancery = Installation::builder().toml(claude).script(script).start().await;
+    chancery.ask("Hello").await;
+    set_tokens(&chancery, "all", 1_000_000).await;
+    chancery.ask("Hello").await;
+    let [broken, filtered] = ledger(&chancery).await.try_into().unwrap();
+    assert!(broken.1 > 4000 && broken.2, "{broken:?}");
+    assert_eq!(filtered, ("model_rejected".into(), 105, false));
+}
+
+#[tokio::test]
+async fn a_stand_in_that_a_budget_refuses_leaves_the_first_choice_its_retries() {
+    let toml = "[budgets.all]\nscope = 'org'\nperiod = 'day'\nlimit.dollars = 100\n\
+        [models.local]\nprovider = 'openai'\nbase_url = '{model}'\nmodel = 'unpriced'\n\
+        [models.default]\nprice = { input = 1, output = 1 }\nfailover = ['local']";
+    let script = in_order([status(429, "{}").header("retry-after", "1"), using(10, 10)]);
+    let chancery = Installation::builder().toml(toml).script(script).start().await;
+    assert_eq!(chancery.output(&chancery.submit("Hello").await).await, "Done");
+    assert!(chancery.model.requests().iter().all(|request| request.body["model"] != "unpriced"));
+    let named = chancery.post("/v1/tasks?wait=100", json!({"prompt": "Hello", "model": "local"})).await.parse();
+    assert!(refusal(named).ends_with("(model `local`)"));
+}

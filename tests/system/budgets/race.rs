@@ -27,27 +27,29 @@ async fn spend_never_passes_a_budget_that_two_replicas_race_for_though_one_is_ki
         if request.index == 0 { begun } else { begun.hold(&midway) }.text("lo").usage(input, output).finish("stop")
     };
     let toml = format!("[models.default]\nmax_output_tokens = {CEILING}");
-    let cluster = Installation::builder().script(script).toml(&toml).cluster().await;
-    cluster.output(&cluster.submit("Measure").await).await;
-    let limit = 28 * billed(&cluster);
-    set_tokens(&cluster, "all", limit).await;
+    // On one broker, since a cluster's node prefers its own subscribers and might give one replica every call.
+    let chancery = Installation::builder().postgres().script(script).toml(&toml).start().await;
+    let replica = crate::routing::second_llm(&chancery).await;
+    chancery.output(&chancery.submit("Measure").await).await;
+    let limit = 28 * billed(&chancery);
+    set_tokens(&chancery, "all", limit).await;
 
-    let tasks = join_all((0..TASKS).map(|_| cluster.submit("Measure"))).await;
+    let tasks = join_all((0..TASKS).map(|_| chancery.submit("Measure"))).await;
     // So many that each replica has some.
     gate.reached_by(20).await;
-    cluster.member("llm-1").kill().await;
-    cluster.model.abandoned(1).await;
+    replica.kill().await;
+    chancery.model.abandoned(1).await;
     gate.release();
     let mut refused = 0;
     for task in &tasks {
-        let task = cluster.finished(task).await;
+        let task = chancery.finished(task).await;
         if task.status != TaskStatus::Completed {
             refusal(task);
             refused += 1;
         }
     }
 
-    let (spent, billed, rows) = (settled(&cluster).await, billed(&cluster), ledger(&cluster).await);
+    let (spent, billed, rows) = (settled(&chancery).await, billed(&chancery), ledger(&chancery).await);
     println!("limit {limit}, spent {spent}, billed {billed}, {refused} of {TASKS} refused, {} rows", rows.len());
     assert!(billed <= spent && spent <= limit, "{billed} billed and {spent} spent of {limit}");
     let lost = Vec::from_iter(rows.iter().filter(|row| row.0 == "lost"));

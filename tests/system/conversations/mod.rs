@@ -112,12 +112,12 @@ async fn a_failed_summary_leaves_a_marked_cut_and_the_next_summary_takes_in_what
     let chancery = small_window().start().await;
     chancery.model.set_script(move |request| if is_summary(request) { refusal() } else { reader(request) });
     let session = chancery.ask("Never use tabs. The code word is quince.").await.session_id;
-    let until_summary = async |count: usize| {
+    let until_summary = async |session: &SessionId, count: usize| {
         while chancery.model.requests().into_iter().filter(is_summary).count() < count {
-            assert_eq!(answer(&chancery, &session, "Read page.txt").await, "Read page.txt");
+            assert_eq!(answer(&chancery, session, "Read page.txt").await, "Read page.txt");
         }
     };
-    until_summary(1).await;
+    until_summary(&session, 1).await;
     let opening = chancery.model.last_request().texts("user").remove(0);
     assert!(opening.contains("were cut here") && opening.contains("Never use tabs.") && !opening.contains("quince"));
     let is_cut =
@@ -125,9 +125,12 @@ async fn a_failed_summary_leaves_a_marked_cut_and_the_next_summary_takes_in_what
     assert!(log(&chancery, &session).await.iter().any(is_cut));
 
     chancery.model.set_script(reader);
-    until_summary(2).await;
-    assert!(chancery.model.requests().into_iter().rfind(is_summary).unwrap().prompt().contains("quince"));
-    assert!(!chancery.model.last_request().texts("user")[0].contains("were cut here"));
+    let fork = crate::forks::fork(&chancery, &session, json!({})).await;
+    for (session, count) in [(&session, 2), (&fork, 3)] {
+        until_summary(session, count).await;
+        assert!(chancery.model.requests().into_iter().rfind(is_summary).unwrap().prompt().contains("quince"));
+        assert!(!chancery.model.last_request().texts("user")[0].contains("were cut here"));
+    }
     assert_all_fit(&chancery);
 }
 

@@ -21,7 +21,7 @@ async fn keyed(chancery: &Installation, path: &str, key: &str, body: Value) -> R
     Response::of(chancery.request(Method::POST, path).header("idempotency-key", key).json(&body)).await
 }
 
-async fn fork(chancery: &Installation, session: &SessionId, body: Value) -> SessionId {
+pub(crate) async fn fork(chancery: &Installation, session: &SessionId, body: Value) -> SessionId {
     chancery.post(&format!("/v1/sessions/{session}/fork"), body).await.parse::<SessionSummary>().id
 }
 
@@ -175,7 +175,10 @@ async fn a_subagents_session_is_left_out_of_the_list_and_can_still_be_read() {
         let listed = eventually("the list", async || {
             Some(chancery.items::<SessionSummary>("/v1/sessions").await).filter(|listed| !listed.is_empty())
         });
-        assert_eq!(Vec::from_iter(listed.await.into_iter().map(|one| one.id)), [parent.session_id.clone()]);
+        assert_eq!(
+            Vec::from_iter(listed.await.into_iter().map(|one| one.id)),
+            std::slice::from_ref(&parent.session_id)
+        );
         chancery.stop().await;
         chancery.remove_store(ServiceName::Session).await;
         chancery.start().await;

@@ -118,6 +118,9 @@ async fn every_surface_reaches_the_latest_session_by_the_first_id_and_no_task_ru
     let latest = transcript(&chancery, &late.session_id).await.session;
     assert!(latest.moved_to.is_none() && latest.origin.is_some_and(|origin| origin.session_id != first));
 
+    let copy = super::fork(&chancery, &first, json!({})).await;
+    assert_eq!(transcript(&chancery, &copy).await.messages.last().unwrap().text(), "late");
+
     let asked = chancery.model.requests().len();
     assert_eq!([over_the_bus("early").await, over_the_bus("late").await], [early, late]);
     assert_eq!(chancery.model.requests().len(), asked);

@@ -68,3 +68,17 @@ async fn a_failed_task_is_retried_in_place_an_earlier_one_in_a_fork_and_a_runnin
     let unanswered = fork(&chancery, session, json!({})).await;
     retry(&chancery, &unanswered, json!({})).await.problem(400, "invalid_request");
 }
+
+#[tokio::test]
+async fn a_retry_that_comes_to_nothing_leaves_the_earlier_answer() {
+    let chancery = Installation::builder().script(|_| say("A good answer")).start().await;
+    let session = &chancery.ask("one").await.session_id;
+    assert!(
+        retry(&chancery, session, json!({"model": "nosuch"})).await.problem(400, "invalid_request").contains("nosuch")
+    );
+    chancery.model.set_script(|_| status(400, "{}"));
+    assert_eq!(retry(&chancery, session, json!({})).await.ok()["status"], "failed");
+    chancery.model.set_script(echo);
+    chancery.ask_in(session, "two").await;
+    assert_eq!(chancery.model.last_request().texts("assistant"), ["A good answer"]);
+}

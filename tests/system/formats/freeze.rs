@@ -137,7 +137,7 @@ async fn the_current_format_has_fixtures() {
             "grants",
             "effects",
             "receipts/keys",
-            "usage/calls",
+            "usage/calls?since=2026",
         ]
         .map(String::from),
     );

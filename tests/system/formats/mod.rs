@@ -17,7 +17,8 @@ use kit::{
     sql::{Database, Statement},
 };
 use reqwest::Method;
-use schemas::{Code, FORMAT, ServiceName, artifact::TaskArtifact, subject, task::Task};
+use schemas::{Code, FORMAT, ServiceName, Timestamp, artifact::TaskArtifact, permissions::Grant, subject, task::Task};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -105,7 +106,15 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
         let after = count_rows(&chancery.data()).await;
         assert!(before.iter().all(|(table, rows)| after.get(table) >= Some(rows)), "{before:#?} became {after:#?}");
         let answers = fs::read(folder.join("answers.json")).unwrap();
-        for (path, frozen) in serde_json::from_slice::<BTreeMap<String, Value>>(&answers).unwrap() {
+        for (path, mut frozen) in serde_json::from_slice::<BTreeMap<String, Value>>(&answers).unwrap() {
+            // A session's grant lapses after a day, and then only its row is left.
+            if path == "/v1/grants" {
+                let end = |grant: &Value| Grant::deserialize(grant).unwrap().expires_at;
+                frozen["items"]
+                    .as_array_mut()
+                    .unwrap()
+                    .retain(|grant| end(grant).is_none_or(|end| end > Timestamp::now()));
+            }
             let today = chancery.get(&path).await.ok();
             assert!(keeps(&today, &frozen), "format {format}, {path}: {frozen:#} became {today:#}");
         }

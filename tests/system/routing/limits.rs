@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chancery_tests::{
-    Daemon, Gate, Installation, Model, ModelRequest, PATIENCE, Reply, echo, eventually, in_order, say, until,
+    Gate, Installation, Model, ModelRequest, PATIENCE, Reply, echo, eventually, in_order, say, until,
 };
 use futures::future::join_all;
 use schemas::{
@@ -13,7 +13,7 @@ use schemas::{
     task::TaskStatus,
 };
 
-use super::{refusal, table};
+use super::{refusal, second_llm, table};
 
 async fn waiting(chancery: &Installation, calls: f64) {
     let is_met = async || chancery.metric("chancery_model_calls_waiting", "name=\"default\"").await == calls;
@@ -97,13 +97,9 @@ async fn two_replicas_together_keep_to_one_limit() {
     let gate = Gate::new();
     let builder = Installation::builder().toml("[models.default]\nconcurrent_calls = 4");
     let chancery = builder.script(held(&gate)).start().await;
-    let serve = chancery.command(&["serve", "llm", "--config", "chancery.toml"]);
-    let replica = Daemon::new("replica", serve.into_std(), chancery.home());
-    replica.start();
+    let replica = second_llm(&chancery).await;
     let has_counted = || [chancery.log(), replica.log()].iter().all(|log| log.contains(r#""replicas":2"#));
     until("each replica to count the other", has_counted).await;
-    let serving = async || chancery.get("/v1/status").await.text.matches(r#""service":"llm""#).count();
-    eventually("both to serve", async || (serving().await == 2).then_some(())).await;
 
     let tasks = join_all((0..30).map(|_| chancery.submit("Hello"))).await;
     waiting(&chancery, 26.0).await;

@@ -4,7 +4,7 @@ mod choice;
 mod failover;
 mod limits;
 
-use chancery_tests::{Installation, Model, Reply, status};
+use chancery_tests::{Daemon, Installation, Model, Reply, eventually, status};
 use schemas::{
     SessionId,
     models::{NamedModel, Routing},
@@ -36,4 +36,14 @@ async fn routings(chancery: &Installation, task: &Task) -> Vec<Routing> {
     let events = chancery.events(&task.session_id).await.through(|event| event.name == "task_ended").await;
     let replies = events.into_iter().filter(|event| event.name == "model_replied");
     replies.map(|reply| serde_json::from_value(reply.data["routing"].clone()).unwrap()).collect()
+}
+
+/// Returns once it serves beside the one that `up` runs.
+pub(crate) async fn second_llm(chancery: &Installation) -> Daemon {
+    let serve = chancery.command(&["serve", "llm", "--config", "chancery.toml"]);
+    let replica = Daemon::new("replica", serve.into_std(), chancery.home());
+    replica.start();
+    let serving = async || chancery.get("/v1/status").await.text.matches(r#""service":"llm""#).count();
+    eventually("both to serve", async || (serving().await == 2).then_some(())).await;
+    replica
 }

@@ -99,3 +99,23 @@ async fn the_api_the_command_and_the_page_show_the_tree_with_its_cost() {
     let page = chancery.page(&format!("/tasks/{leaf}")).await.text;
     assert!(page.contains(&format!("href=\"tasks/{middle}\">Parent task")) && page.contains("Its share"), "{page}");
 }
+
+#[tokio::test]
+async fn a_subagent_that_finds_the_queue_full_fails_and_holds_nothing_up() {
+    let chancery = obedient().toml("[limits]\nconcurrent_tasks = 1\nqueued_tasks = 3").start().await;
+    let output = chancery.output(&chancery.submit(&delegating(&["a", "b", "c", "d", "e"])).await).await;
+    assert_eq!([": completed\ndid", ": failed\noverloaded"].map(|end| output.matches(end).count()), [2, 3], "{output}");
+    chancery.queues_are_empty().await;
+}
+
+#[tokio::test]
+async fn a_subtree_that_is_cut_off_is_charged_its_whole_share() {
+    let gate = Gate::new();
+    let chancery = Installation::builder().script(obey_after(&gate)).start().await;
+    let root = chancery.submit(&delegating(&[&delegating(&["wait"])])).await;
+    gate.reached().await;
+    let middle = chancery_tests::eventually("a child", async || chancery.task(&root).await.children.pop()).await;
+    chancery.cancel(&read(&chancery, &middle).await).await.ok();
+    // Of the 24 calls left, the middle gets 12, makes one, and passes on 5.
+    assert_eq!(chancery.finished(&root).await.spent.unwrap().model_calls, 2 + 1 + 5);
+}

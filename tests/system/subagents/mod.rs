@@ -43,7 +43,7 @@ fn obedient() -> Builder {
 }
 
 /// The answer to a prompt that starts with `wait` comes only once the gate is released.
-fn obey_after(gate: &Gate) -> impl Fn(&ModelRequest) -> Reply + Send + Sync + use<> {
+pub(crate) fn obey_after(gate: &Gate) -> impl Fn(&ModelRequest) -> Reply + Send + Sync + use<> {
     let gate = gate.clone();
     move |request| if request.prompt().starts_with("wait") { obey(request).after(&gate) } else { obey(request) }
 }

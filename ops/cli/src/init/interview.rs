@@ -89,7 +89,7 @@ impl Answers {
         let choice = self.provider.map_or_else(Choice::ask, |typed| Choice::parse(&typed))?;
         let name = |question, usual| self.model.map_or_else(|| ask(question, "--model", usual), Ok);
         let mut model = if let Choice::Hosted(preset) = choice {
-            let table = preset.table(Some(&name("Model", Some(preset.model))?));
+            let table = preset.table(Some(&name("Model", Some(preset.model))?), &variable);
             Model { base_url: self.base_url.or(table.base_url), ..table }
         } else {
             let (provider, address, question) = match choice {

@@ -71,7 +71,7 @@ pub(super) fn of_event(data: &str) -> Failure {
 }
 
 fn kind(status: u16, pause: Option<Duration>, body: &str) -> Kind {
-    let body = body.to_lowercase().replace('_', " ");
+    let body = own_words(body).to_lowercase().replace('_', " ");
     let says = |wordings: &[&str]| wordings.iter().any(|wording| body.contains(wording));
     match status {
         _ if status == 402 || says(QUOTA_WORDINGS) => Kind::QuotaSpent,
@@ -90,6 +90,15 @@ fn kind(status: u16, pause: Option<Duration>, body: &str) -> Kind {
         408 | 409 | 500.. => Kind::Broken,
         _ => Kind::Rejected,
     }
+}
+
+/// Some servers quote the request in their error, and a prompt may say anything.
+fn own_words(body: &str) -> String {
+    let Ok(json) = serde_json::from_str::<Value>(body) else { return body.into() };
+    let error = ["/error", "/0/error", "/detail"].into_iter().find_map(|place| json.pointer(place)).unwrap_or(&json);
+    let fields = ["/message", "/type", "/code", "/status", "/details", "/metadata/raw", "/0/msg"];
+    let words = fields.into_iter().filter_map(|field| error.pointer(field)).chain(error.is_string().then_some(error));
+    words.map(Value::to_string).collect()
 }
 
 fn message(body: &Value) -> Option<&str> {
@@ -165,6 +174,9 @@ mod tests {
             (401, "", Kind::BadKey),
             (404, "<html>", Kind::Misdirected),
             (400, "temperature is out of range", Kind::Rejected),
+            (400, r#"{"error":{"message":"Invalid role","input":"my credit balance"}}"#, Kind::Rejected),
+            (422, r#"{"detail":[{"msg":"Field required","input":"the context window"}]}"#, Kind::Rejected),
+            (400, r#"{"error":"prompt is too long"}"#, Kind::ContextOverflow),
             (529, "overloaded", Kind::Broken),
         ] {
             assert_eq!(of_response(status, None, body).kind, kind, "{status} {body}");

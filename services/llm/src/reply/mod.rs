@@ -165,6 +165,12 @@ impl<'a> Reply<'a> {
         }
     }
 
+    /// For a stream that stopped short, whose last count of output may be from its start.
+    pub(crate) fn usage_so_far(&self) -> Usage {
+        let (usage, seen) = (self.usage(), estimate::tokens(self.bytes - self.opaque_bytes));
+        Usage { output_tokens: usage.output_tokens.max(seen), ..usage }
+    }
+
     pub(crate) fn finish(self, message_id: MessageId) -> Completion {
         let (usage, reasoning) = (self.usage(), self.reasoning());
         let (mut text, calls) = (self.text, self.calls.finish(self.cut));

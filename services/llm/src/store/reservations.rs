@@ -1,6 +1,9 @@
 //! Room in the budgets, held for calls in flight. Each reservation is the row that its call gets if no one settles it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map},
+    time::Duration,
+};
 
 use kit::{
     batch::Commit,
@@ -36,10 +39,10 @@ impl Commit for Reserver {
         for Claim { entry, caps, .. } in claims {
             for cap in caps {
                 let account = (&entry.payer.org, cap.account(entry.started_at));
-                if !accounts.contains_key(&account) {
+                if let btree_map::Entry::Vacant(unread) = accounts.entry(account) {
                     let select = spending::select(&entry.payer.org, &cap.terms, &cap.subject, entry.started_at);
                     let balance = spending::balance(tx.fetch_optional(select).await?.as_ref(), &cap.terms)?;
-                    accounts.insert(account, (cap, balance));
+                    unread.insert((cap, balance));
                 }
             }
         }

@@ -52,7 +52,7 @@ impl Driver {
         let id = strikes.letter(delivery, "").id;
         // An earlier try may have failed its task already, and the next in line must not take its place.
         let submission = match persist(|| store.remedy(&id)).await? {
-            Some(Remedy::Succeed(submission)) => Arc::new(submission),
+            Some(Remedy::Succeed(submission)) => submission,
             _ => self.victim(input, writer).ok_or_else(unchanged)?,
         };
         let letter = DeadLetter {
@@ -60,7 +60,7 @@ impl Driver {
             session_id: Some(submission.session_id.clone()),
             ..strikes.letter(delivery, &submission.prompt)
         };
-        let remedy = Remedy::Succeed(Submission::clone(&submission));
+        let remedy = Remedy::Succeed(submission.clone());
         persist(|| store.file_letter(&letter, &remedy)).await?;
         tracing::error!(letter = %letter.id, task = %submission.task_id, cause = letter.cause, "set a task aside");
         self.commit(&[Input::GiveUp { submission, reason: letters::reason(&letter) }], writer).await?;

@@ -73,6 +73,11 @@ pub(crate) async fn replay(sessions: Arc<Sessions>, request: Request<ReplayDeadL
     let (mut replay_task_id, mut next) = (letter.task_id.clone(), None);
     let remedy = store.remedy(id).await?;
     if let Some(Remedy::Succeed(first)) = &remedy {
+        if first.parent.is_some() {
+            return Err(Problem::invalid(
+                "that is a subagent, whose parent was told that it failed; discard the letter",
+            ));
+        }
         // The letter is stored just before its task fails, and the two tasks must never both run.
         let task = store.task(&first.task_id).await?;
         match task.filter(|task| task.status.has_ended()) {

@@ -48,7 +48,7 @@ pub(crate) struct Strikes {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Remedy {
     /// The log has ended the task, so a successor takes it up.
-    Succeed(Submission),
+    Succeed(Arc<Submission>),
     /// The log is as the message left it, so it is delivered again, as after a crash.
     Redeliver(Kept),
     /// The service that holds the outbox row tries it again.

@@ -21,6 +21,7 @@ const UNANSWERED: &str = "(The conversation was forked before I answered.)";
 pub struct Cut {
     /// Every call has its result, and the assistant has the last word.
     pub messages: Vec<Message>,
+    pub unsummarised: Vec<Message>,
     /// The tasks that had not started by then.
     pub later: Vec<TaskId>,
 }
@@ -36,6 +37,10 @@ pub struct Redo {
 
 fn events(log: &[Entry]) -> impl DoubleEndedIterator<Item = &Event> + Clone {
     log.iter().flat_map(|entry| &entry.events)
+}
+
+fn copies(messages: &[Arc<Message>]) -> Vec<Message> {
+    messages.iter().map(|message| Message::clone(message)).collect()
 }
 
 fn started(event: &Event) -> Option<&TaskId> {
@@ -57,6 +62,7 @@ impl Session {
             if let (Event::Forked(_), Some(at)) = (event, at) {
                 let results = self.history.get(at).filter(|next| next.role == Role::Tool);
                 self.history.truncate(at.saturating_add(usize::from(results.is_some())));
+                self.unsummarised.retain(|_| at > 0);
             }
         }
         scribe.finish();
@@ -72,7 +78,7 @@ impl Session {
             let (task_id, call_id, tool) = (call.task_id.clone(), call.id.clone(), call.tool.clone());
             self.apply_event(&Event::CallFinished { task_id, call_id, tool, output: ToolOutput::error(STILL_OPEN) });
         }
-        let mut messages = self.messages();
+        let mut messages = copies(&self.history);
         if messages.last().is_some_and(|last| last.role != Role::Assistant) {
             let parts = vec![Part::Text { text: UNANSWERED.into(), origin: Origin::Summary, tainted: false }];
             messages.push(Message { role: Role::Assistant, parts });
@@ -82,11 +88,7 @@ impl Session {
             Event::TaskAccepted(task) if !earlier.contains(&task.task_id) => Some(task.task_id.clone()),
             _ => None,
         });
-        Cut { messages, later: later.collect() }
-    }
-
-    fn messages(&self) -> Vec<Message> {
-        self.history.iter().map(|message| Message::clone(message)).collect()
+        Cut { messages, unsummarised: copies(&self.unsummarised), later: later.collect() }
     }
 
     /// How to answer `task` again, or else the task that started last.
@@ -139,7 +141,12 @@ impl Session {
         sequel.progress = Some(Progress { task_id: moved.task_id.clone(), usage: turn.usage, worked_millis });
         let origin = ForkOrigin { session_id: self.id().clone(), automatic: true, at: None };
         let mut events = vec![
-            Event::Forked(Forked { origin, title: self.summary.title.clone(), messages: self.messages() }),
+            Event::Forked(Forked {
+                origin,
+                title: self.summary.title.clone(),
+                messages: copies(&self.history),
+                unsummarised: copies(&self.unsummarised),
+            }),
             Event::TaskAccepted(running),
             Event::TaskStarted { task_id: moved.task_id.clone(), tools: turn.tools.to_vec() },
             Event::StateChanged { state: SessionState::Thinking },

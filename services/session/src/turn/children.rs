@@ -1,6 +1,6 @@
 //! What a running task knows of its subagents and of its parent: what each may use, has used, and waits for.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter, ops::Add, sync::Arc, time::Duration};
 
 use schemas::{
     CallId, TaskId,
@@ -37,6 +37,11 @@ impl Brood {
 
     pub(super) fn unfinished(&self) -> usize {
         self.states.iter().filter(|state| !state.has_ended()).count()
+    }
+
+    /// The shares of the subagents that have yet to end.
+    pub(super) fn promised(&self) -> Effort {
+        iter::repeat_n(self.delegated.terms.share, self.unfinished()).fold(Effort::default(), Effort::add)
     }
 
     /// The call's result, once every subagent has ended. It is an error only if none has answered.
@@ -150,10 +155,8 @@ impl Turn {
         self.allowance(limits).less(self.spent()).work()
     }
 
-    /// The shares of the subagents that have yet to end.
     pub(super) fn promised(&self) -> Effort {
-        let shares = self.broods().flat_map(|brood| vec![brood.delegated.terms.share; brood.unfinished()]);
-        shares.fold(Effort::default(), |sum, share| sum + share)
+        self.broods().map(Brood::promised).fold(Effort::default(), Effort::add)
     }
 
     /// Completes the task's public form with its subagents, and with all that is asked of a person.

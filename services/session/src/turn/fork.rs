@@ -40,6 +40,7 @@ impl Session {
         self.summary.origin = Some(forked.origin.clone());
         self.summary.title.clone_from(&forked.title);
         self.history = forked.messages.iter().cloned().map(Arc::new).collect();
+        self.unsummarised = forked.unsummarised.iter().cloned().map(Arc::new).collect();
     }
 
     pub(super) fn take_move(&mut self, moved: &Moved) {
@@ -67,7 +68,7 @@ impl Session {
             None => {
                 // The calls stay, with their results: what they did is not undone.
                 let results = self.history.iter().rposition(|message| message.role == Role::Tool);
-                self.history.truncate(1 + results.unwrap_or(0).max(place.at));
+                turn.displaced = self.history.split_off(1 + results.unwrap_or(0).max(place.at));
             }
         }
         self.turn = Some(turn);

@@ -40,6 +40,8 @@ pub(super) struct Turn {
     /// An answer has missed the task's schema, so the next is the last.
     pub(super) was_refused: bool,
     pub(super) family: Family,
+    /// The answer that a retry has taken out of the history.
+    pub(super) displaced: Vec<Arc<Message>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -84,6 +86,7 @@ impl Turn {
             tier: None,
             was_refused: false,
             family: Family::default(),
+            displaced: Vec::new(),
         }
     }
 
@@ -157,6 +160,8 @@ impl Turn {
                 (proposed, Arc::new(ToolOutput { text: notice + &output.text, ..ToolOutput::clone(&output) }))
             }));
         }
+        // Subagents that are cut off never say what they used.
+        self.family.charged = self.family.charged + open.brood().map(Brood::promised).unwrap_or_default();
         open.stage = Stage::Finished(output);
         self.just_closed.push(open.call.clone());
         self.review_needs();

@@ -225,6 +225,10 @@ impl Session {
             Ended { task: task.clone(), submission: None, encoding: Encoding::default(), abandoned: Vec::new() };
         let mut made = self.inheritance.remove(&task.id).unwrap_or_default().to_vec();
         if let Some(turn) = self.turn.take_if(|turn| turn.submission.task_id == task.id) {
+            // A retry that came to nothing leaves the earlier answer standing.
+            if turn.made.is_empty() && self.history.last().is_some_and(|last| last.role != Role::Assistant) {
+                self.history.extend(turn.displaced);
+            }
             made.extend(turn.made);
             ended.encoding = turn.submission.encoding;
             ended.submission = Some(turn.submission);

@@ -155,10 +155,10 @@ fn stop(reason: Option<String>, reply: &mut Reply) -> Result<Progress, Failure> 
     match reason.as_deref() {
         None => return Ok(Progress::Going),
         Some("max_tokens" | "model_context_window_exceeded") => reply.mark_cut(),
-        Some("refusal") => return Err(Failure::new(Kind::Rejected, "withheld its reply under a content filter")),
+        Some("refusal") => return Err(Failure::counted(Kind::Rejected, "withheld its reply under a content filter")),
         // A mere answer is left for `session` to refuse, and to have repaired.
         Some("schema_enforcement_failed") if reply.call_count() > 0 => {
-            return Err(Failure::new(Kind::Broken, "withdrew its calls, which did not match their schemas"));
+            return Err(Failure::counted(Kind::Broken, "withdrew its calls, which did not match their schemas"));
         }
         Some(_) => {}
     }

@@ -100,7 +100,10 @@ impl Decoder for Chunks {
             reply.report_cache(usage.cached_content_token_count, 0);
         }
         if let Some(reason) = chunk.prompt_feedback.and_then(|feedback| feedback.block_reason) {
-            return Err(Failure::new(Kind::Rejected, format!("refused the prompt under a content filter ({reason})")));
+            return Err(Failure::counted(
+                Kind::Rejected,
+                format!("refused the prompt under a content filter ({reason})"),
+            ));
         }
         let Some(candidate) = chunk.candidates.into_iter().flatten().next() else { return Ok(Progress::Going) };
         for part in candidate.content.and_then(|content| content.parts).unwrap_or_default() {
@@ -162,5 +165,5 @@ fn finish(reason: &str, reply: &mut Reply) -> Result<Progress, Failure> {
         "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" | "OTHER" => Kind::Broken,
         _ => Kind::Rejected,
     };
-    Err(Failure::new(kind, format!("withheld its reply ({reason})")))
+    Err(Failure::counted(kind, format!("withheld its reply ({reason})")))
 }

@@ -47,7 +47,7 @@ struct Content<'a> {
 #[serde(rename_all = "camelCase")]
 struct Part<'a> {
     #[serde(flatten)]
-    data: Data<'a>,
+    data: Payload<'a>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     thought: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,7 +56,7 @@ struct Part<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum Data<'a> {
+enum Payload<'a> {
     Text(String),
     InlineData { mime_type: &'a str, data: String },
     FunctionCall { id: &'a str, name: Cow<'a, str>, args: &'a Value },
@@ -98,7 +98,9 @@ fn contents(history: Vec<(&Message, Option<Slots>)>) -> Vec<Content<'_>> {
         let is_foreign = slots.is_none();
         let mut parts: Vec<_> =
             layout::arrange(message, slots.unwrap_or_default()).into_iter().flat_map(part).collect();
-        if is_foreign && let Some(call) = parts.iter_mut().find(|part| matches!(part.data, Data::FunctionCall { .. })) {
+        if is_foreign
+            && let Some(call) = parts.iter_mut().find(|part| matches!(part.data, Payload::FunctionCall { .. }))
+        {
             call.thought_signature = Some(UNSIGNED.into());
         }
         match contents.last_mut() {
@@ -118,29 +120,29 @@ fn contents(history: Vec<(&Message, Option<Slots>)>) -> Vec<Content<'_>> {
 fn part(piece: Piece<'_, Thought>) -> Option<Part<'_>> {
     let thought = matches!(piece, Piece::Block(_));
     let (data, thought_signature) = match piece {
-        Piece::Block(Thought { text, signature }) => (Data::Text(text), Some(signature)),
-        Piece::Text(text, signature) => (Data::Text(text), signature),
+        Piece::Block(Thought { text, signature }) => (Payload::Text(text), Some(signature)),
+        Piece::Text(text, signature) => (Payload::Text(text), signature),
         Piece::Part(part, signature) => (data(part)?, signature),
     };
     Some(Part { data, thought, thought_signature })
 }
 
-fn data(part: &message::Part) -> Option<Data<'_>> {
+fn data(part: &message::Part) -> Option<Payload<'_>> {
     Some(match part {
         message::Part::Text { .. } | message::Part::Reasoning(_) => return None,
         message::Part::File { artifact, .. } if artifact.media_type == "image/gif" => {
-            Data::Text(format!("(You cannot see {}: your provider takes no GIF.)", artifact.id))
+            Payload::Text(format!("(You cannot see {}: your provider takes no GIF.)", artifact.id))
         }
         message::Part::File { artifact, content } => {
-            Data::InlineData { mime_type: &artifact.media_type, data: fields::base64(content) }
+            Payload::InlineData { mime_type: &artifact.media_type, data: fields::base64(content) }
         }
         message::Part::ToolCall { id, tool, arguments } => {
-            Data::FunctionCall { id: id.as_str(), name: wire_name(tool), args: arguments }
+            Payload::FunctionCall { id: id.as_str(), name: wire_name(tool), args: arguments }
         }
         message::Part::ToolResult { call_id, tool, output } => {
             let text = fields::result_text(output);
             let response = if output.is_error { Outcome::Error(text) } else { Outcome::Output(text) };
-            Data::FunctionResponse { id: call_id.as_str(), name: wire_name(tool), response }
+            Payload::FunctionResponse { id: call_id.as_str(), name: wire_name(tool), response }
         }
     })
 }

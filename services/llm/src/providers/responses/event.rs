@@ -127,7 +127,7 @@ impl Events {
             (_, Some(error)) => return Err(refusal::of_event(&json!({"error": error}).to_string())),
             ("completed", None) => {}
             ("incomplete", None) if response.incomplete_details["reason"] == "content_filter" => {
-                return Err(Failure::new(Kind::Rejected, "withheld its reply under a content filter"));
+                return Err(Failure::counted(Kind::Rejected, "withheld its reply under a content filter"));
             }
             ("incomplete", None) => reply.mark_cut(),
             (other, None) => return Err(Failure::new(Kind::Broken, format!("ended its reply as {other}"))),
