@@ -28,7 +28,7 @@ PAGES = """
     /tasks?search=write /tasks?search=nothing /tasks?search=nothing&status=completed
     /usage
     /receipts /receipts?task_id={task} /receipts?call_id={call}
-    /system /system/tools /system/dead-letters /system/configuration
+    /system /system/models /system/tools /system/dead-letters /system/configuration
 """
 
 

@@ -124,6 +124,9 @@ impl Days {
             }
             [Month(month)] => date(this_year, month, 1).map(Self::month),
             [Year(year)] => date(year, 1, 1).map(Self::year),
+            [Number(one), Number(other), Year(year)] if one == other || one.max(other) > 12 => {
+                date(year, one.min(other), one.max(other)).map(Self::day)
+            }
             [Number(_), Number(_), ..] => Err(InvalidDay::AmbiguousOrder),
             _ => Err(InvalidDay::Malformed),
         }

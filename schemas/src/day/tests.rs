@@ -10,6 +10,7 @@ fn now() -> Timestamp {
 #[test]
 fn days_are_read_as_people_write_them() {
     let spellings = [
+        ("2026-12-25", "25.12.2026|12/25/2026"),
         ("2026-12-01", "2026-12-01| 2026/12/1 |2026.12.01|20261201|1 Dec 2026|December 1st, 2026|01-DEC-2026"),
         ("2026-12-01", "2026-12-01 09:30|2026-12-01T23:59:59Z|2026-12-02T01:00:00+02:00"),
         ("2027-03-31", "today|Now|0d|30 minutes ago|31 March|mar 31"),
@@ -32,7 +33,7 @@ fn days_are_read_as_people_write_them() {
 #[test]
 fn what_is_unclear_is_refused_with_its_cause() {
     let refusals = [
-        (AmbiguousOrder, "01/12/2026|12-01-26|25.12.2026|1/12"),
+        (AmbiguousOrder, "01/12/2026|12-01-26|1/12"),
         (NoSuchDay, "2026-02-30|2026-13|31 April 2026|19998y"),
         (Minutes, "3m|-3m"),
         (Malformed, "|soon|7|ma|1 Dec 26|1798156800|２０２６"),

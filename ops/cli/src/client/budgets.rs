@@ -42,10 +42,10 @@ struct Setting {
     #[command(flatten)]
     limit: Limit,
     /// The period, in UTC. Without one, a task's budget lasts as long as the task
-    #[arg(long, visible_alias = "per", value_parser = one_of::<Period>(&["day", "month"]))]
+    #[arg(long, visible_alias = "per", ignore_case = true, value_parser = one_of::<Period>(&["day", "month"]))]
     period: Option<Period>,
     /// Whose calls count together
-    #[arg(long, value_parser = one_of::<Scope>(&["org", "person", "agent", "task"]), default_value = "org")]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Scope>(&["org", "person", "agent", "task"]), default_value = "org")]
     scope: Scope,
     /// One person, agent or task. Without it, each has the whole limit
     #[arg(long, value_name = "ID", requires = "scope")]

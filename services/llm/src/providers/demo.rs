@@ -20,7 +20,7 @@ use crate::{
 };
 
 const NOTICE: &str = "This is Chancery's demo, which follows fixed rules and is not a language model. To connect one, \
-    set CHANCERY_MODEL_URL and CHANCERY_MODEL (or a key such as OPENAI_API_KEY) and start Chancery again.";
+    run `chancery init` (or set CHANCERY_MODEL_URL and CHANCERY_MODEL) and start Chancery again.";
 const HELP: &str = "I understand requests like these:\n\n\
     - List the files\n- Write hello to note.txt\n- Read note.txt\n- Find *.txt\n- Search for hello\n\
     - Run ls -l | wc -l\n- Calculate 2^10\n- Python: print(6 * 7)\n- Chart sales.csv\n\
