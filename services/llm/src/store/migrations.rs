@@ -130,4 +130,4 @@ FROM tallies WHERE period = 3600000 GROUP BY 1, 3, 4, 6;
 DROP TABLE tallies;
 ALTER TABLE wider_tallies RENAME TO tallies;
 CREATE INDEX model_calls_by_end ON model_calls (org, ended_at, message_id);
-CREATE INDEX model_calls_by_task ON model_calls (org, task_id, ended_at)";
+CREATE INDEX model_calls_by_task ON model_calls (org, task_id, ended_at, message_id)";
