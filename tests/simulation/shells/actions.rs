@@ -94,6 +94,7 @@ async fn call(node: Node, call: ToolCall) -> Outcome {
     let verdict = node.call(Role::Permissions, gate::decide, call.clone()).await;
     node.breathe().await;
     if verdict != Verdict::Allow && node.chance(node.weather.get().trespass) {
+        node.witness.trespassed(&call.id);
         let call = call.clone();
         node.send(Role::Tools, async move |tools| drop(membrane::execute(tools, call).await));
     }

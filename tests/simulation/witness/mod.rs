@@ -80,6 +80,8 @@ struct Record {
     ledger_result: Option<ToolOutput>,
     has_logged_result: bool,
     is_said_not_to_have_run: bool,
+    /// A faulty session sent it without leave. It may arrive once a person has given that, and the session cannot know.
+    has_trespassed: bool,
 }
 
 impl Witness {

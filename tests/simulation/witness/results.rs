@@ -26,6 +26,10 @@ impl Witness {
         }
     }
 
+    pub(crate) fn trespassed(&self, call: &CallId) {
+        self.record(call).has_trespassed = true;
+    }
+
     pub(crate) fn answer_taken(&self, node: &Node, call: &CallId, answer: &str) {
         if self.record(call).answer.get_or_insert_with(|| answer.into()) != answer {
             node.violate(OneResultPerCall, format_args!("{call} took a second answer"));
@@ -122,7 +126,7 @@ impl Witness {
 impl Record {
     /// A model that is told that a call did not run will make it again. After a `retry`, that is the person's risk.
     pub(super) fn check_honesty(&self, node: &Node, call: &CallId) {
-        if self.is_said_not_to_have_run && self.effects.len() > self.retries.len() {
+        if self.is_said_not_to_have_run && !self.has_trespassed && self.effects.len() > self.retries.len() {
             node.violate(OneResultPerCall, format_args!("{call} took effect, and its result says that it did not run"));
         }
     }
