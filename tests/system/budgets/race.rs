@@ -1,5 +1,7 @@
 //! Many tasks, two replicas of `llm` on PostgreSQL, and one budget.
 
+use std::collections::HashSet;
+
 use futures::future::join_all;
 
 use super::*;
@@ -18,6 +20,12 @@ fn billed(chancery: &Installation) -> u64 {
     chancery.model.requests().iter().flat_map(bill).sum()
 }
 
+/// How many replicas have a call held at the model's server, which tells them apart by their keys.
+fn replicas_calling(chancery: &Installation) -> usize {
+    let requests = chancery.model.requests();
+    HashSet::<_>::from_iter(requests[1..].iter().map(|request| &request.headers["authorization"])).len()
+}
+
 #[tokio::test]
 async fn spend_never_passes_a_budget_that_two_replicas_race_for_though_one_is_killed() {
     let gate = Gate::new();
@@ -26,16 +34,21 @@ async fn spend_never_passes_a_budget_that_two_replicas_race_for_though_one_is_ki
         let ([input, output], begun) = (bill(request), Reply::stream().text("Hel"));
         if request.index == 0 { begun } else { begun.hold(&midway) }.text("lo").usage(input, output).finish("stop")
     };
-    let toml = format!("[models.default]\nmax_output_tokens = {CEILING}");
+    let toml = format!("[models.default]\napi_key_env = 'KEY'\nmax_output_tokens = {CEILING}");
     // On one broker, since a cluster's node prefers its own subscribers and might give one replica every call.
-    let chancery = Installation::builder().postgres().script(script).toml(&toml).start().await;
-    let replica = crate::routing::second_llm(&chancery).await;
+    let chancery = Installation::builder().postgres().env("KEY", "first-key").script(script).toml(&toml).start().await;
+    let replica = crate::routing::second_llm(&chancery, &[("KEY", "second-key")]).await;
     chancery.output(&chancery.submit("Measure").await).await;
     let limit = 28 * billed(&chancery);
     set_tokens(&chancery, "all", limit).await;
 
-    let tasks = join_all((0..TASKS).map(|_| chancery.submit("Measure"))).await;
-    // So many that each replica has some.
+    // Room is granted in batches, so in a rush one replica may win it all. Each must have a call before the rush.
+    let mut tasks = Vec::new();
+    while replicas_calling(&chancery) < 2 {
+        tasks.push(chancery.submit("Measure").await);
+        gate.reached_by(tasks.len()).await;
+    }
+    tasks.extend(join_all((tasks.len()..TASKS).map(|_| chancery.submit("Measure"))).await);
     gate.reached_by(20).await;
     replica.kill().await;
     chancery.model.abandoned(1).await;

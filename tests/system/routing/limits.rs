@@ -97,7 +97,7 @@ async fn two_replicas_together_keep_to_one_limit() {
     let gate = Gate::new();
     let builder = Installation::builder().toml("[models.default]\nconcurrent_calls = 4");
     let chancery = builder.script(held(&gate)).start().await;
-    let replica = second_llm(&chancery).await;
+    let replica = second_llm(&chancery, &[]).await;
     let has_counted = || [chancery.log(), replica.log()].iter().all(|log| log.contains(r#""replicas":2"#));
     until("each replica to count the other", has_counted).await;
 

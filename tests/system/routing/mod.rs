@@ -39,8 +39,9 @@ async fn routings(chancery: &Installation, task: &Task) -> Vec<Routing> {
 }
 
 /// Returns once it serves beside the one that `up` runs.
-pub(crate) async fn second_llm(chancery: &Installation) -> Daemon {
-    let serve = chancery.command(&["serve", "llm", "--config", "chancery.toml"]);
+pub(crate) async fn second_llm(chancery: &Installation, env: &[(&str, &str)]) -> Daemon {
+    let mut serve = chancery.command(&["serve", "llm", "--config", "chancery.toml"]);
+    serve.envs(env.iter().copied());
     let replica = Daemon::new("replica", serve.into_std(), chancery.home());
     replica.start();
     let serving = async || chancery.get("/v1/status").await.text.matches(r#""service":"llm""#).count();
