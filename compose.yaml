@@ -75,6 +75,7 @@ services:
       - nats-3-secrets:/shares/nats-3
       - postgres-secrets:/shares/postgres
       - identity-secrets:/shares/identity
+      - registry-secrets:/shares/registry
       - receipts-secrets:/shares/receipts
       - tools-secrets:/shares/tools
       - permissions-secrets:/shares/permissions
@@ -143,6 +144,10 @@ services:
     <<: *service
     command: [serve, identity]
     volumes: [*config, "identity-secrets:/etc/chancery:ro"]
+  registry:
+    <<: *service
+    command: [serve, registry]
+    volumes: [*config, "registry-secrets:/etc/chancery:ro"]
   receipts:
     <<: *service
     command: [serve, receipts]
@@ -211,6 +216,7 @@ volumes:
   nats-3-secrets:
   postgres-secrets:
   identity-secrets:
+  registry-secrets:
   receipts-secrets:
   tools-secrets:
   permissions-secrets:

@@ -9,12 +9,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemas::{
     OrgId, ServiceName,
+    seat::{self, DEFAULT_SEATS},
     subject::{self, Rights},
 };
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use crate::Keyring;
+use crate::{
+    Keyring,
+    callout::{self, Issuer},
+};
 
 /// Holds every stream but the results. An account's name is also its folder in the broker's store.
 const SERVICES: &str = "SERVICES";
@@ -39,6 +43,22 @@ fn service_account(service: ServiceName) -> String {
     if service == ServiceName::Session { SERVICES.into() } else { format!("SERVICE_{service}") }
 }
 
+pub(crate) fn seat_account(number: u16) -> String {
+    format!("SEAT_{number}")
+}
+
+/// Where `identity` asks for a stream in a seat's account.
+pub(crate) fn seat_stream_request(number: impl std::fmt::Display, stream: &str) -> String {
+    seat::stamped(number, &format!("create.{stream}"))
+}
+
+/// The value of `auth_callout`. Only clients that are none of the broker's own users are put to `identity`.
+pub(crate) fn callout(keyring: &Keyring) -> Value {
+    let account = service_account(ServiceName::Identity);
+    let issuer = Issuer::public_key(keyring);
+    json!({"issuer": issuer, "account": account, "allowed_accounts": [account], "auth_users": [ServiceName::Identity]})
+}
+
 fn clients_account(org: &OrgId) -> String {
     format!("CLIENTS_{org}")
 }
@@ -56,6 +76,10 @@ pub fn accounts(keyring: &Keyring) -> Value {
 /// A further organisation only adds to the configuration, so a running server takes it in. That needs two reloads:
 /// nats-server connects the request imports only of accounts that it had before the reload.
 pub fn accounts_for(keyring: &Keyring, orgs: &[OrgId]) -> Value {
+    accounts_with(keyring, orgs, DEFAULT_SEATS)
+}
+
+pub(crate) fn accounts_with(keyring: &Keyring, orgs: &[OrgId], seats: u16) -> Value {
     let mut plan = Plan { keyring, accounts: BTreeMap::new() };
     plan.add_store(SERVICES, SERVICES_ADMIN);
     let monitor = Rights { publish: vec![HEALTH.into()], subscribe: vec![format!("{}.>", subject::inbox(MONITOR))] };
@@ -67,6 +91,7 @@ pub fn accounts_for(keyring: &Keyring, orgs: &[OrgId]) -> Value {
     for org in orgs {
         plan.add_org(org);
     }
+    plan.add_seats(seats);
     plan.accounts.into_iter().map(|(name, account)| (name, account.config())).collect()
 }
 
@@ -75,7 +100,8 @@ struct Account {
     has_streams: bool,
     users: Vec<Value>,
     exports: BTreeSet<(Crossing, String)>,
-    imports: BTreeSet<(Crossing, String, String)>,
+    /// Each from an account, by its subject there, and by its subject here if that is another.
+    imports: BTreeSet<(Crossing, String, String, Option<String>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -129,6 +155,41 @@ impl Plan<'_> {
         self.import(Crossing::Message, &clients, SERVICES, &subject::results(org));
     }
 
+    /// See [`schemas::seat`]. A seat holds its own stream of results, and only its tasks lead out of it.
+    fn add_seats(&mut self, seats: u16) {
+        let identity = service_account(ServiceName::Identity);
+        for number in 0..seats {
+            let account = seat_account(number);
+            self.account(&account).has_streams = true;
+            self.import_as(&account, SERVICES, &seat::stamped(number, "tasks.>"), "tasks.>".into());
+            self.import_as(SERVICES, &account, "results.>", seat::stamped(number, "results.>"));
+            self.import_as(&identity, &account, "$JS.API.STREAM.CREATE.*", seat_stream_request(number, "*"));
+        }
+        self.import(Crossing::Request, &identity, SYSTEM, &callout::kick_subject("*"));
+        let fixed = [subject::TRANSIT_BUCKET, subject::BODIES_BUCKET, subject::ARTIFACTS_BUCKET]
+            .map(|name| format!("OBJ_{name}"));
+        let fixed = fixed
+            .into_iter()
+            .chain([subject::SESSIONS_STREAM, subject::INPUTS_STREAM, subject::APPROVALS_STREAM].map(String::from));
+        let changes = |name| [format!("$JS.API.STREAM.UPDATE.{name}"), format!("$JS.API.CONSUMER.CREATE.{name}.>")];
+        for user in &mut self.account(&identity).users {
+            let Value::Object(permissions) = &mut user["permissions"] else { continue };
+            let mut allow = |verb: &str, more: &[&str]| {
+                if let Value::Array(subjects) = &mut permissions[verb]["allow"] {
+                    subjects.extend(more.iter().map(|&subject| subject.into()));
+                }
+            };
+            allow("publish", &[callout::REPLIES, &callout::kick_subject("*"), &seat_stream_request("*", "*")]);
+            allow("subscribe", &[callout::REQUESTS]);
+            permissions["publish"]["deny"] = fixed.clone().flat_map(changes).collect();
+        }
+    }
+
+    fn import_as(&mut self, importer: &str, exporter: &str, subject: &str, local: String) {
+        self.account(exporter).exports.insert((Crossing::Request, subject.into()));
+        self.account(importer).imports.insert((Crossing::Request, exporter.into(), subject.into(), Some(local)));
+    }
+
     fn add_store(&mut self, account: &str, admin: &str) {
         self.account(account).has_streams = true;
         self.add_user(account, admin, None);
@@ -145,7 +206,7 @@ impl Plan<'_> {
     fn import(&mut self, crossing: Crossing, importer: &str, exporter: &str, subject: &str) {
         if importer != exporter {
             self.account(exporter).exports.insert((crossing, subject.into()));
-            self.account(importer).imports.insert((crossing, exporter.into(), subject.into()));
+            self.account(importer).imports.insert((crossing, exporter.into(), subject.into(), None));
         }
     }
 
@@ -160,10 +221,13 @@ impl Account {
             Crossing::Request if has_many_replies(&subject) => json!({"service": subject, "response_type": "stream"}),
             _ => json!({<&str>::from(crossing): subject}),
         });
-        let imports = self
-            .imports
-            .into_iter()
-            .map(|(crossing, from, subject)| json!({<&str>::from(crossing): {"account": from, "subject": subject}}));
+        let imports = self.imports.into_iter().map(|(crossing, from, subject, local)| {
+            let mut import = json!({<&str>::from(crossing): {"account": from, "subject": subject}});
+            if let Some(local) = local {
+                import["to"] = local.into();
+            }
+            import
+        });
         let mut config =
             json!({"users": self.users, "exports": Vec::from_iter(exports), "imports": Vec::from_iter(imports)});
         if self.has_streams {

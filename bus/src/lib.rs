@@ -2,6 +2,7 @@
 
 pub mod broker_config;
 mod call;
+pub mod callout;
 mod connect;
 pub mod depth;
 pub mod health;

@@ -1,23 +1,25 @@
-//! Creating the streams and consumers. Safe to repeat, and no service has the right to do it.
+//! Creating the streams and consumers. Safe to repeat. The host does it, but for the queues and seats that `identity` adds.
 
 use std::time::Duration;
 
 use async_nats::jetstream::{
     self,
     consumer::{AckPolicy, pull},
+    response::Response,
     stream::{Config, DiscardPolicy, Info, Republish, RetentionPolicy},
 };
-use schemas::{OrgId, Problem, subject};
+use schemas::{OrgId, Problem, seat::Seat, subject};
 
 use crate::{
-    Address, ConnectError, Keyring,
-    broker_config::{SERVICES_ADMIN, results_admin},
+    Address, Bus, ConnectError, Keyring,
+    broker_config::{SERVICES_ADMIN, results_admin, seat_stream_request},
     connect::connect,
     queue::{ACK_WAIT, CONSUMER},
     unavailable,
 };
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+const SEAT_CONSUMERS: i32 = 100;
 const UNLIMITED: i64 = -1;
 
 #[derive(Debug, Clone, Copy)]
@@ -43,6 +45,49 @@ impl Capacity {
             discard: DiscardPolicy::New,
             num_replicas: self.replicas,
             ..Config::default()
+        }
+    }
+
+    fn tasks(&self, org: &OrgId) -> Config {
+        Config {
+            max_messages: self.queued_tasks.into(),
+            max_bytes: bytes(self.queued_megabytes),
+            ..self.stream(&subject::tasks_stream(org), &[&subject::tasks(org), &subject::intake(org)])
+        }
+    }
+}
+
+impl Bus {
+    /// How many copies the installation keeps of each stream.
+    pub async fn replicas(&self) -> Result<usize, Problem> {
+        let inputs = self.jetstream.get_stream(subject::INPUTS_STREAM).await.map_err(unavailable)?;
+        Ok(inputs.cached_info().config.num_replicas)
+    }
+
+    /// Creates or updates an organisation's queue, and has it take these seats' tasks.
+    pub async fn provision_queue(&self, org: &OrgId, capacity: Capacity, seats: &[Seat]) -> Result<(), Problem> {
+        let mut tasks = capacity.tasks(org);
+        tasks.subjects.extend(seats.iter().map(Seat::queue_subject));
+        create_queue(&self.jetstream, tasks, capacity.concurrent_tasks).await
+    }
+
+    /// Creates the stream of a seat's results, unless it is there.
+    pub async fn provision_seat(&self, seat: &Seat, capacity: Capacity) -> Result<(), Problem> {
+        let name = subject::results_stream(&seat.org);
+        let results =
+            Config { max_age: WEEK, max_consumers: SEAT_CONSUMERS, ..capacity.stream(&name, &[&seat.results()]) };
+        let config = serde_json::to_vec(&results).map_err(Problem::internal)?;
+        let reply = self.client.request(seat_stream_request(seat.number, &name), config.into()).await;
+        let reply = reply.map_err(|error| match error.kind() {
+            async_nats::RequestErrorKind::NoResponders => Problem::unavailable(format!(
+                "the broker has no seat {}: raise `limits.bus_seats`, or a cluster's `--bus-seats`",
+                seat.number + 1
+            )),
+            _ => unavailable(error),
+        })?;
+        match serde_json::from_slice(&reply.payload).map_err(unavailable)? {
+            Response::<serde::de::IgnoredAny>::Ok(_) => Ok(()),
+            Response::Err { error } => Err(unavailable(error)),
         }
     }
 }
@@ -86,12 +131,8 @@ pub async fn provision_org(
     capacity: Capacity,
     org: &OrgId,
 ) -> Result<(), ConnectError> {
-    let tasks = Config {
-        max_messages: capacity.queued_tasks.into(),
-        max_bytes: bytes(capacity.queued_megabytes),
-        ..capacity.stream(&subject::tasks_stream(org), &[&subject::tasks(org), &subject::intake(org)])
-    };
-    create_queue(&admin(address, keyring, SERVICES_ADMIN).await?, tasks, capacity.concurrent_tasks).await?;
+    create_queue(&admin(address, keyring, SERVICES_ADMIN).await?, capacity.tasks(org), capacity.concurrent_tasks)
+        .await?;
     let results = Config { max_age: WEEK, ..capacity.stream(&subject::results_stream(org), &[&subject::results(org)]) };
     Ok(create_stream(&admin(address, keyring, &results_admin(org)).await?, results).await?)
 }
@@ -125,6 +166,10 @@ async fn create_stream(jetstream: &jetstream::Context, mut config: Config) -> Re
             *wanted = current;
         }
     }
+    // The host knows nothing of the seats that `identity` has added, and a replica may not know of the latest.
+    let seats =
+        old.subjects.iter().filter(|subject| Seat::of_task(subject).is_some() && !config.subjects.contains(subject));
+    config.subjects.extend(seats.cloned().collect::<Vec<_>>());
     jetstream.update_stream(config).await.map(drop).map_err(unavailable)
 }
 

@@ -92,6 +92,7 @@ impl Bus {
             let from = Binding { peer: caller, subject: &message.subject, reply: &reply };
             let packet = Packet::of(&message);
             let Opened { context, body } = self.unseal(from, &packet).await.inspect_err(log_fault::<E>)?;
+            context.require(E::ROUTE.right)?;
             let scope = Scope::of_request(&packet.headers, &context);
             handle(scope, Request { context, caller, body, abandoned }, handler).await
         };

@@ -5,6 +5,7 @@ use std::{
     path::PathBuf,
 };
 
+use schemas::OrgId;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -26,6 +27,8 @@ pub struct Server {
     pub peers: Option<Peers>,
     /// Monitoring has no login, so it is served on loopback alone.
     pub monitor_port: Option<u16>,
+    /// How many accounts may connect with an API key.
+    pub seats: u16,
 }
 
 #[derive(Debug, Clone)]
@@ -49,7 +52,7 @@ impl Server {
         let mut config = json!({
             "server_name": self.name,
             "listen": self.listen.to_string(),
-            "authorization": {"timeout": HANDSHAKE_SECONDS},
+            "authorization": {"timeout": HANDSHAKE_SECONDS, "auth_callout": broker_config::callout(keyring)},
             "jetstream": {
                 "store_dir": self.store_dir.to_string_lossy(),
                 // Without `always`, an acknowledged write can be lost to a power cut for two minutes.
@@ -57,7 +60,7 @@ impl Server {
                 // The disk is the limit. The default, a share of what is free at the start, outlasts a full disk.
                 "max_file_store": 1_u64 << 50,
             },
-            "accounts": broker_config::accounts(keyring),
+            "accounts": broker_config::accounts_with(keyring, &[OrgId::default()], self.seats),
         });
         if let Some(tls) = &self.tls {
             config["tls"] = tls.config();

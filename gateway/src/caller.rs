@@ -25,6 +25,8 @@ pub struct Caller {
 
 impl Caller {
     pub async fn ask<E: Endpoint>(&self, request: &E) -> Result<E::Reply, Problem> {
+        // Its server checks this too, but a refusal should not depend on that being up.
+        self.context.require(E::ROUTE.right)?;
         self.gateway.bus.call(&self.context, request, PATIENCE).await
     }
 
@@ -42,11 +44,11 @@ impl FromRequestParts<Arc<Gateway>> for Caller {
         if matches!(credential, Credential::Cookie(_)) && !parts.method.is_safe() {
             gateway.site.require_same_origin(parts)?;
         }
-        let principal = gateway.authenticate(credential).await?;
-        let (org, actor) = (principal.org.clone(), principal.actor.clone());
+        let principal = gateway.authenticate(&credential, Some(gateway.site.address(parts))).await?;
+        let context = Context::new(principal.org.clone(), principal.actor.clone()).with(principal.access.clone());
         Ok(Self {
             gateway: gateway.clone(),
-            context: Context { org, actor, traceparent: trace::parent(&parts.headers) },
+            context: Context { traceparent: trace::parent(&parts.headers), ..context },
         })
     }
 }

@@ -1,20 +1,22 @@
-//! What a request shows to say whose it is: an API key, or the cookie of a sign-in.
+//! What a request shows to say whose it is: an API key, a provider's token, or the cookie of a sign-in.
 
 use std::sync::Arc;
 
 use axum::http::{header, request::Parts};
 use schemas::{
     Code, Context, Digest, Endpoint, OrgId, Problem,
-    identity::{Authenticate, Principal},
+    identity::{Authenticate, AuthenticateToken, Principal},
+    secrets::SecretText,
 };
 
 use crate::{Gateway, Site, caller::PATIENCE};
 
 pub(crate) const COOKIE: &str = "sign-in";
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Credential {
     Key(Digest),
+    Token(SecretText),
     Cookie(Digest),
 }
 
@@ -25,7 +27,10 @@ impl Credential {
         if let Some((scheme, key)) = value.and_then(|value| value.to_str().ok()?.split_once(' '))
             && scheme.eq_ignore_ascii_case("bearer")
         {
-            return Ok(Self::Key(Digest::of(key.trim())));
+            let key = key.trim();
+            // A JWT starts with `{"` in base64. None of our own keys has a dot.
+            let is_token = key.starts_with("eyJ") && key.contains('.');
+            return Ok(if is_token { Self::Token(SecretText(key.into())) } else { Self::Key(Digest::of(key)) });
         }
         site.cookie(request, COOKIE).map(|secret| Self::Cookie(cookie_digest(&secret))).ok_or_else(|| {
             let cause = value.map_or("the request has no key", |_| "the Authorization header holds no bearer key");
@@ -45,16 +50,35 @@ pub(crate) fn new_secret() -> String {
     format!("{:032x}", rand::random::<u128>())
 }
 
+/// An API key's text.
+pub(crate) fn new_key() -> String {
+    format!("chy_{}{}", new_secret(), new_secret())
+}
+
 impl Gateway {
-    pub(crate) async fn authenticate(&self, credential: Credential) -> Result<Arc<Principal>, Problem> {
-        let (Credential::Key(key_digest) | Credential::Cookie(key_digest)) = credential;
-        let ask = || async { self.ask_for_anyone(&Authenticate { key_digest }).await };
-        self.principals.get(&key_digest, ask).await.map_err(|problem| match (credential, problem.code) {
-            (Credential::Cookie(_), Code::Unauthorized) => {
-                Problem::new(Code::Unauthorized, "the sign-in has ended: run `chancery dashboard` for a new link")
+    /// With `client`, a refused key or token is logged against that address. A sign-in that has ended is no attempt.
+    pub(crate) async fn authenticate(
+        &self,
+        credential: &Credential,
+        client: Option<String>,
+    ) -> Result<Arc<Principal>, Problem> {
+        let by_digest = async |key_digest, client| {
+            let request = Authenticate { key_digest, client };
+            self.principals.get(&key_digest, || self.ask_for_anyone(&request)).await
+        };
+        match credential {
+            Credential::Key(digest) => by_digest(*digest, client).await,
+            Credential::Token(token) => {
+                let request = AuthenticateToken { token: token.clone(), client };
+                self.principals.get(&Digest::of(&token.0), || self.ask_for_anyone(&request)).await
             }
-            _ => problem,
-        })
+            Credential::Cookie(digest) => by_digest(*digest, None).await.map_err(|problem| match problem.code {
+                Code::Unauthorized => {
+                    Problem::new(Code::Unauthorized, "the sign-in has ended: run `chancery dashboard` for a new link")
+                }
+                _ => problem,
+            }),
+        }
     }
 
     /// Asks on behalf of someone who is not known yet.

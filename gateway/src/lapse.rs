@@ -1,4 +1,4 @@
-//! An event stream or a wait can outlast its key or its sign-in. This ends it soon after.
+//! An event stream or a wait can outlast its key, its sign-in or its caller's place in a team. This ends it soon after.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,11 +10,12 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures::StreamExt;
-use schemas::{Code, Problem};
+use schemas::{Code, Problem, identity::Principal};
 
 use crate::{Failure, Gateway, credential::Credential};
 
-const RECHECK: Duration = Duration::from_secs(3);
+/// With the lifetime of a cached key, under two seconds.
+const RECHECK: Duration = Duration::from_millis(400);
 
 pub(crate) async fn end_with_credential(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let (parts, body) = request.into_parts();
@@ -22,26 +23,38 @@ pub(crate) async fn end_with_credential(State(gateway): State<Arc<Gateway>>, req
     let waits = parts.uri.query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with("wait=")));
     let answer = next.run(Request::from_parts(parts, body));
     let Ok(credential) = credential else { return answer.await };
+    let later = async {
+        // A refusal at the start is the handler's to give, and to log.
+        tokio::time::sleep(RECHECK).await;
+        lapsed(&gateway, &credential).await
+    };
     let response = tokio::select! {
         biased;
         response = answer => response,
-        problem = lapsed(&gateway, credential), if waits => Failure(problem).into_response(),
+        problem = later, if waits => Failure(problem).into_response(),
     };
     if response.headers().get(header::CONTENT_TYPE).is_none_or(|kind| kind != "text/event-stream") {
         return response;
     }
-    let lapsed = async move { lapsed(&gateway, credential).await };
+    let lapsed = async move { lapsed(&gateway, &credential).await };
     response.map(|events| Body::from_stream(events.into_data_stream().take_until(lapsed)))
 }
 
 /// An outage of `identity` ends nothing.
-async fn lapsed(gateway: &Gateway, credential: Credential) -> Problem {
+async fn lapsed(gateway: &Gateway, credential: &Credential) -> Problem {
+    let mut first = None;
     loop {
-        tokio::time::sleep(RECHECK).await;
-        if let Err(problem) = gateway.authenticate(credential).await
-            && problem.code == Code::Unauthorized
-        {
-            return problem;
+        match gateway.authenticate(credential, None).await {
+            Err(problem) if problem.code == Code::Unauthorized => return problem,
+            Ok(now) if sees_less(&now, first.get_or_insert_with(|| now.clone())) => {
+                return Problem::unavailable("your role or your groups have changed; ask again");
+            }
+            _ => tokio::time::sleep(RECHECK).await,
         }
     }
+}
+
+fn sees_less(now: &Principal, before: &Principal) -> bool {
+    let (now, before) = (&now.access, &before.access);
+    now.role != before.role || before.groups.iter().any(|group| !now.groups.contains(group))
 }

@@ -35,6 +35,25 @@ impl<T: JsonSchema> Describe for Id<T> {
     }
 }
 
+/// The `{name}` in a route's path: a handle, or a name from the configuration.
+pub(crate) struct Name(pub(crate) String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Name {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        let path = Path::<String>::from_request_parts(parts, state).await;
+        Ok(Self(path.map_err(|rejection| Problem::invalid(rejection.body_text()))?.0))
+    }
+}
+
+impl Describe for Name {
+    fn describe(operation: &mut Operation<'_>) {
+        let schema = operation.schema::<String>();
+        operation.parameter("path", "name", schema);
+    }
+}
+
 /// The query. Every `T` denies unknown fields, so that a misspelt filter is not taken for no filter.
 pub(crate) struct Params<T>(pub(crate) T);
 

@@ -44,7 +44,7 @@ impl Site {
     }
 
     /// The whole address of `path`, for whoever sent `request` to take elsewhere.
-    pub(crate) fn whole_link(&self, request: &Parts, path: &str) -> Result<String, Problem> {
+    pub fn whole_link(&self, request: &Parts, path: &str) -> Result<String, Problem> {
         let origin = self.origin(request).ok_or_else(|| Problem::invalid("the request names no host"))?;
         Ok(format!("{origin}{}{path}", self.base()))
     }
@@ -88,6 +88,11 @@ impl Site {
     pub(crate) fn client(&self, request: &Parts) -> Option<IpAddr> {
         let mut senders = self.forwarded(request, "x-forwarded-for").map_while(|sender| sender.parse().ok());
         senders.find(|sender| !self.trusts(sender)).or(request.extensions.get::<Peer>().map(|peer| peer.address))
+    }
+
+    /// The same, as the sign-in log has it.
+    pub(crate) fn address(&self, request: &Parts) -> String {
+        self.client(request).map(|address| address.to_string()).unwrap_or_default()
     }
 
     /// With a prefix, browsers take the cookie only over HTTPS and, with `__Host-`, only from this very host.

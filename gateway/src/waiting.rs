@@ -121,6 +121,9 @@ impl Caller {
     ) -> Result<Approval, Problem> {
         let request = ResolveApproval { id, decision, arguments, ticket: self.gateway.ticket() };
         let approval = self.ask(&request).await?;
+        if approval.id == request.id && approval.status == ApprovalStatus::Pending {
+            return Ok(approval);
+        }
         let edited = approval.call_id.before_edit().filter(|_| approval.id != request.id);
         for task in [&approval.task_id].into_iter().chain(approval.root.as_ref().map(|root| &root.task_id)) {
             Waiter::new(self, task).until_taken_up(edited.as_ref().unwrap_or(&approval.call_id)).await;

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, MessageId, SessionId, TaskId, artifact::Artifact, delegation::Mandate, task::Surface};
+use crate::{
+    CallId, MessageId, SessionId, TaskId, agents::Remit, artifact::Artifact, delegation::Mandate, task::Surface,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
@@ -19,6 +21,9 @@ pub struct ToolCall {
     /// Set on a subagent's call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mandate: Option<Box<Mandate>>,
+    /// Set unless the agent is `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remit: Option<Box<Remit>>,
 }
 
 /// Which of a session's replies made a call. The ledger uses it to notice a log that has lost entries.

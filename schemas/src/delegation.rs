@@ -27,6 +27,8 @@ pub struct Delegate {
     pub briefs: Vec<String>,
     /// Limits them to these of your tools
     pub tools: Option<Vec<String>>,
+    /// Another agent's handle, to have it do them
+    pub agent: Option<String>,
 }
 
 impl Delegate {

@@ -1,40 +1,22 @@
-//! The table of requests: who serves each, and who may send it. The broker's permissions are generated from it.
+//! The table of requests: who serves each, who may send it, and what it asks of the person behind it.
+//! The broker's permissions are generated from it.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 
+pub use crate::context::Context;
 use crate::{
-    ActorId, OrgId, Page, ServiceName, artifact::*, budgets::*, embeddings::*, fork::*, identity::*, letters::*,
-    llm::*, models::*, permissions::*, questions::*, receipts::*, session::*, task::Task, timeline::*, tools::*,
-    tree::*, usage::*,
+    Page, ServiceName, access::Right, agents::*, artifact::*, audit::*, budgets::*, embeddings::*, fork::*, groups::*,
+    identity::*, keys::*, letters::*, llm::*, models::*, orgs::*, page::Listing, people::*, permissions::*,
+    questions::*, receipts::*, secrets::*, session::*, task::Task, timeline::*, tools::*, tree::*, usage::*,
 };
-
-/// On whose behalf a message is sent.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Context {
-    pub org: OrgId,
-    pub actor: ActorId,
-    /// The W3C `traceparent` of the request that began the work.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub traceparent: Option<String>,
-}
-
-impl Context {
-    pub fn new(org: OrgId, actor: ActorId) -> Self {
-        Self { org, actor, traceparent: None }
-    }
-
-    /// For work that Chancery does unasked.
-    pub fn system(org: OrgId) -> Self {
-        Self::new(org, ActorId::system())
-    }
-}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Route {
     pub name: &'static str,
     pub server: ServiceName,
     pub callers: &'static [ServiceName],
+    /// Checked before the handler runs.
+    pub right: Right,
 }
 
 /// A request. It can arrive more than once, so its handler must be safe to repeat.
@@ -49,11 +31,15 @@ pub trait Visitor {
 }
 
 macro_rules! endpoints {
-    ($($server:ident { $($name:literal: $request:ty => $reply:ty, from $($caller:ident),+;)* })*) => {
+    ($($server:ident { $([$right:ident] $name:literal: $request:ty => $reply:ty, from $($caller:ident),+;)* })*) => {
         $($(impl Endpoint for $request {
             type Reply = $reply;
-            const ROUTE: Route =
-                Route { name: $name, server: ServiceName::$server, callers: &[$(ServiceName::$caller),+] };
+            const ROUTE: Route = Route {
+                name: $name,
+                server: ServiceName::$server,
+                callers: &[$(ServiceName::$caller),+],
+                right: Right::$right,
+            };
         })*)*
 
         pub const ROUTES: &[Route] = &[$($(<$request>::ROUTE,)*)*];
@@ -71,88 +57,129 @@ macro_rules! endpoints {
 
 endpoints! {
     Identity {
-        "authenticate": Authenticate => Principal, from Gateway;
-        "reset_owner": ResetOwner => (), from Identity;
-        "issue_link": IssueLink => IssuedLink, from Gateway;
-        "sign_in": SignIn => SignedIn, from Gateway;
-        "sign_out": SignOut => (), from Gateway;
+        [Any] "authenticate": Authenticate => Principal, from Gateway;
+        [Any] "reset_owner": ResetOwner => (), from Identity;
+        [Read] "issue_link": IssueLink => IssuedLink, from Gateway;
+        [Any] "sign_in": SignIn => SignedIn, from Gateway;
+        [Any] "sign_out": SignOut => (), from Gateway;
+        [Any] "authenticate_token": AuthenticateToken => Principal, from Gateway;
+        [Any] "begin_oidc": BeginOidc => String, from Gateway;
+        [Any] "finish_oidc": FinishOidc => SignedIn, from Gateway;
+        [Any] "get_clearance": GetClearance => Clearance, from Session, Permissions;
+        [Read] "list_sign_ins": ListSignIns => Page<SignInRecord>, from Gateway;
+        [Read] "list_orgs": ListOrgs => Page<Org>, from Gateway, Session;
+        [Installation] "add_org": AddOrg => Org, from Gateway;
+        [Installation] "set_quotas": SetQuotas => Org, from Gateway;
+        [Installation] "reset_org_key": ResetOrgKey => Org, from Gateway;
+        [Directory] "list_people": ListPeople => Listing<Person>, from Gateway;
+        [Directory] "get_person": GetPerson => Person, from Gateway;
+        [Provision] "add_person": AddPerson => Person, from Gateway;
+        [Provision] "change_person": ChangePerson => Person, from Gateway;
+        [Provision] "remove_person": RemovePerson => Person, from Gateway;
+        [Admin] "invite": Invite => IssuedLink, from Gateway;
+        [Directory] "list_groups": ListGroups => Listing<Group>, from Gateway;
+        [Directory] "get_group": GetGroup => Group, from Gateway;
+        [Provision] "add_group": AddGroup => Group, from Gateway;
+        [Provision] "change_group": ChangeGroup => Group, from Gateway;
+        [Provision] "remove_group": RemoveGroup => Group, from Gateway;
+        [Read] "list_keys": ListKeys => Page<ApiKey>, from Gateway;
+        [Account] "add_key": AddKey => ApiKey, from Gateway;
+        [Account] "revoke_key": RevokeKey => ApiKey, from Gateway;
+    }
+    Registry {
+        [Read] "validate_agent": ValidateAgent => Validation, from Gateway;
+        [Run] "push_agent": PushAgent => Agent, from Gateway;
+        [Read] "list_agents": ListAgents => Page<Agent>, from Gateway;
+        [Read] "get_agent": GetAgent => Agent, from Gateway;
+        [Read] "list_agent_versions": ListAgentVersions => Page<AgentVersion>, from Gateway;
+        [Read] "get_agent_version": GetAgentVersion => AgentVersion, from Gateway, Session;
+        [Read] "diff_agent": DiffAgent => AgentDiff, from Gateway;
+        [Run] "roll_back_agent": RollBackAgent => Agent, from Gateway;
+        [Run] "retire_agent": RetireAgent => Agent, from Gateway;
     }
     Session {
-        "submit_task": SubmitTask => Task, from Gateway;
-        "get_task": GetTask => Task, from Gateway;
-        "list_tasks": ListTasks => Page<Task>, from Gateway;
-        "browse_tasks": BrowseTasks => Page<TaskRow>, from Gateway;
-        "get_timeline": GetTimeline => Timeline, from Gateway;
-        "get_branches": GetBranches => Vec<Branch>, from Gateway;
-        "get_activity": GetActivity => Activity, from Gateway;
-        "cancel_task": CancelTask => Task, from Gateway;
-        "get_session": GetSession => SessionSummary, from Gateway;
-        "get_transcript": GetTranscript => Transcript, from Gateway;
-        "list_sessions": ListSessions => Page<SessionSummary>, from Gateway;
-        "fork_session": ForkSession => SessionSummary, from Gateway;
-        "retry_answer": RetryAnswer => Task, from Gateway;
-        "list_dead_letters": ListDeadLetters => Page<DeadLetter>, from Gateway;
-        "get_dead_letter": GetDeadLetter => DeadLetter, from Gateway;
-        "replay_dead_letter": ReplayDeadLetter => DeadLetter, from Gateway;
-        "discard_dead_letter": DiscardDeadLetter => DeadLetter, from Gateway;
-        "report_unsent": ReportUnsent => LetterStatus, from Session, Permissions, Receipts, Identity;
+        [Run] "submit_task": SubmitTask => Task, from Gateway;
+        [Read] "get_task": GetTask => Task, from Gateway;
+        [Read] "list_tasks": ListTasks => Page<Task>, from Gateway;
+        [Read] "browse_tasks": BrowseTasks => Page<TaskRow>, from Gateway;
+        [Read] "get_timeline": GetTimeline => Timeline, from Gateway;
+        [Read] "get_branches": GetBranches => Vec<Branch>, from Gateway;
+        [Read] "get_activity": GetActivity => Activity, from Gateway;
+        [Run] "cancel_task": CancelTask => Task, from Gateway;
+        [Read] "get_session": GetSession => SessionSummary, from Gateway;
+        [Read] "get_transcript": GetTranscript => Transcript, from Gateway;
+        [Read] "list_sessions": ListSessions => Page<SessionSummary>, from Gateway;
+        [Run] "fork_session": ForkSession => SessionSummary, from Gateway;
+        [Run] "retry_answer": RetryAnswer => Task, from Gateway;
+        [Audit] "list_dead_letters": ListDeadLetters => Page<DeadLetter>, from Gateway;
+        [Audit] "get_dead_letter": GetDeadLetter => DeadLetter, from Gateway;
+        [Admin] "replay_dead_letter": ReplayDeadLetter => DeadLetter, from Gateway;
+        [Admin] "discard_dead_letter": DiscardDeadLetter => DeadLetter, from Gateway;
+        [Any] "report_unsent": ReportUnsent => LetterStatus,
+            from Session, Permissions, Receipts, Identity, Registry, Llm, Tools;
     }
     Llm {
-        "complete": Complete => Completion, from Session;
-        "get_traits": GetTraits => Traits, from Session;
-        "embed": Embed => Embeddings, from Gateway;
-        "list_models": ListModels => Page<NamedModel>, from Gateway;
-        "get_spend": GetSpend => Spend, from Gateway;
-        "list_budgets": ListBudgets => Page<Budget>, from Gateway;
-        "get_budget": GetBudget => Budget, from Gateway;
-        "set_budget": SetBudget => Budget, from Gateway;
-        "remove_budget": RemoveBudget => Budget, from Gateway;
-        "get_task_spend": GetTaskSpend => TaskSpend, from Gateway;
-        "get_usage": GetUsage => UsageReport, from Gateway;
-        "list_model_calls": ListModelCalls => Page<ModelCall>, from Gateway;
+        [Any] "complete": Complete => Completion, from Session;
+        [Any] "get_traits": GetTraits => Traits, from Session, Registry;
+        [Run] "embed": Embed => Embeddings, from Gateway;
+        [Read] "list_models": ListModels => Page<NamedModel>, from Gateway;
+        [Read] "get_spend": GetSpend => Spend, from Gateway;
+        [Read] "list_budgets": ListBudgets => Page<Budget>, from Gateway;
+        [Read] "get_budget": GetBudget => Budget, from Gateway;
+        [Admin] "set_budget": SetBudget => Budget, from Gateway;
+        [Admin] "remove_budget": RemoveBudget => Budget, from Gateway;
+        [Read] "get_task_spend": GetTaskSpend => TaskSpend, from Gateway;
+        [Read] "get_usage": GetUsage => UsageReport, from Gateway;
+        [Read] "list_model_calls": ListModelCalls => Page<ModelCall>, from Gateway;
+        [Audit] "list_provider_keys": ListProviderKeys => Page<SecretSlot>, from Gateway;
+        [Admin] "set_provider_key": SetProviderKey => SecretSlot, from Gateway;
     }
     Permissions {
-        "decide": Decide => Verdict, from Session;
-        "withdraw": Withdraw => (), from Session;
-        "get_approval": GetApproval => Approval, from Gateway;
-        "list_approvals": ListApprovals => Page<Approval>, from Gateway;
-        "resolve_approval": ResolveApproval => Approval, from Gateway;
-        "preview_edit": PreviewEdit => EditPreview, from Gateway;
-        "list_grants": ListGrants => Page<Grant>, from Gateway;
-        "revoke_grant": RevokeGrant => Grant, from Gateway;
-        "list_rules": ListRules => Page<Rule>, from Gateway;
-        "revoke_rule": RevokeRule => Rule, from Gateway;
-        "restore_rule": RestoreRule => Rule, from Gateway;
+        [Read] "get_offer": GetOffer => Catalogue, from Session, Gateway;
+        [Any] "decide": Decide => Verdict, from Session;
+        [Any] "withdraw": Withdraw => (), from Session;
+        [Read] "get_approval": GetApproval => Approval, from Gateway;
+        [Read] "list_approvals": ListApprovals => Page<Approval>, from Gateway;
+        [Approve] "resolve_approval": ResolveApproval => Approval, from Gateway;
+        [Approve] "preview_edit": PreviewEdit => EditPreview, from Gateway;
+        [Read] "list_grants": ListGrants => Page<Grant>, from Gateway;
+        [Approve] "revoke_grant": RevokeGrant => Grant, from Gateway;
+        [Read] "list_rules": ListRules => Page<Rule>, from Gateway;
+        [Admin] "revoke_rule": RevokeRule => Rule, from Gateway;
+        [Admin] "restore_rule": RestoreRule => Rule, from Gateway;
     }
     Tools {
-        "get_catalogue": GetCatalogue => Catalogue, from Session, Permissions, Gateway;
-        "get_instructions": GetInstructions => Instructions, from Session;
-        "preview_call": PreviewCall => Preview, from Permissions;
-        "execute": Execute => Execution, from Session;
-        "upload_artifact": UploadArtifact => Artifact, from Gateway;
-        "attach_artifacts": AttachArtifacts => Vec<Artifact>, from Session;
-        "inherit_artifacts": InheritArtifacts => (), from Session;
-        "list_artifacts": ListArtifacts => Page<TaskArtifact>, from Gateway;
-        "get_artifact": GetArtifact => Artifact, from Gateway;
-        "read_artifact": ReadArtifact => Piece, from Gateway, Session;
-        "delete_artifact": DeleteArtifact => (), from Gateway;
+        [Read] "get_catalogue": GetCatalogue => Catalogue, from Session, Permissions, Registry, Gateway;
+        [Any] "get_instructions": GetInstructions => Instructions, from Session;
+        [Any] "preview_call": PreviewCall => Preview, from Permissions;
+        [Any] "execute": Execute => Execution, from Session;
+        [Run] "upload_artifact": UploadArtifact => Artifact, from Gateway;
+        [Any] "attach_artifacts": AttachArtifacts => Vec<Artifact>, from Session;
+        [Any] "inherit_artifacts": InheritArtifacts => (), from Session;
+        [Read] "list_artifacts": ListArtifacts => Page<TaskArtifact>, from Gateway;
+        [Read] "get_artifact": GetArtifact => Artifact, from Gateway;
+        [Read] "read_artifact": ReadArtifact => Piece, from Gateway, Session;
+        [Run] "delete_artifact": DeleteArtifact => (), from Gateway;
+        [Read] "list_secrets": ListSecrets => Page<SecretSlot>, from Gateway;
+        [Run] "set_secret": SetSecret => SecretSlot, from Gateway;
     }
     Receipts {
-        "record_decision": RecordDecision => Decision, from Permissions;
-        "admit": Admit => Admission, from Tools;
-        "renew_lease": RenewLease => bool, from Tools;
-        "record_outcome": RecordOutcome => (), from Tools;
-        "park_call": ParkCall => (), from Tools;
-        "record_note": RecordNote => (), from Session, Permissions, Identity;
-        "list_effects": ListEffects => Page<Effect>, from Gateway;
-        "get_effect": GetEffect => Effect, from Gateway;
-        "resolve_effect": ResolveEffect => Effect, from Gateway;
-        "list_questions": ListQuestions => Page<Question>, from Gateway;
-        "get_question": GetQuestion => Question, from Gateway;
-        "answer_question": AnswerQuestion => Question, from Gateway;
-        "export_receipts": ExportReceipts => ExportPage, from Gateway;
-        "list_receipts": ListReceipts => Page<ReceiptRow>, from Gateway;
-        "verify_receipts": VerifyReceipts => Verification, from Gateway;
-        "get_keys": GetKeys => PublicKeys, from Gateway;
+        [Any] "record_decision": RecordDecision => Decision, from Permissions;
+        [Any] "admit": Admit => Admission, from Tools;
+        [Any] "renew_lease": RenewLease => bool, from Tools;
+        [Any] "record_outcome": RecordOutcome => (), from Tools;
+        [Any] "park_call": ParkCall => (), from Tools;
+        [Any] "record_note": RecordNote => (), from Session, Permissions, Identity, Registry, Llm, Tools;
+        [Read] "list_effects": ListEffects => Page<Effect>, from Gateway;
+        [Read] "get_effect": GetEffect => Effect, from Gateway;
+        [Approve] "resolve_effect": ResolveEffect => Effect, from Gateway;
+        [Read] "list_questions": ListQuestions => Page<Question>, from Gateway;
+        [Read] "get_question": GetQuestion => Question, from Gateway;
+        [Run] "answer_question": AnswerQuestion => Question, from Gateway;
+        [Read] "export_receipts": ExportReceipts => ExportPage, from Gateway;
+        [Read] "list_receipts": ListReceipts => Page<ReceiptRow>, from Gateway;
+        [Read] "verify_receipts": VerifyReceipts => Verification, from Gateway;
+        [Audit] "search_audit": SearchAudit => Page<AuditEntry>, from Gateway;
+        [Read] "get_keys": GetKeys => PublicKeys, from Gateway;
     }
 }

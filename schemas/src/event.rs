@@ -1,18 +1,23 @@
 //! The session log: what `session` appends and everyone else follows.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ActorId, ApprovalId, CallId, Context, Digest, InstanceId, MessageId, OrgId, Problem, QuestionId, SessionId, TaskId,
-    Timestamp,
+    ActorId, ApprovalId, Audience, CallId, Context, Digest, InstanceId, MessageId, OrgId, Problem, QuestionId,
+    SessionId, TaskId, Timestamp,
+    agents::Charter,
     artifact::Artifact,
     call::ToolOutput,
     delegation::{ChildChanged, Delegated, Parent},
     fork::{Forked, Moved, Sequel},
     message::Message,
     models::Routing,
+    seat::Seat,
+    session::Home,
     task::{Encoding, Surface, Task, Usage},
 };
 
@@ -80,6 +85,12 @@ pub struct Submission {
     /// Stands for the request that made it, if that was a retry or named a session that has moved since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Digest>,
+    /// Set unless the agent is `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charter: Option<Arc<Charter>>,
+    /// Where its result goes, if it came from a client with an API key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seat: Option<Box<Seat>>,
 }
 
 impl Submission {
@@ -92,16 +103,34 @@ impl Submission {
         // Stored keys were bound to the first digest alone.
         let digest = Digest::of_json(&(Digest::of(prompt), session_id, agent));
         let digest = if attachments.is_empty() { digest } else { Digest::of_json(&(digest, attachments)) };
-        if model.is_none() && output_schema.is_none() {
-            digest
-        } else {
-            Digest::of_json(&(digest, model, output_schema))
-        }
+        let is_plain = model.is_none() && output_schema.is_none();
+        let digest = if is_plain { digest } else { Digest::of_json(&(digest, model, output_schema)) };
+        // One person's repeat of another's task must not be answered with its result.
+        let Context { actor, audience, workspace, .. } = &self.requester;
+        let is_hosts =
+            actor.is_built_in() && self.seat.is_none() && audience.as_ref().is_none_or(Audience::is_built_in);
+        if is_hosts && workspace.is_none() { digest } else { Digest::of_json(&(digest, actor, audience, workspace)) }
+    }
+
+    /// Of the session that it begins.
+    pub fn home(&self) -> Home {
+        let agent = self.charter.as_ref().map(|_| self.agent.clone());
+        Home { visibility: self.requester.audience.clone(), workspace: self.requester.workspace.clone(), agent }
     }
 
     pub fn as_queued(&self) -> Task {
         let parent = self.parent.as_ref().map(|parent| parent.task.clone());
-        Task { parent, ..Task::queued(self.task_id.clone(), self.session_id.clone(), self.created_at) }
+        let Home { visibility, agent, .. } = self.home();
+        let requester = visibility.as_ref().map(|_| self.requester.actor.clone());
+        let agent_version = self.charter.as_ref().map(|charter| charter.version);
+        Task {
+            parent,
+            requester,
+            visibility,
+            agent,
+            agent_version,
+            ..Task::queued(self.task_id.clone(), self.session_id.clone(), self.created_at)
+        }
     }
 }
 

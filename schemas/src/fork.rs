@@ -8,6 +8,7 @@ use crate::{
     call::{ToolCall, ToolOutput},
     event::Submission,
     message::Message,
+    session::Home,
     task::{Surface, Usage},
 };
 
@@ -32,6 +33,8 @@ pub struct Forked {
     /// What was cut when summarising failed, and waits for the next summary.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsummarised: Vec<Message>,
+    #[serde(default)]
+    pub home: Home,
 }
 
 /// The conversation goes on in another session, and so do this task and those queued behind it.
@@ -87,6 +90,9 @@ pub struct NewFork {
     /// The number of the last message to keep, from 1. A call's results are kept with it. Without it, all are kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<usize>,
+    /// Who sees the fork: `private` (the default), `team:ID`, `workspace` or `organisation`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub visibility: Option<String>,
 }
 
 /// Replies once the fork is stored.

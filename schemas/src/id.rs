@@ -102,6 +102,10 @@ ids! {
     CallId "call";
     /// Standing leave that a person gave.
     GrantId "grt";
+    /// A team or a workspace.
+    GroupId "grp";
+    /// An API key, by the start of its digest.
+    KeyId "key";
     /// One run of one process.
     InstanceId "ins";
     /// A message that was set aside.
@@ -145,7 +149,7 @@ impl CallId {
 }
 
 impl ActorId {
-    /// The installation's owner.
+    /// The owner that an organisation is founded with. That of `default` owns the installation.
     pub fn owner() -> Self {
         Self("owner".into())
     }
@@ -158,6 +162,11 @@ impl ActorId {
     /// Chancery itself, when no one asked.
     pub fn system() -> Self {
         Self("system".into())
+    }
+
+    /// Whether every organisation has this account.
+    pub fn is_built_in(&self) -> bool {
+        *self == Self::owner() || *self == Self::service_account()
     }
 }
 

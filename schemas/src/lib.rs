@@ -1,9 +1,14 @@
 //! Every type that crosses a process boundary, with the subjects that carry it. No I/O.
 
+pub mod access;
+pub mod agents;
 pub mod artifact;
+pub mod audience;
+pub mod audit;
 pub mod budgets;
 pub mod call;
 pub mod catalogue;
+pub mod context;
 pub mod day;
 pub mod delegation;
 pub mod digest;
@@ -11,18 +16,24 @@ pub mod embeddings;
 pub mod endpoint;
 pub mod event;
 pub mod fork;
+pub mod groups;
 pub mod id;
 pub mod identity;
+pub mod keys;
 pub mod letters;
 pub mod llm;
 pub mod message;
 pub mod models;
 pub mod money;
+pub mod orgs;
 pub mod page;
+pub mod people;
 pub mod permissions;
 pub mod problem;
 pub mod questions;
 pub mod receipts;
+pub mod seat;
+pub mod secrets;
 pub mod service;
 pub mod session;
 pub mod subject;
@@ -35,11 +46,12 @@ pub mod transcript;
 pub mod tree;
 pub mod usage;
 
+pub use audience::Audience;
 pub use digest::Digest;
 pub use endpoint::{Context, Endpoint};
 pub use id::{
-    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, GrantId, InstanceId, LetterId, MessageId, OrgId, QuestionId,
-    RuleId, SessionId, TaskId,
+    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, GrantId, GroupId, InstanceId, KeyId, LetterId, MessageId, OrgId,
+    QuestionId, RuleId, SessionId, TaskId,
 };
 pub use page::{Page, PageRequest};
 pub use problem::{Code, Problem};

@@ -20,6 +20,37 @@ pub struct PageRequest {
     pub cursor: Option<String>,
 }
 
+/// A stretch of a list, by position, as directories ask for one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ListWindow")]
+pub struct Window {
+    pub offset: u64,
+    pub count: u64,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self { offset: 0, count: PAGE_SIZE as u64 }
+    }
+}
+
+/// What a [`Window`] holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Listing")]
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    pub offset: u64,
+    /// In the whole list.
+    pub total: u64,
+}
+
+impl<T> From<Listing<T>> for Page<T> {
+    fn from(Listing { items, offset, total }: Listing<T>) -> Self {
+        let end = offset + items.len() as u64;
+        Self { next: (!items.is_empty() && end < total).then(|| end.to_string()), items }
+    }
+}
+
 impl<T> Page<T> {
     pub fn whole(items: Vec<T>) -> Self {
         Self { items, next: None }
@@ -40,12 +71,25 @@ impl<T> Page<T> {
 }
 
 impl PageRequest {
+    /// For a list whose cursor is a number.
+    pub fn number(&self) -> Result<Option<u64>, Problem> {
+        self.cursor.as_deref().map(str::parse).transpose().map_err(|_| foreign_cursor())
+    }
+
+    pub fn window(&self) -> Result<Window, Problem> {
+        Ok(Window { offset: self.number()?.unwrap_or(0), ..Window::default() })
+    }
+
     /// The time in milliseconds and the id that this page's rows sort before.
     pub fn before(&self) -> Result<(i64, String), Problem> {
         let Some(cursor) = &self.cursor else { return Ok((i64::MAX, String::new())) };
         cursor
             .split_once('.')
             .and_then(|(at, id)| Some((at.parse().ok()?, id.parse::<crate::TaskId>().ok()?.to_string())))
-            .ok_or_else(|| Problem::invalid("`cursor` is not the `next` of an earlier page"))
+            .ok_or_else(foreign_cursor)
     }
+}
+
+fn foreign_cursor() -> Problem {
+    Problem::invalid("`cursor` is not the `next` of an earlier page")
 }

@@ -1,15 +1,25 @@
 //! Requests to `permissions`.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ActorId, ApprovalId, CallId, GrantId, PageRequest, RuleId, SessionId, TaskId, Timestamp,
+    ActorId, ApprovalId, CallId, Context, GrantId, PageRequest, RuleId, SessionId, TaskId, Timestamp,
+    access::Role,
     call::{Tier, ToolCall},
     delegation::TaskRef,
     receipts::Decision,
 };
+
+/// The catalogue, less what the gate would deny to the context's actor, whatever the arguments.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct GetOffer {
+    /// The agent's tools, unless it is `default`.
+    pub granted: Option<Vec<String>>,
+}
 
 /// Asks for leave. It is asked again after each wake-up, and then answers with what the person decided.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -57,7 +67,7 @@ pub enum Choice {
     Once,
     /// The same call again in this session, for 24 hours.
     Session,
-    /// Any call of this tool that is not destructive, until the grant is revoked.
+    /// Any of the requester's calls of this tool that is not destructive, until the grant is revoked.
     Always,
     Deny,
 }
@@ -106,6 +116,100 @@ pub struct Approval {
     /// Set on a subagent's: the task that a person sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<TaskRef>,
+    #[serde(default)]
+    pub routing: ApprovalRouting,
+    /// Who has approved it so far.
+    #[serde(default)]
+    pub approved_by: Vec<ActorId>,
+}
+
+/// Whom a held call is put to. Where rules differ, the later of these stands.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Approver {
+    /// The requester, or an admin.
+    Requester,
+    /// Anyone with this role or a higher one, as are the last two.
+    Approver,
+    /// The requester's manager or, if they have none, an admin.
+    Manager,
+    Admin,
+    Owner,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ApprovalRouting {
+    pub to: Approver,
+    /// How many different people must approve.
+    pub needed: u8,
+    pub other_than_requester: bool,
+    /// The requester's manager, when the call was held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manager: Option<ActorId>,
+    /// A rule asks for this, so each call is decided on its own: no grant is given for it, and none covers it.
+    pub by_rule: bool,
+}
+
+impl Default for ApprovalRouting {
+    fn default() -> Self {
+        Self { to: Approver::Requester, needed: 1, other_than_requester: false, manager: None, by_rule: false }
+    }
+}
+
+impl ApprovalRouting {
+    /// Whether the caller's approval counts.
+    pub fn admits(&self, caller: &Context, requester: &ActorId) -> bool {
+        let (role, is_requester) = (caller.role(), caller.actor == *requester);
+        let is_addressed = match (self.to, &self.manager) {
+            (Approver::Requester, _) => is_requester || role >= Role::Admin,
+            (Approver::Approver, _) => role >= Role::Approver,
+            (Approver::Manager, Some(manager)) => caller.actor == *manager || (self.needed > 1 && role >= Role::Admin),
+            (Approver::Manager | Approver::Admin, _) => role >= Role::Admin,
+            (Approver::Owner, _) => role == Role::Owner,
+        };
+        // An admin could otherwise make their own second approver.
+        let is_person = caller.access.as_ref().is_none_or(|access| access.is_person);
+        role >= Role::Member
+            && is_addressed
+            && (is_person || !self.by_rule)
+            && !(is_requester && self.other_than_requester)
+    }
+}
+
+/// Such as `an approver other than the requester`.
+impl fmt::Display for ApprovalRouting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.to, &self.manager) {
+            (Approver::Requester, _) if !self.other_than_requester => f.write_str("the requester or an admin")?,
+            (Approver::Approver, _) => f.write_str("an approver")?,
+            (Approver::Manager, Some(manager)) if self.needed > 1 => write!(f, "{manager} or an admin")?,
+            (Approver::Manager, Some(manager)) => write!(f, "{manager}")?,
+            (Approver::Manager, None) => f.write_str("the requester's manager or, with none, an admin")?,
+            (Approver::Owner, _) => f.write_str("an owner")?,
+            _ => f.write_str("an admin")?,
+        }
+        if self.other_than_requester {
+            f.write_str(" other than the requester")?;
+        }
+        if self.needed > 1 { write!(f, " ({} different people)", self.needed) } else { Ok(()) }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -161,6 +265,9 @@ pub struct Grant {
     /// Set on a grant that covers one exact call in one session.
     pub session_id: Option<SessionId>,
     pub granted_by: ActorId,
+    /// Whose tasks it covers. `owner` stands for the built-in service account too.
+    #[serde(default = "ActorId::owner")]
+    pub holder: ActorId,
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
 }
@@ -190,6 +297,9 @@ pub struct Rule {
     pub up_to: Option<Tier>,
     /// Set while the rule is out of force.
     pub revoked: Option<Revocation>,
+    /// Set on an `ask` that says who approves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routing: Option<ApprovalRouting>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

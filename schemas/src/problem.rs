@@ -36,6 +36,7 @@ codes! {
     MethodNotAllowed 405 "The route does not take that method";
     AlreadyDecided 409 "That has been decided already";
     IdempotencyConflict 409 "The key was used for another request";
+    NameTaken 409 "That name is in use";
     Busy 409 "The task is still at work";
     TooLarge 413 "The request is too large";
     ModelCallLimit 422 "The task reached its limit of model calls";
@@ -88,6 +89,10 @@ impl Problem {
 
     pub fn invalid(detail: impl Into<String>) -> Self {
         Self::new(Code::InvalidRequest, detail)
+    }
+
+    pub fn forbidden(detail: impl Into<String>) -> Self {
+        Self::new(Code::Forbidden, detail)
     }
 
     pub fn not_found(what: &str, id: impl std::fmt::Display) -> Self {

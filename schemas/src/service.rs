@@ -27,6 +27,7 @@ use crate::{InstanceId, Timestamp};
 #[strum(serialize_all = "snake_case")]
 pub enum ServiceName {
     Identity,
+    Registry,
     Receipts,
     Tools,
     Permissions,

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallId, LetterId, PageRequest, Problem, SessionId, TaskId, Timestamp,
+    Audience, CallId, GroupId, LetterId, PageRequest, Problem, SessionId, TaskId, Timestamp,
     delegation::{ChildNews, TaskRef},
     event::SessionState,
     fork::ForkOrigin,
     message::Message,
-    task::{NewTask, Surface, TaskStatus, Usage},
+    task::{NewTask, Surface, Task, TaskStatus, Usage},
 };
 
 /// Queues a task, and replies once it is stored.
@@ -106,12 +106,28 @@ pub struct SessionSummary {
     /// Set on a subagent's session, which lists leave out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_task: Option<TaskId>,
+    #[serde(flatten)]
+    pub home: Home,
+}
+
+/// What a session is given when it begins, and keeps.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "SessionHome")]
+pub struct Home {
+    /// Without it, the session is private to the organisation's built-in owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub visibility: Option<Audience>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<GroupId>,
+    /// Answers the tasks that name no agent. Without it, `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
 }
 
 impl SessionSummary {
     pub fn new(id: SessionId, title: String, at: Timestamp) -> Self {
-        let (state, origin, moved_to, parent_task) = Default::default();
-        Self { id, title, state, created_at: at, updated_at: at, origin, moved_to, parent_task }
+        let (state, origin, moved_to, parent_task, home) = Default::default();
+        Self { id, title, state, created_at: at, updated_at: at, origin, moved_to, parent_task, home }
     }
 }
 
@@ -146,6 +162,9 @@ pub enum WakeReason {
         /// Must hear of the end, even if the cancel overtakes its task.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         parent: Option<TaskRef>,
+        /// The task's, for the same reason.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        visibility: Option<Audience>,
     },
     /// Only `session` may send this one.
     Child(ChildNews),
@@ -153,4 +172,11 @@ pub enum WakeReason {
     Replay { letter: LetterId },
     /// Carry on with whatever can run.
     Resume,
+}
+
+impl WakeReason {
+    pub fn cancel(task: &Task) -> Self {
+        let Task { id, created_at, parent, visibility, .. } = task.clone();
+        Self::Cancel { task_id: id, created_at, parent, visibility }
+    }
 }

@@ -1,6 +1,6 @@
 //! Every subject and stream name, and who may use which.
 
-use crate::{InstanceId, OrgId, ServiceName, SessionId, TaskId, endpoint::ROUTES};
+use crate::{InstanceId, OrgId, ServiceName, SessionId, TaskId, endpoint::ROUTES, seat};
 
 pub const SESSIONS_STREAM: &str = "SESSIONS";
 pub const INPUTS_STREAM: &str = "INPUTS";
@@ -20,6 +20,8 @@ pub const CANCEL_CALLS: &str = "cancel.calls";
 pub const RECAP: &str = "recap";
 /// An `llm` replica tells the others its instance's id.
 pub const LLM_PEERS: &str = "peers.llm";
+/// Tells `session` to ask `identity` for the organisations again.
+pub const ORGS_CHANGED: &str = "orgs.changed";
 /// Asks every process to say that it is there.
 pub const ROLL_CALL: &str = "presence.call";
 /// A [`crate::service::Instance`].
@@ -141,7 +143,8 @@ impl Rights {
                 rights.publish(&[&inputs(service), "$JS.ACK.>"]);
                 rights.publish(&["$JS.API.CONSUMER.INFO.*.session", "$JS.API.CONSUMER.MSG.NEXT.*.session"]);
                 rights.publish(&[&format!("$JS.API.STREAM.INFO.{SESSIONS_STREAM}")]);
-                rights.subscribe(&["nudge.*"]);
+                rights.publish(&[&seat::stamped("*", "results.>")]);
+                rights.subscribe(&["nudge.*", ORGS_CHANGED]);
                 rights.read_logs();
                 rights.write_bucket(BODIES_BUCKET);
             }
@@ -163,7 +166,13 @@ impl Rights {
                 rights.write_bucket(ARTIFACTS_BUCKET);
                 rights.publish(&[&format!("$JS.API.STREAM.PURGE.OBJ_{ARTIFACTS_BUCKET}")]);
             }
-            ServiceName::Identity => {}
+            ServiceName::Identity => {
+                // It makes each organisation's queue, and that asks for the whole of these rights.
+                rights.publish.retain(|subject| !subject.starts_with("$JS.API.STREAM.INFO."));
+                rights.publish.extend(["INFO", "CREATE", "UPDATE"].map(|verb| format!("$JS.API.STREAM.{verb}.*")));
+                rights.publish(&["$JS.API.CONSUMER.CREATE.*.session", ORGS_CHANGED]);
+            }
+            ServiceName::Registry => {}
         }
         for subjects in [&mut rights.publish, &mut rights.subscribe] {
             subjects.sort();
@@ -174,9 +183,14 @@ impl Rights {
 
     /// A client publishes its organisation's tasks, and reads its results live or from their stream.
     pub fn of_client(org: &OrgId) -> Self {
+        let mut rights = Self::of_reader(&results_stream(org), results(org));
+        rights.publish.insert(0, tasks(org));
+        rights
+    }
+
+    pub(crate) fn of_reader(results: &str, live: String) -> Self {
         let mut rights = Self::default();
-        let results = results_stream(org);
-        rights.publish(&[&tasks(org), "$JS.API.INFO", "$JS.API.STREAM.NAMES"]);
+        rights.publish(&["$JS.API.INFO", "$JS.API.STREAM.NAMES"]);
         rights.publish.extend([
             format!("$JS.API.STREAM.INFO.{results}"),
             format!("$JS.API.STREAM.MSG.GET.{results}"),
@@ -187,7 +201,7 @@ impl Rights {
             format!("$JS.ACK.{results}.>"),
             format!("$JS.FC.{results}.>"),
         ]);
-        rights.subscribe(&[CLIENT_INBOXES, &self::results(org)]);
+        rights.subscribe(&[CLIENT_INBOXES, &live]);
         rights
     }
 

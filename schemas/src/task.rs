@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ArtifactId, CallId, Code, Problem, QuestionId, SessionId, TaskId, Timestamp,
+    ActorId, ArtifactId, Audience, CallId, Code, GroupId, Problem, QuestionId, SessionId, TaskId, Timestamp,
     artifact::MAX_ATTACHMENTS,
     delegation::{Effort, Need, TaskRef},
 };
@@ -24,8 +24,15 @@ pub struct NewTask {
     /// The session to continue. Without it, the task starts a new one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_id: Option<SessionId>,
+    /// An agent's handle. Without it, the one that began the session, or `default`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// The workspace of a new session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<GroupId>,
+    /// Who sees a new session: `private` (the default), `team:ID`, `workspace` or `organisation`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub visibility: Option<String>,
     /// Up to 100 uploads, or artifacts of earlier tasks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<ArtifactId>,
@@ -49,10 +56,7 @@ impl NewTask {
         if self.attachments.len() > MAX_ATTACHMENTS {
             return Err(Problem::new(Code::TooLarge, format!("a task takes at most {MAX_ATTACHMENTS} `attachments`")));
         }
-        match self.agent.as_deref() {
-            None | Some(DEFAULT_AGENT) => Ok(()),
-            Some(other) => Err(Problem::not_found("agent", format_args!("{:?}", crate::text::preview(other, 60)))),
-        }
+        Ok(())
     }
 }
 
@@ -155,6 +159,18 @@ pub struct Task {
     /// What counts against its limits: its own use and that of its ended subagents. Set on the tasks of a tree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spent: Option<Effort>,
+    /// Who sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requester: Option<ActorId>,
+    /// Its session's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub visibility: Option<Audience>,
+    /// Set unless the agent is `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The version of it that the task runs, from start to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_version: Option<u32>,
 }
 
 impl Task {
@@ -175,6 +191,10 @@ impl Task {
             children: Vec::new(),
             subagent_needs: Vec::new(),
             spent: None,
+            requester: None,
+            visibility: None,
+            agent: None,
+            agent_version: None,
         }
     }
 }

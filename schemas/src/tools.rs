@@ -78,6 +78,9 @@ pub struct GetInstructions {}
 pub struct Instructions {
     pub persona: Option<InstructionFile>,
     pub project: Option<InstructionFile>,
+    /// `session` adds these, which `identity` keeps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<InstructionFile>,
 }
 
 pub const MAX_INSTRUCTION_BYTES: usize = 16 << 10;

@@ -25,6 +25,8 @@ use crate::{
 pub(crate) async fn client(node: Node, number: u64) {
     node.sleep(node.millis(0..20_000)).await;
     let submission = Submission {
+        charter: None,
+        seat: None,
         attachments: Vec::new(),
         task_id: format!("task-{number}").parse().expect("the name is an id"),
         session_id: format!("session-{}", node.roll(0..4)).parse().expect("the name is an id"),
@@ -49,7 +51,11 @@ pub(crate) async fn client(node: Node, number: u64) {
     if node.chance(0.3) {
         node.sleep(node.millis(0..10_000)).await;
         node.note(format_args!("cancel {task_id}"));
-        broker::enqueue(&node, session_id, Input::Wake(WakeReason::Cancel { task_id, created_at, parent: None }));
+        broker::enqueue(
+            &node,
+            session_id,
+            Input::Wake(WakeReason::Cancel { task_id, created_at, parent: None, visibility: None }),
+        );
     }
 }
 

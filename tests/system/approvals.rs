@@ -206,6 +206,7 @@ async fn a_withdrawal_that_races_a_decision_leaves_no_request_and_no_leave() {
         // The rule allows the first, and the second is held.
         let path = ["a.txt", "AGENTS.md"][round % 2];
         let call = ToolCall {
+            remit: None,
             id: CallId::generate(),
             session_id: SessionId::generate(),
             task_id: TaskId::generate(),

@@ -119,6 +119,7 @@ async fn a_session_can_spend_an_edit_on_nothing_else_and_withdraws_it_unawares()
         async |call: &ToolCall| session.call(&context, &Decide { call: call.clone() }, PATIENCE).await.unwrap();
     let edited = async || {
         let call = ToolCall {
+            remit: None,
             id: CallId::generate(),
             session_id: SessionId::generate(),
             task_id: TaskId::generate(),

@@ -61,6 +61,7 @@ impl Caller {
 
 fn new_call(tool: &str, arguments: Value) -> ToolCall {
     ToolCall {
+        remit: None,
         id: CallId::generate(),
         session_id: SessionId::generate(),
         task_id: TaskId::generate(),

@@ -7,7 +7,7 @@ use kit::{
     config::{Config, Model},
     telemetry::mask,
 };
-use schemas::{ActorId, Code, OrgId, Problem};
+use schemas::{Problem, access::Right};
 use serde_json::{Map, Value};
 
 use crate::{caller::Caller, failure::Reply};
@@ -25,9 +25,7 @@ pub(super) async fn get_configuration(caller: Caller) -> Reply<Map<String, Value
 impl Caller {
     /// The gateway's configuration, by section. It covers every organisation, so only the installation's owner gets it.
     pub fn configuration(&self) -> Result<Map<String, Value>, Problem> {
-        if self.context.org != OrgId::default() || self.context.actor != ActorId::owner() {
-            return Err(Problem::new(Code::Forbidden, "only the installation's owner may read its configuration"));
-        }
+        self.context.require(Right::Installation)?;
         without_secrets(self.gateway.config().clone())
     }
 }

@@ -1,17 +1,24 @@
 //! The route table. Each module's name is its operations' tag in OpenAPI, and each handler's name is an operation's id.
 
+mod agents;
 mod approvals;
 mod artifacts;
+mod audit;
 mod budgets;
 mod configuration;
 mod dead_letters;
 mod effects;
 mod embeddings;
 mod forks;
+mod groups;
+mod keys;
 mod metrics;
 mod models;
+mod orgs;
+mod people;
 mod questions;
 mod receipts;
+mod secrets;
 mod sessions;
 mod sign_in;
 mod system;
@@ -20,12 +27,13 @@ mod usage;
 
 use axum::http::Method;
 
-use crate::openapi::Api;
+use crate::{openapi::Api, scim};
 
 #[rustfmt::skip]
 pub(crate) fn routes() -> Api {
     use {approvals::*, artifacts::*, budgets::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
     use {embeddings::*, forks::*, models::*, receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
+    use {agents::*, audit::*, groups::*, keys::*, orgs::*, people::*, secrets::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
@@ -84,6 +92,62 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/queues",               list_queues,      "List the queues, with their depths")
         .route(Method::GET,    "/v1/configuration",        get_configuration, "Read the configuration, without secrets")
         .route(Method::POST,   "/v1/sign-in-links",        issue_link,       "Make a one-time link to the dashboard")
+        .route(Method::GET,    "/v1/agents",               list_agents,      "List agents")
+        .route(Method::POST,   "/v1/agents",               push_agent,       "Make a file an agent's current version")
+        .route(Method::POST,   "/v1/agent-checks",         validate_agent,   "Check an agent's file")
+        .route(Method::GET,    "/v1/agents/{name}",        get_agent,        "Read an agent")
+        .route(Method::DELETE, "/v1/agents/{name}",        retire_agent,     "Retire an agent")
+        .route(Method::GET,    "/v1/agents/{name}/file",   get_agent_file,   "Read one version of an agent")
+        .route(Method::GET,    "/v1/agents/{name}/versions", list_versions,    "List an agent's versions, newest first")
+        .route(Method::GET,    "/v1/agents/{name}/diff",   diff_agent,       "Compare two versions")
+        .route(Method::POST,   "/v1/agents/{name}/rollback", roll_back_agent,  "Make another version the current one")
+        .route(Method::GET,    "/v1/me",                   get_caller,       "Say whose key this is, and what it allows")
+        .route(Method::GET,    "/v1/orgs",                 list_orgs,        "List organisations")
+        .route(Method::POST,   "/v1/orgs",                 add_org,          "Found an organisation")
+        .route(Method::PUT,    "/v1/orgs/{id}/quotas",     set_quotas,       "Replace an organisation's quotas")
+        .route(Method::POST,   "/v1/orgs/{id}/owner-key",  reset_org_key,    "Replace an organisation's first key")
+        .route(Method::GET,    "/v1/people",               list_people,      "List people and service accounts")
+        .route(Method::POST,   "/v1/people",               add_person,       "Add a person or a service account")
+        .route(Method::GET,    "/v1/people/{id}",          get_person,       "Read an account")
+        .route(Method::PATCH,  "/v1/people/{id}",          change_person,    "Change, disable or enable an account")
+        .route(Method::DELETE, "/v1/people/{id}",          remove_person,    "Remove an account")
+        .route(Method::POST,   "/v1/people/{id}/invitation", invite_person,    "Make a link that signs a person in")
+        .route(Method::GET,    "/v1/teams",                list_teams,       "List teams")
+        .route(Method::POST,   "/v1/teams",                add_team,         "Add a team")
+        .route(Method::GET,    "/v1/teams/{id}",           get_team,         "Read a team")
+        .route(Method::PATCH,  "/v1/teams/{id}",           change_team,      "Change a team or its members")
+        .route(Method::DELETE, "/v1/teams/{id}",           remove_team,      "Remove a team")
+        .route(Method::GET,    "/v1/workspaces",           list_workspaces,  "List workspaces")
+        .route(Method::POST,   "/v1/workspaces",           add_workspace,    "Add a workspace")
+        .route(Method::GET,    "/v1/workspaces/{id}",      get_workspace,    "Read a workspace")
+        .route(Method::PATCH,  "/v1/workspaces/{id}",      change_workspace, "Change a workspace or its members")
+        .route(Method::DELETE, "/v1/workspaces/{id}",      remove_workspace, "Remove a workspace")
+        .route(Method::GET,    "/v1/keys",                 list_keys,        "List the API keys in force")
+        .route(Method::POST,   "/v1/keys",                 add_key,          "Make an API key")
+        .route(Method::DELETE, "/v1/keys/{id}",            revoke_key,       "Revoke an API key")
+        .route(Method::GET,    "/v1/provider-keys",        list_provider_keys, "List the models that take an own key")
+        .route(Method::PUT,    "/v1/provider-keys/{name}", set_provider_key, "Store the organisation's key for a model")
+        .route(Method::DELETE, "/v1/provider-keys/{name}", erase_provider_key, "Erase that key")
+        .route(Method::GET,    "/v1/secrets",              list_secrets,     "List the connections that take an own secret")
+        .route(Method::PUT,    "/v1/secrets/{name}",       set_secret,       "Store one's own secret for a connection")
+        .route(Method::DELETE, "/v1/secrets/{name}",       erase_secret,     "Erase that secret")
+        .route(Method::GET,    "/v1/audit",                search_audit,     "Search the audit log, newest first")
+        .route(Method::GET,    "/v1/sign-ins",             list_sign_ins,    "List sign-ins and failures, newest first")
+        .route(Method::GET,    "/scim/v2/ServiceProviderConfig", scim::get_features, "SCIM: what is supported")
+        .route(Method::GET,    "/scim/v2/ResourceTypes",   scim::list_resource_types, "SCIM: the kinds of resource")
+        .route(Method::GET,    "/scim/v2/Schemas",         scim::list_schemas, "SCIM: their attributes")
+        .route(Method::GET,    "/scim/v2/Users",           scim::list_users, "SCIM: list or find people")
+        .route(Method::POST,   "/scim/v2/Users",           scim::add_user,   "SCIM: add a person")
+        .route(Method::GET,    "/scim/v2/Users/{id}",      scim::get_user,   "SCIM: read a person")
+        .route(Method::PUT,    "/scim/v2/Users/{id}",      scim::replace_user, "SCIM: replace a person")
+        .route(Method::PATCH,  "/scim/v2/Users/{id}",      scim::patch_user, "SCIM: change or deactivate a person")
+        .route(Method::DELETE, "/scim/v2/Users/{id}",      scim::remove_user, "SCIM: remove a person")
+        .route(Method::GET,    "/scim/v2/Groups",          scim::list_groups, "SCIM: list or find teams")
+        .route(Method::POST,   "/scim/v2/Groups",          scim::add_group,  "SCIM: add a team")
+        .route(Method::GET,    "/scim/v2/Groups/{id}",     scim::get_group,  "SCIM: read a team")
+        .route(Method::PUT,    "/scim/v2/Groups/{id}",     scim::replace_group, "SCIM: replace a team")
+        .route(Method::PATCH,  "/scim/v2/Groups/{id}",     scim::patch_group, "SCIM: change a team or its members")
+        .route(Method::DELETE, "/scim/v2/Groups/{id}",     scim::remove_group, "SCIM: remove a team")
         .route(Method::GET,    "/metrics",                 get_metrics,      "Read every service's metrics, or one's")
         .route(Method::GET,    "/healthz",                 check_health,     "Succeeds while the gateway runs")
         .route(Method::GET,    "/readyz",                  check_readiness,  "Succeeds while every service answers")

@@ -2,13 +2,13 @@
 
 use axum::{Json, http::request::Parts};
 use schemas::{
-    Code, Digest, Problem,
+    Code, Problem,
     identity::{IssueLink, SignInLink},
 };
 
 use crate::{
     caller::Caller,
-    credential::{Credential, new_secret},
+    credential::Credential,
     failure::Reply,
     openapi::{Describe, Operation},
 };
@@ -19,10 +19,7 @@ pub(super) async fn issue_link(caller: Caller, request: Parts) -> Reply<SignInLi
     let Credential::Key(key_digest) = Credential::of(&request, site)? else {
         return Err(Problem::new(Code::Forbidden, "only an API key can make a link: run `chancery dashboard`").into());
     };
-    let code = new_secret();
-    let url = site.whole_link(&request, &format!("sign-in?code={code}"))?;
-    let issued = caller.ask(&IssueLink { key_digest, link_digest: Digest::of(code) }).await?;
-    Ok(Json(SignInLink { url, expires_at: issued.expires_at }))
+    Ok(Json(caller.link(&request, |link_digest| IssueLink { key_digest, link_digest }).await?))
 }
 
 impl Describe for Parts {

@@ -7,6 +7,7 @@ use kit::roll;
 use schemars::JsonSchema;
 use schemas::{
     Page, Problem,
+    access::Right,
     service::{Instance, QueueDepth},
     tools::{GetCatalogue, ToolSpec},
 };
@@ -19,6 +20,7 @@ pub(super) async fn list_tools(caller: Caller) -> Reply<Page<ToolSpec>> {
 }
 
 pub(super) async fn list_instances(caller: Caller) -> Reply<Page<Instance>> {
+    caller.context.require(Right::Observe)?;
     Ok(Json(Page::whole(caller.gateway.present().await?.to_vec())))
 }
 

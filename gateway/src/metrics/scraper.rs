@@ -7,13 +7,12 @@ use std::{
 };
 
 use axum::{extract::FromRequestParts, http::request::Parts};
-use schemas::{Code, Digest, Problem};
+use schemas::{Digest, access::Right};
 
 use crate::{
     Caller, Failure, Gateway,
     credential::Credential,
     openapi::{Describe, Operation},
-    queues::runs_installation,
 };
 
 /// How long after `identity` last accepted a key for a scrape it may go on scraping while `identity` is silent.
@@ -41,7 +40,7 @@ impl FromRequestParts<Arc<Gateway>> for Scraper {
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Failure> {
         let key = match Credential::of(parts, &gateway.site)? {
             Credential::Key(digest) => Some(digest),
-            Credential::Cookie(_) => None,
+            Credential::Token(_) | Credential::Cookie(_) => None,
         };
         let is_known = key.is_some_and(|key| gateway.scrapers.recent().contains_key(&key));
         let patience = if is_known { PATIENCE } else { Duration::MAX };
@@ -50,10 +49,7 @@ impl FromRequestParts<Arc<Gateway>> for Scraper {
         };
         let mut recent = gateway.scrapers.recent();
         key.and_then(|key| recent.remove(&key));
-        if !runs_installation(&caller?.context.org) {
-            let detail = "metrics cover every organisation, so they need a key of the `default` one";
-            return Err(Problem::new(Code::Forbidden, detail).into());
-        }
+        caller?.context.require(Right::Observe)?;
         recent.extend(key.map(|key| (key, Instant::now())));
         Ok(Self(gateway.clone()))
     }

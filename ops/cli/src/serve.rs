@@ -85,6 +85,7 @@ pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
         boot::Options { config, credentials, data_dir: data.root().into(), instance, supervised, health_file };
     match name {
         ServiceName::Identity => boot::run(options, identity::start).await,
+        ServiceName::Registry => boot::run(options, registry::start).await,
         ServiceName::Receipts => boot::run(options, receipts::start).await,
         ServiceName::Tools => boot::run(options, tools::start).await,
         ServiceName::Permissions => boot::run(options, permissions::start).await,

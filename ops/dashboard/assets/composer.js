@@ -81,7 +81,9 @@ async function send() {
   const attachments = await Promise.all(uploads.values());
   // The message may make no sense without its file, and the failure is on show.
   if (attachments.includes(undefined)) return;
-  const body = JSON.stringify({ prompt, attachments, session_id: session || undefined });
+  const selects = /** @type {NodeListOf<HTMLSelectElement>} */ (document.querySelectorAll("#setting select"));
+  const setting = Object.fromEntries([...selects].map((select) => [select.name, select.value || undefined]));
+  const body = JSON.stringify({ prompt, attachments, session_id: session || undefined, ...setting });
   if (body !== tried.body) tried = { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
   keep();
   const task = await post("v1/tasks", body, { "Content-Type": "application/json", "Idempotency-Key": tried.key });

@@ -39,8 +39,24 @@ impl Section {
         Self { name: "Receipts", path: "receipts", icon: "M6 3h12v18l-3-2-3 2-3-2-3 2zM9 8h6M9 12h6" };
     pub(crate) const SYSTEM: Self =
         Self { name: "System", path: "system", icon: "M4 4h16v7H4zM4 13h16v7H4zM8 7.5h.01M8 16.5h.01" };
-    const ALL: &[Self] =
-        &[Self::OVERVIEW, Self::CHAT, Self::APPROVALS, Self::TASKS, Self::USAGE, Self::RECEIPTS, Self::SYSTEM];
+    pub(crate) const AGENTS: Self =
+        Self { name: "Agents", path: "agents", icon: "M5 8h14v11H5zM12 8V4M9 13v1.5M15 13v1.5" };
+    pub(crate) const ORGANISATION: Self = Self {
+        name: "People",
+        path: "people",
+        icon: "M9 5a3.2 3.2 0 1 0 0 6.4A3.2 3.2 0 0 0 9 5M3 20c0-7 12-7 12 0M16 5c4 1 4 5.4 0 6.4M18 15c2 1 3 2.5 3 5",
+    };
+    const ALL: &[Self] = &[
+        Self::OVERVIEW,
+        Self::CHAT,
+        Self::APPROVALS,
+        Self::TASKS,
+        Self::AGENTS,
+        Self::USAGE,
+        Self::RECEIPTS,
+        Self::ORGANISATION,
+        Self::SYSTEM,
+    ];
 }
 
 /// The first page of each thing that waits for a person. One service's outage leaves the other's lists.
@@ -77,6 +93,7 @@ struct Navigation {
     current: Section,
     waiting: String,
     absent: Vec<&'static str>,
+    who: String,
 }
 
 #[derive(Template)]
@@ -103,7 +120,9 @@ impl Visitor {
         body: impl Future<Output = Result<T, Problem>>,
     ) -> Response {
         let (body, waiting, absent) = tokio::join!(body, Waiting::read(self), self.absent());
-        respond(&self.caller.gateway, title, Some(Navigation { current, waiting: waiting.tally(), absent }), body)
+        let context = &self.caller.context;
+        let who = format!("{} in {}, as {}", context.actor, context.org, context.role());
+        respond(&self.caller.gateway, title, Some(Navigation { current, waiting: waiting.tally(), absent, who }), body)
     }
 
     /// Ends a form's request: on to the path that `outcome` gives, or a page with its problem.

@@ -3,12 +3,14 @@
 //!
 //! A page is a module with its `routes`, a template and a style sheet. Links are relative to the document's `<base>`.
 
+mod agents;
 mod approvals;
 mod assets;
 mod chat;
 mod frame;
 mod input;
 mod markdown;
+mod organisation;
 mod overview;
 mod receipts;
 mod show;
@@ -40,6 +42,8 @@ pub fn pages() -> Pages {
         .merge(tasks::routes())
         .merge(usage::routes())
         .merge(receipts::routes())
+        .merge(agents::routes())
+        .merge(organisation::routes())
         .merge(system::routes())
         .layer(map_response(confine))
 }

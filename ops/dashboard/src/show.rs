@@ -96,6 +96,16 @@ pub(crate) fn short(id: impl Display) -> String {
     if id.len() <= 16 { id } else { format!("…{}", id.split_at(id.ceil_char_boundary(id.len() - 8)).1) }
 }
 
+/// Such as `Team ops` or `Private to ada`.
+pub(crate) fn ring(audience: &schemas::Audience) -> String {
+    match audience.as_str().split_once(':') {
+        Some(("private", owner)) => format!("Private to {owner}"),
+        Some(("team", id)) => format!("Team {id}"),
+        Some((_, id)) => format!("Workspace {id}"),
+        None => "Organisation".into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,9 +8,9 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use gateway::{Caller, Failure, Gateway};
-use schemas::{Endpoint, Problem, ServiceName};
+use schemas::{Endpoint, Problem, ServiceName, access::Right};
 
-use crate::sign_in;
+use crate::{show, sign_in};
 
 #[derive(Clone)]
 pub(crate) struct Visitor {
@@ -22,6 +22,21 @@ impl Visitor {
     /// Asks for something to show. It gives up as soon as the service is known to be down, so that the page can say so.
     pub(crate) async fn read<E: Endpoint>(&self, request: &E) -> Result<E::Reply, Problem> {
         unless_down(&self.caller.gateway, E::ROUTE.server, self.caller.ask(request)).await
+    }
+
+    pub(crate) fn may(&self, right: Right) -> bool {
+        self.caller.context.may(right)
+    }
+
+    /// Each ring that they can share with: what a form sends, and what it shows.
+    pub(crate) fn rings(&self) -> Vec<(String, String)> {
+        let groups = self.caller.context.access.iter().flat_map(|access| &access.groups);
+        let groups = groups.map(|group| (group.to_string(), show::ring(group)));
+        [("private".into(), "Private".into())]
+            .into_iter()
+            .chain(groups)
+            .chain([("organisation".into(), "Organisation".into())])
+            .collect()
     }
 
     /// The services that have no live replica.

@@ -1,49 +1,98 @@
-//! Organisations, their keys and their sign-ins. Only the digest of a key, link or cookie is ever stored or sent here.
+//! Organisations, people, groups, keys and sign-ins. Only the digest of a key, link or cookie is ever stored.
 
+mod authenticate;
+mod callout;
+mod groups;
+mod keys;
+mod names;
+mod oidc;
+mod orgs;
 mod owner;
+mod people;
 mod sign_in;
 mod store;
 
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use bus::Request;
-use kit::outbox::Outbox;
-use schemas::{
-    Code, Problem, Timestamp,
-    identity::{Authenticate, Principal},
+use bus::Bus;
+use kit::{config::Config, outbox::Outbox};
+use schemas::{Problem, Timestamp};
+
+use crate::{
+    callout::Ushers,
+    oidc::Providers,
+    store::{Change, Store},
 };
 
-use crate::store::Store;
-
 struct Identity {
+    bus: Bus,
+    config: Arc<Config>,
     store: Store,
     outbox: Outbox,
+    providers: Providers,
+    ushers: Ushers,
 }
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+    let providers = Providers::new(&service.config)?;
     let database = service.database(store::MIGRATIONS).await?;
-    let store = Store::new(database.clone());
+    let (bus, store) = (&service.bus, Store::new(database.clone()));
     if let Some(digest) = &service.credentials.owner_key_digest {
         store.seed(digest, Timestamp::now()).await.context("cannot store the owner's key")?;
     }
-    let identity = Arc::new(Identity { store, outbox: Outbox::start(database, service.bus.clone()) });
-    service.bus.serve(&identity, authenticate).await?;
-    service.bus.serve(&identity, owner::reset).await?;
-    service.bus.serve(&identity, sign_in::issue_link).await?;
-    service.bus.serve(&identity, sign_in::sign_in).await?;
-    service.bus.serve(&identity, sign_in::sign_out).await?;
+    let (outbox, config) = (Outbox::start(database, bus.clone()), service.config.clone());
+    let identity = Arc::new(Identity { bus: bus.clone(), config, store, outbox, providers, ushers: Ushers::default() });
+    bus.serve(&identity, authenticate::by_digest).await?;
+    bus.serve(&identity, authenticate::list_sign_ins).await?;
+    bus.serve(&identity, owner::reset).await?;
+    bus.serve(&identity, sign_in::issue_link).await?;
+    bus.serve(&identity, sign_in::invite).await?;
+    bus.serve(&identity, sign_in::sign_in).await?;
+    bus.serve(&identity, sign_in::sign_out).await?;
+    bus.serve(&identity, oidc::begin).await?;
+    bus.serve(&identity, oidc::finish).await?;
+    bus.serve(&identity, oidc::authenticate).await?;
+    bus.serve(&identity, orgs::list).await?;
+    bus.serve(&identity, orgs::add).await?;
+    bus.serve(&identity, orgs::set_quotas).await?;
+    bus.serve(&identity, orgs::reset_key).await?;
+    bus.serve(&identity, people::list).await?;
+    bus.serve(&identity, people::get).await?;
+    bus.serve(&identity, people::add).await?;
+    bus.serve(&identity, people::change).await?;
+    bus.serve(&identity, people::remove).await?;
+    bus.serve(&identity, people::clearance).await?;
+    bus.serve(&identity, groups::list).await?;
+    bus.serve(&identity, groups::get).await?;
+    bus.serve(&identity, groups::add).await?;
+    bus.serve(&identity, groups::change).await?;
+    bus.serve(&identity, groups::remove).await?;
+    bus.serve(&identity, keys::list).await?;
+    bus.serve(&identity, keys::add).await?;
+    bus.serve(&identity, keys::revoke).await?;
+    if let Some(key) = &service.credentials.callout_key {
+        callout::start(&identity, key.expose()).await?;
+    }
+    tokio::spawn(orgs::restore_queues(identity));
     Ok(())
 }
 
-async fn authenticate(identity: Arc<Identity>, request: Request<Authenticate>) -> Result<Principal, Problem> {
-    let digest = &request.body.key_digest;
-    match identity.store.holder_of(digest).await? {
-        Some(holder) => Ok(holder),
-        None => identity.store.signed_in_with(digest, Timestamp::now()).await?.ok_or_else(unknown_key),
-    }
+/// Lets `up` refuse a bad `[oidc]` table before it starts anything.
+pub fn check_providers(config: &Config) -> anyhow::Result<()> {
+    Providers::new(config).map(drop)
 }
 
-fn unknown_key() -> Problem {
-    Problem::new(Code::Unauthorized, "this installation does not know that API key")
+/// The environment variables that no process but `identity` may inherit.
+pub fn secret_variables(config: &Config) -> Vec<String> {
+    config.oidc.values().filter_map(|provider| provider.client_secret_env.clone()).collect()
+}
+
+impl Identity {
+    /// Commits a change, and sends the notes that receipt it.
+    async fn commit(&self, change: Change<'_>) -> Result<(), Problem> {
+        change.commit().await?;
+        self.outbox.flush();
+        Ok(())
+    }
 }

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bus::Request;
-use schemas::{Digest, Problem, Timestamp, identity::ResetOwner, receipts::RecordNote, text};
+use schemas::{Problem, Timestamp, identity::ResetOwner, receipts::RecordNote, text};
 
-use crate::Identity;
+use crate::{Identity, keys};
 
 const TOPIC: &str = "owner_key_reset";
 /// The longest name that DNS allows.
@@ -13,15 +13,10 @@ const HOST_BYTES: usize = 253;
 
 pub(crate) async fn reset(identity: Arc<Identity>, request: Request<ResetOwner>) -> Result<(), Problem> {
     let ResetOwner { key_digest, host } = request.body;
-    let key = key_id(&key_digest);
+    let key = keys::id_of(&key_digest).to_string();
     let facts = BTreeMap::from([("key".into(), key.clone()), ("host".into(), text::prefix(&host, HOST_BYTES).into())]);
     let note = RecordNote { key: format!("{TOPIC}:{key}"), session_id: None, topic: TOPIC.into(), facts };
     identity.store.replace_owner_key(&key_digest, request.context, note, Timestamp::now()).await?;
     identity.outbox.flush();
     Ok(())
-}
-
-/// Enough of a digest to tell keys apart. The whole of it stands for the key on the bus, so no receipt holds that.
-fn key_id(digest: &Digest) -> String {
-    hex::encode(&digest.as_bytes()[..8])
 }

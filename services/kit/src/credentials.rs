@@ -53,6 +53,12 @@ pub struct Credentials {
     /// For `identity` alone: the digest of the owner's first API key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_key_digest: Option<Digest>,
+    /// For `identity` alone: signs its answers to the broker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub callout_key: Option<Secret>,
+    /// For `llm` and `tools`, each its own: wraps the keys of the secrets that tenants store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealing_key: Option<Secret>,
 }
 
 impl Credentials {

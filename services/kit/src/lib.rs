@@ -1,8 +1,10 @@
 //! What every service needs: boot, configuration, SQL, group commits, the outbox, telemetry and shutdown.
 
+pub mod audit;
 pub mod batch;
 pub mod boot;
 pub mod cache;
+pub mod clearance;
 pub mod config;
 pub mod credentials;
 pub mod fail_point;
@@ -14,5 +16,6 @@ pub mod process;
 pub mod roll;
 pub mod sql;
 pub mod telemetry;
+pub mod vault;
 
 pub use boot::Service;

@@ -29,7 +29,9 @@ pub(crate) async fn complete(llm: Arc<Llm>, request: Request<Complete>) -> Resul
         }
         None => (Tier::Fast.to_string(), None),
     };
-    let mut failover = Failover::new(with_room(llm.models.route(&name)?, body)?, Instant::now());
+    let own = llm.own_models(&request.context).await?;
+    let route = llm.models.route(&name)?.into_iter().map(|shared| own.in_place_of(shared)).collect();
+    let mut failover = Failover::new(with_room(route, body)?, Instant::now());
     while let Some((model, pause)) = failover.next(Instant::now()) {
         if !pause.is_zero() {
             request.abandoned.run_until_cancelled(tokio::time::sleep(pause)).await.ok_or_else(abandoned)?;

@@ -34,7 +34,8 @@ type Embedded = (Vec<Vec<f32>>, Usage);
 
 pub(crate) async fn embed(llm: Arc<Llm>, request: Request<Embed>) -> Result<Embeddings, Problem> {
     request.body.validate()?;
-    let model = llm.models.embedder(request.body.model.as_deref())?;
+    let own = llm.own_models(&request.context).await?;
+    let model = own.in_place_of(llm.models.embedder(request.body.model.as_deref())?);
     let embedder = model.embedder.as_ref().ok_or_else(|| Problem::internal("an embeddings model has no driver"))?;
     let job = Job { llm: &llm, request: &request, model, embedder };
     let mut whole = Embeddings { model: model.settings.name.clone(), vectors: Vec::new(), usage: Usage::default() };

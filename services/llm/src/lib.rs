@@ -13,6 +13,7 @@ mod failure;
 mod gate;
 mod meter;
 mod models;
+mod own_keys;
 mod prices;
 mod providers;
 mod reply;
@@ -29,9 +30,13 @@ mod usage;
 
 use std::{sync::Arc, time::Duration};
 
-use kit::config::Config;
+use kit::{
+    config::Config,
+    outbox::Outbox,
+    vault::{Holder, Vault},
+};
 
-use crate::{budgets::Budgets, models::Models, roster::Roster, store::Store};
+use crate::{budgets::Budgets, models::Models, own_keys::OwnKeys, roster::Roster, store::Store};
 pub use crate::{
     environment::{PRESETS, Preset},
     trial::{Trial, model_names, try_model},
@@ -40,6 +45,7 @@ pub use crate::{
 struct Llm {
     bus: bus::Bus,
     models: Models,
+    own_keys: OwnKeys,
     store: Store,
     budgets: Arc<Budgets>,
     recaps: deltas::Recaps,
@@ -52,7 +58,9 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let budgets = Budgets::start(&service.config, &store);
     let task_time = Duration::from_secs(service.config.limits.work_seconds_per_task.get());
     let recaps = deltas::Recaps::listen(&service.bus).await?;
-    let llm = Arc::new(Llm { bus: service.bus.clone(), models, store, budgets, recaps, task_time });
+    let outbox = Outbox::start(store.database().clone(), service.bus.clone());
+    let own_keys = OwnKeys::new(Vault::new(&service, store.database().clone(), outbox, Holder::Organisation));
+    let llm = Arc::new(Llm { bus: service.bus.clone(), models, own_keys, store, budgets, recaps, task_time });
     gate::share_among_replicas(&service.bus, llm.models.gates()).await?;
     models::watch(&llm);
     service.bus.serve(&llm, models::list_models).await?;
@@ -64,6 +72,8 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     service.bus.serve(&llm.budgets, budgets::requests::get).await?;
     service.bus.serve(&llm.budgets, budgets::requests::set).await?;
     service.bus.serve(&llm.budgets, budgets::requests::remove).await?;
+    service.bus.serve(&llm, own_keys::list).await?;
+    service.bus.serve(&llm, own_keys::set).await?;
     service.bus.serve(&llm, usage::get_usage).await?;
     service.bus.serve(&llm, usage::list_calls).await?;
     service.bus.serve(&llm, usage::get_task_spend).await?;

@@ -40,6 +40,11 @@ pub(crate) struct Model {
 }
 
 impl Model {
+    fn connect(settings: Settings, rest: Duration, gate: Arc<Gate>) -> anyhow::Result<Self> {
+        let (provider, embedder) = (providers::connect(&settings)?, Embedder::connect(&settings)?);
+        Ok(Self { settings, provider, embedder, rest: Rest::new(rest), gate })
+    }
+
     /// Waits under the provider's limits. With `has_stand_in`, it fails if the model is resting by then, so that a
     /// queue does not meet the same outage one call after another.
     pub(crate) async fn turn(
@@ -63,21 +68,42 @@ impl Model {
 pub(crate) struct Models {
     ready: BTreeMap<String, Model>,
     roster: Roster,
+    rest: Duration,
 }
 
 impl Models {
     pub(crate) fn connect(config: &Config, variables: Variables) -> anyhow::Result<Self> {
         let mut roster = Roster::resolve(config, variables)?;
         let (gates, mut ready) = (gates(&roster), BTreeMap::new());
+        let rest = Duration::from_secs(config.routing.rest_seconds.get().into());
         for (settings, gate) in std::mem::take(&mut roster.models).into_iter().zip(gates) {
-            let (provider, embedder) = (providers::connect(&settings)?, Embedder::connect(&settings)?);
-            let rest = Rest::new(Duration::from_secs(config.routing.rest_seconds.get().into()));
-            ready.insert(settings.name.clone(), Model { settings, provider, embedder, rest, gate });
+            ready.insert(settings.name.clone(), Model::connect(settings, rest, gate)?);
         }
         for (name, fault) in &roster.faults {
             tracing::warn!(model = name, "a model cannot be used: {fault}");
         }
-        Ok(Self { ready, roster })
+        Ok(Self { ready, roster, rest })
+    }
+
+    /// The names of those that an organisation can bring a key for.
+    pub(crate) fn keyed(&self) -> impl Iterator<Item = &String> {
+        let takes_key = |model: &Model| {
+            model
+                .settings
+                .server
+                .as_ref()
+                .is_some_and(|at| at.base_url.username().is_empty() && at.base_url.password().is_none())
+        };
+        self.ready.iter().filter(move |(_, model)| takes_key(model)).map(|(name, _)| name)
+    }
+
+    /// One of them, on another account at the same server.
+    pub(crate) fn with_key(&self, name: &str, key: &str) -> anyhow::Result<Model> {
+        let mut table = self.roster.tables[name].model.clone();
+        (table.api_key_env, table.api_key_file) = (Some("KEY".into()), None);
+        let source = format!("the organisation's own provider key for `{name}`");
+        let settings = Settings::of(name, &table, &source, &|_| Some(key.into()))?;
+        Model::connect(settings, self.rest, Arc::new(Gate::new(Limits::default())))
     }
 
     /// The name that a task goes by, or `None` if its tier is yet to be chosen.

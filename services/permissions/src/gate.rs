@@ -6,20 +6,22 @@ mod withdrawal;
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bus::Bus;
-use kit::{cache::Cache, fail_point::fail_point, metrics, outbox::Outbox, sql::Database};
+use kit::{cache::Cache, clearance::Clearances, fail_point::fail_point, metrics, outbox::Outbox, sql::Database};
 use schemas::{
-    CallId, Context, OrgId, Problem, Timestamp,
+    CallId, Context, Problem, Timestamp,
     call::ToolCall,
     catalogue::metrics::DECISIONS,
-    permissions::{ApprovalStatus, Verdict},
+    context::Place,
+    people::Clearance,
+    permissions::{ApprovalRouting, ApprovalStatus, Approver, Verdict},
     receipts::{Decision, RecordDecision},
-    tools::{GetCatalogue, Preview, PreviewCall},
+    tools::{Catalogue, GetCatalogue, Preview, PreviewCall},
 };
 use serde_json::Value;
 
 use crate::{
     approvals::{self, edits},
-    policy::{Assessment, Policy, Question, Rules, Ruling, judge},
+    policy::{Assessment, Policy, Question, Rules, Ruling, grant_holder, judge},
     store::{Case, Content, Store},
 };
 
@@ -33,7 +35,8 @@ pub(crate) struct Gate {
     pub(crate) outbox: Outbox,
     pub(crate) rules: Arc<Rules>,
     approval_lifetime: Duration,
-    views: Cache<OrgId, View>,
+    views: Cache<Place, View>,
+    clearances: Clearances,
 }
 
 /// All that it takes to allow a call by its tier, with no query.
@@ -46,17 +49,27 @@ struct View {
 impl Gate {
     pub(crate) fn new(bus: Bus, database: Database, rules: Rules, approval_lifetime: Duration) -> Self {
         let outbox = Outbox::start(database.clone(), bus.clone());
-        Self { bus, database, outbox, rules: Arc::new(rules), approval_lifetime, views: Cache::new(VIEW_LIFETIME) }
+        let (views, clearances) = (Cache::new(VIEW_LIFETIME), Clearances::new(bus.clone()));
+        Self { bus, database, outbox, rules: Arc::new(rules), approval_lifetime, views, clearances }
     }
 
     pub(crate) fn store<'a>(&'a self, context: &'a Context) -> Store<'a> {
-        Store::new(&self.database, &context.org)
+        Store::new(&self.database, &context.org).seen_by(context)
+    }
+
+    pub(crate) async fn offer(&self, context: &Context, granted: Option<&[String]>) -> Result<Catalogue, Problem> {
+        let clearance = self.clearances.of(context).await?;
+        Ok(self.view(context, PATIENCE).await?.policy.offer(&clearance, granted))
     }
 
     pub(crate) async fn decide(&self, context: &Context, call: &ToolCall) -> Result<Verdict, Problem> {
         let view = self.view(context, PATIENCE).await?;
         let (assessment, ever_revoked) = self.assess(context, &view.policy, &call.tool, &call.arguments).await?;
-        let assessment = assessment.within_mandate(call);
+        let clearance = match self.clearances.of(context).await {
+            Err(fault) if fault.status >= 500 => return Err(fault),
+            answer => answer,
+        };
+        let assessment = assessment.within_mandate(call).within_rights(&call.tool, clearance.as_deref());
         let may_have_request =
             ever_revoked || call.id.before_edit().is_some() || view.held_by_another.contains(&call.id);
         // If an earlier denial stands, it may be that of an edit, which the session must hear of.
@@ -71,14 +84,17 @@ impl Gate {
         if let Some(case) = approvals::revisit(&store, &call.id, now).await? {
             return self.follow(context, call, &assessment, case, now).await;
         }
-        let grants = store.grants_for(&call.tool, &call.session_id, &assessment.fingerprint, now).await?;
+        let grants = store
+            .grants_for(&grant_holder(&context.actor), &call.tool, &call.session_id, &assessment.fingerprint, now)
+            .await?;
         let mut ruling = judge(call, &assessment, None, &grants, now);
         if ruling.decision == Decision::Ask {
             let preview = PreviewCall { tool: call.tool.clone(), arguments: call.arguments.clone() };
             match self.bus.call(context, &preview, PATIENCE).await? {
                 Preview::Valid { summary, diff } => {
                     let content = Content { arguments: preview.arguments, summary, diff };
-                    return self.hold(context, call, &view.policy, &assessment, content).await;
+                    let routing = route(&assessment, &*clearance?);
+                    return self.hold(context, call, &view.policy, &assessment, routing, content).await;
                 }
                 Preview::Invalid { reason } => ruling = Ruling::new(Decision::Deny, "invalid", reason),
             }
@@ -111,6 +127,7 @@ impl Gate {
         call: &ToolCall,
         policy: &Policy,
         assessment: &Assessment,
+        routing: ApprovalRouting,
         content: Content,
     ) -> Result<Verdict, Problem> {
         let standing = self.record(context, call, assessment, &assessment.ruling).await?;
@@ -129,12 +146,16 @@ impl Gate {
                 decision: None,
                 decided_by: None,
                 expires_at: now + self.approval_lifetime,
+                requester: context.actor.clone(),
+                routing,
+                approved_by: Vec::new(),
             },
             task_id: call.task_id.clone(),
             call_id: call.id.clone(),
             root: call.mandate.as_ref().map(|mandate| mandate.root.clone()),
             reason: assessment.ruling.reason.clone(),
-            requester: context.actor.clone(),
+            audience: context.ring(),
+            workspace: context.workspace.clone(),
             policy: policy.digest(),
             content_bytes: content.bytes(),
             created_at: now,
@@ -208,13 +229,27 @@ impl Gate {
 
     async fn view(&self, context: &Context, patience: Duration) -> Result<Arc<View>, Problem> {
         let load = || async {
+            let context = &context.without_access();
             let catalogue = self.bus.call(context, &GetCatalogue {}, Duration::ZERO).await?;
             let policy = Policy::new(context.org.clone(), self.rules.clone(), catalogue);
             let held_by_another = self.store(context).held_by_another(&policy.digest()).await?;
             Ok(View { policy, held_by_another })
         };
         // Retried outside the cache, so that an impatient caller never queues behind a patient one.
-        bus::retry(patience, || self.views.get(&context.org, load)).await
+        let place = context.place();
+        bus::retry(patience, || self.views.get(&place, load)).await
+    }
+}
+
+/// Where no rule says, a call is its requester's to decide; a service account's goes to the approvers.
+fn route(assessment: &Assessment, clearance: &Clearance) -> ApprovalRouting {
+    match assessment.routing.clone() {
+        Some(routing) if routing.to == Approver::Manager => {
+            ApprovalRouting { manager: clearance.manager.clone(), ..routing }
+        }
+        Some(routing) => routing,
+        None if clearance.access.is_person => ApprovalRouting::default(),
+        None => ApprovalRouting { to: Approver::Approver, ..ApprovalRouting::default() },
     }
 }
 

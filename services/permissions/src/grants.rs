@@ -54,6 +54,7 @@ fn note(topic: &str, grant: &Grant) -> RecordNote {
         ("grant".into(), grant.id.to_string()),
         ("tool".into(), grant.tool.clone()),
         ("tier".into(), grant.tier.to_string()),
+        ("holder".into(), grant.holder.to_string()),
         ("granted_by".into(), grant.granted_by.to_string()),
     ]);
     facts.extend(grant.expires_at.map(|end| ("expires_at".into(), end.to_string())));

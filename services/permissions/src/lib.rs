@@ -13,9 +13,10 @@ use bus::Request;
 use schemas::{
     Context, Page, Problem, RuleId, Timestamp,
     permissions::{
-        Approval, Decide, EditPreview, GetApproval, Grant, ListApprovals, ListGrants, ListRules, PreviewEdit,
+        Approval, Decide, EditPreview, GetApproval, GetOffer, Grant, ListApprovals, ListGrants, ListRules, PreviewEdit,
         ResolveApproval, RestoreRule, RevokeGrant, RevokeRule, Rule, Verdict, Withdraw,
     },
+    tools::Catalogue,
 };
 
 use crate::{gate::Gate, policy::Rules};
@@ -32,6 +33,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     store::watch(&database);
     let bus = service.bus;
     let gate = Arc::new(Gate::new(bus.clone(), database, rules, approval_lifetime));
+    bus.serve(&gate, get_offer).await?;
     bus.serve(&gate, decide).await?;
     bus.serve(&gate, withdraw).await?;
     bus.serve(&gate, get_approval).await?;
@@ -44,6 +46,10 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&gate, revoke_rule).await?;
     bus.serve(&gate, restore_rule).await?;
     Ok(())
+}
+
+async fn get_offer(gate: Arc<Gate>, request: Request<GetOffer>) -> Result<Catalogue, Problem> {
+    gate.offer(&request.context, request.body.granted.as_deref()).await
 }
 
 async fn decide(gate: Arc<Gate>, request: Request<Decide>) -> Result<Verdict, Problem> {

@@ -24,7 +24,7 @@ type Run = Arc<OnceCell<Result<Verification, Problem>>>;
 type Runs = HashMap<(OrgId, Option<SessionId>), Run>;
 
 pub(crate) struct Auditor {
-    receipts: Arc<Receipts>,
+    pub(crate) receipts: Arc<Receipts>,
     under_way: Mutex<Runs>,
     /// Checks take turns by the page, so together they use one core and one of the store's connections.
     turn: Semaphore,

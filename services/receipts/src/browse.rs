@@ -1,7 +1,7 @@
 //! Lists of receipts, and how each reads.
 
 use schemas::{
-    OrgId, Page, Problem,
+    Context, Page, Problem,
     page::PAGE_SIZE,
     receipts::{ListReceipts, ReceiptRow},
     text::preview,
@@ -20,10 +20,8 @@ pub(crate) const STRETCH: u64 = 5000;
 const MAX_SUMMARY_BYTES: usize = 400;
 
 impl Receipts {
-    pub(crate) async fn list(&self, org: &OrgId, filter: &ListReceipts) -> Result<Page<ReceiptRow>, Problem> {
-        let bad_cursor = |_| Problem::invalid("`cursor` is not the `next` of an earlier page");
-        let cursor: Option<u64> = filter.page.cursor.as_deref().map(str::parse).transpose().map_err(bad_cursor)?;
-        let store = self.store.org(org);
+    pub(crate) async fn list(&self, caller: &Context, filter: &ListReceipts) -> Result<Page<ReceiptRow>, Problem> {
+        let (cursor, store) = (filter.page.number()?, self.store.seen_by(caller));
         let session = match (&filter.session_id, &filter.call_id) {
             (None, Some(call)) => match store.session_of(call).await? {
                 None => return Ok(Page::whole(Vec::new())),

@@ -149,7 +149,11 @@ impl<'a> Desk<'a> {
                 if !ledger.calls.contains_key(&request.call.id) {
                     self.new_arguments.insert(&request.call.id, &request.call.arguments);
                 }
-                answer(ledger.decide(request, actor, &rand::random(), now)?, Answer::Decision)
+                let step = ledger.decide(request, actor, &rand::random(), now)?;
+                if let Some(entry) = ledger.calls.get_mut(&request.call.id).filter(|entry| entry.audience.is_none()) {
+                    entry.audience.clone_from(&context.audience);
+                }
+                answer(step, Answer::Decision)
             }
             Job::Admit(request) => answer(ledger.admit(request, now), Answer::Admission),
             Job::AdmitAfterOutage(request) => answer(ledger.admit_after_outage(request, now), Answer::Admission),

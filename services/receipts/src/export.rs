@@ -1,7 +1,8 @@
 //! Exports, a page at a time. The last page runs up to a head that was current when it was read, and seals it.
 
 use schemas::{
-    Code, Context, Problem, Timestamp,
+    Code, Context, Problem, SessionId, Timestamp,
+    access::Right,
     receipts::{ExportPage, ExportReceipts},
 };
 
@@ -16,6 +17,13 @@ use crate::{
 const PAGE_LINES: u64 = 500;
 
 impl Receipts {
+    /// A whole chain is exported or checked, or none of it. All of them together are for those who oversee.
+    pub(crate) async fn require_sight(&self, caller: &Context, session: Option<&SessionId>) -> Result<(), Problem> {
+        let Some(session) = session.filter(|_| caller.circles().is_some()) else { return caller.require(Right::Audit) };
+        let chain = chain_name(Some(session));
+        self.store.seen_by(caller).head(&chain).await?.map(drop).ok_or_else(|| no_receipts(&chain))
+    }
+
     /// A cursor says only where to go on. It cannot choose what is sealed, so no one can get an old head signed anew.
     pub(crate) async fn export(&self, context: &Context, request: &ExportReceipts) -> Result<ExportPage, Problem> {
         let bad_cursor = |_| Problem::invalid("`cursor` is not the `next` of an earlier page");
@@ -31,8 +39,7 @@ impl Receipts {
         let (last, head, now) = match chain {
             Some(chain) => {
                 let now = Timestamp::now();
-                let none = || Problem::new(Code::NotFound, format!("there are no receipts for {chain}"));
-                let head = store.head(chain).await?.ok_or_else(none)?;
+                let head = store.head(chain).await?.ok_or_else(|| no_receipts(chain))?;
                 (head.seq, head, now)
             }
             None => match self.submit(context.clone(), Job::Checkpoint).await? {
@@ -49,6 +56,10 @@ impl Receipts {
         lines.push(pen.seal(chain.unwrap_or(SYSTEM_CHAIN), head));
         Ok(page(lines, None))
     }
+}
+
+fn no_receipts(chain: &str) -> Problem {
+    Problem::new(Code::NotFound, format!("there are no receipts for {chain}"))
 }
 
 fn page(lines: Vec<String>, next: Option<u64>) -> ExportPage {

@@ -26,6 +26,7 @@ pub(crate) struct Call {
 
 pub(crate) fn write(session: &str, name: &str) -> Call {
     let call = ToolCall {
+        remit: None,
         id: format!("call_{session}_{name}").parse().unwrap(),
         session_id: session.parse().unwrap(),
         task_id: "tsk_1".parse().unwrap(),

@@ -51,6 +51,8 @@ pub enum Fact {
         approvers: Vec<ActorId>,
         surface: Surface,
         agent: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        agent_version: Option<u32>,
         arguments_digest: Digest,
         fingerprint_digest: Digest,
     },

@@ -3,6 +3,7 @@
 //! [`ledger`], [`book`] and [`verify`] are pure. The rest stores what they decide and puts it on the bus.
 
 mod audit;
+mod audit_log;
 pub mod book;
 mod browse;
 mod clerk;
@@ -23,7 +24,12 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use bus::Request;
 use kit::{batch::Batcher, fail_point::fail_point, outbox::Outbox, sql::Database};
-use schemas::{Code, Context, InstanceId, OrgId, Page, Problem, Timestamp, questions::*, receipts::*};
+use schemas::{
+    Code, Context, InstanceId, OrgId, Page, Problem, Timestamp,
+    audit::{AuditEntry, SearchAudit},
+    questions::*,
+    receipts::*,
+};
 
 use crate::{
     audit::Auditor,
@@ -68,6 +74,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&receipts, export_receipts).await?;
     bus.serve(&receipts, list_receipts).await?;
     bus.serve(&Auditor::new(receipts.clone()), verify_receipts).await?;
+    bus.serve(&receipts, search_audit).await?;
     bus.serve(&receipts, get_keys).await?;
     Ok(())
 }
@@ -142,45 +149,51 @@ async fn record_note(receipts: Arc<Receipts>, request: Request<RecordNote>) -> R
 }
 
 async fn list_effects(receipts: Arc<Receipts>, request: Request<ListEffects>) -> Result<Page<Effect>, Problem> {
-    receipts.store.org(&request.context.org).effects(&request.body).await
+    receipts.store.seen_by(&request.context).effects(&request.body).await
 }
 
 async fn get_effect(receipts: Arc<Receipts>, request: Request<GetEffect>) -> Result<Effect, Problem> {
-    receipts.store.org(&request.context.org).effect(&request.body.id).await
+    receipts.store.seen_by(&request.context).effect(&request.body.id).await
 }
 
 async fn resolve_effect(receipts: Arc<Receipts>, request: Request<ResolveEffect>) -> Result<Effect, Problem> {
-    let (org, id) = (request.context.org.clone(), request.body.id.clone());
-    receipts.submit(request.context, Job::Resolve(request.body)).await?;
-    receipts.store.org(&org).effect(&id).await
+    let (store, id) = (receipts.store.seen_by(&request.context), request.body.id.clone());
+    store.effect(&id).await?;
+    receipts.submit(request.context.clone(), Job::Resolve(request.body)).await?;
+    store.effect(&id).await
 }
 
 async fn list_questions(receipts: Arc<Receipts>, request: Request<ListQuestions>) -> Result<Page<Question>, Problem> {
-    receipts.store.org(&request.context.org).questions(&request.body, Timestamp::now()).await
+    receipts.store.seen_by(&request.context).questions(&request.body, Timestamp::now()).await
 }
 
 async fn get_question(receipts: Arc<Receipts>, request: Request<GetQuestion>) -> Result<Question, Problem> {
-    receipts.store.org(&request.context.org).question(&request.body.id, Timestamp::now()).await
+    receipts.store.seen_by(&request.context).question(&request.body.id, Timestamp::now()).await
 }
 
 async fn answer_question(receipts: Arc<Receipts>, request: Request<AnswerQuestion>) -> Result<Question, Problem> {
-    let (org, id) = (request.context.org.clone(), request.body.id.clone());
-    let store = receipts.store.org(&org);
+    let (store, id) = (receipts.store.seen_by(&request.context), request.body.id.clone());
     let call = store.question(&id, Timestamp::now()).await?.call_id;
-    receipts.submit(request.context, Job::Answer(call, request.body)).await?;
+    receipts.submit(request.context.clone(), Job::Answer(call, request.body)).await?;
     store.question(&id, Timestamp::now()).await
 }
 
 async fn export_receipts(receipts: Arc<Receipts>, request: Request<ExportReceipts>) -> Result<ExportPage, Problem> {
+    receipts.require_sight(&request.context, request.body.session_id.as_ref()).await?;
     receipts.export(&request.context, &request.body).await
 }
 
 async fn list_receipts(receipts: Arc<Receipts>, request: Request<ListReceipts>) -> Result<Page<ReceiptRow>, Problem> {
-    receipts.list(&request.context.org, &request.body).await
+    receipts.list(&request.context, &request.body).await
 }
 
 async fn verify_receipts(auditor: Arc<Auditor>, request: Request<VerifyReceipts>) -> Result<Verification, Problem> {
+    auditor.receipts.require_sight(&request.context, request.body.session_id.as_ref()).await?;
     auditor.verify(&request.context, request.body.session_id).await
+}
+
+async fn search_audit(receipts: Arc<Receipts>, request: Request<SearchAudit>) -> Result<Page<AuditEntry>, Problem> {
+    receipts.search_audit(&request.context.org, &request.body).await
 }
 
 async fn get_keys(receipts: Arc<Receipts>, _: Request<GetKeys>) -> Result<PublicKeys, Problem> {

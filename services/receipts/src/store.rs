@@ -1,5 +1,6 @@
 //! All of this service's SQL.
 
+mod audit;
 mod browse;
 mod questions;
 
@@ -8,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use kit::{
     outbox::{self, Outgoing},
     params, sql,
-    sql::{Database, Json, Param, Row, Transaction},
+    sql::{Database, Json, Param, Row, Statement, Transaction},
 };
 use schemas::{
-    CallId, Digest, OrgId, Page, Problem, SessionId, Timestamp,
+    CallId, Context, Digest, OrgId, Page, Problem, SessionId, Timestamp,
     page::PAGE_SIZE,
     receipts::{Effect, EffectStatus, ListEffects},
 };
@@ -24,7 +25,8 @@ use crate::{
     ledger::{Entry, Ledger},
 };
 
-pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, questions::MIGRATION, questions::ROOTS];
+pub(crate) const MIGRATIONS: &[&str] =
+    &[outbox::MIGRATION, TABLES, questions::MIGRATION, questions::ROOTS, RINGS, audit::MIGRATION];
 
 /// Rows of `receipts` are never changed, and its two keys turn a fork into a failed transaction.
 /// In `chains`, `tally` belongs to the system chain and `reached` to a session's.
@@ -47,6 +49,11 @@ CREATE INDEX calls_in_doubt ON calls (org, created_at, id) WHERE status = 'unkno
 CREATE INDEX calls_to_sweep ON calls (doubtful_at) WHERE doubtful_at IS NOT NULL;
 CREATE TABLE notes (org TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (org, digest));";
 
+/// A session's chain has the ring of its calls. Until it has one, and for the system chain, only overseers see it.
+const RINGS: &str = "
+ALTER TABLE calls ADD COLUMN audience TEXT;
+ALTER TABLE chains ADD COLUMN audience TEXT;";
+
 /// Reports what waits for a person.
 pub(crate) fn watch(database: &Database) {
     kit::metrics::watch_waiting(database, "unknown_effect", |_| {
@@ -64,7 +71,12 @@ pub(crate) struct Store(pub Database);
 
 impl Store {
     pub(crate) fn org<'a>(&'a self, org: &'a OrgId) -> Reader<'a> {
-        Reader { database: &self.0, org }
+        Reader { database: &self.0, org, viewer: None }
+    }
+
+    /// Only the effects, questions and chains that a caller sees.
+    pub(crate) fn seen_by<'a>(&'a self, caller: &'a Context) -> Reader<'a> {
+        Reader { viewer: Some(caller), ..self.org(&caller.org) }
     }
 
     /// Begins a transaction in which no other replica writes for these organisations.
@@ -89,11 +101,16 @@ impl Store {
 pub(crate) struct Reader<'a> {
     database: &'a Database,
     org: &'a OrgId,
+    viewer: Option<&'a Context>,
 }
 
 impl Reader<'_> {
+    fn visible(&self, select: Statement) -> Statement {
+        select.visible(self.viewer, &["audience"])
+    }
+
     pub(crate) async fn effect(&self, id: &CallId) -> Result<Effect, Problem> {
-        let select = sql!("SELECT * FROM calls WHERE org = $1 AND id = $2", self.org, id);
+        let select = self.visible(sql!("SELECT * FROM calls WHERE org = $1 AND id = $2", self.org, id));
         let effect = self.database.fetch_optional(select).await?.as_ref().map(effect).transpose()?;
         effect.flatten().ok_or_else(|| Problem::not_found("effect", id))
     }
@@ -107,7 +124,7 @@ impl Reader<'_> {
             Some(EffectStatus::Unknown) => select.and("AND status = 'unknown'", vec![]),
             Some(status) => select.and("AND status = ?", params![status.to_string()]),
         };
-        let select = select.and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
+        let select = self.visible(select).and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
         let rows = self.database.fetch_all(select).await?;
         let effects = rows.iter().filter_map(|row| effect(row).transpose()).collect::<Result<_, _>>()?;
         Ok(Page::newest_first(effects, |effect: &Effect| (effect.created_at, effect.id.as_str())))
@@ -115,7 +132,7 @@ impl Reader<'_> {
 
     pub(crate) async fn head(&self, chain: &str) -> Result<Option<Head>, Problem> {
         let select = sql!("SELECT seq, hash FROM chains WHERE org = $1 AND chain = $2", self.org, chain);
-        self.database.fetch_optional(select).await?.as_ref().map(head).transpose()
+        self.database.fetch_optional(self.visible(select)).await?.as_ref().map(head).transpose()
     }
 
     /// The lines in `after + 1..=last`: by `seq` in one chain, or by `serial` in all of them.
@@ -187,7 +204,17 @@ impl Writer<'_> {
         let row = |(entry, arguments): (&Entry, Option<&Value>)| {
             let (id, status) = (&entry.about.call, entry.status().map(|status| status.to_string()));
             let (content, arguments) = (Json(&entry.content), arguments.map(Value::to_string));
-            params![self.org, id, entry.created_at, status, entry.due_at(), Json(entry), content, arguments]
+            params![
+                self.org,
+                id,
+                entry.created_at,
+                status,
+                entry.due_at(),
+                Json(entry),
+                content,
+                arguments,
+                entry.audience.as_ref()
+            ]
         };
         let update = "ON CONFLICT (org, id) DO UPDATE SET status = excluded.status,
                       doubtful_at = excluded.doubtful_at, entry = excluded.entry, content = excluded.content";
@@ -196,19 +223,31 @@ impl Writer<'_> {
     }
 
     /// Appends what was written in the book, and moves the heads.
-    pub(crate) async fn save_book(&mut self, book: Book, ledger: &Ledger) -> Result<(), Problem> {
+    pub(crate) async fn save_book<'a>(&mut self, book: Book, ledger: &'a Ledger) -> Result<(), Problem> {
         if book.written.is_empty() {
             return Ok(());
         }
         let reached: BTreeMap<_, _> = ledger.reached.iter().map(|(id, at)| (chain_name(Some(id)), at)).collect();
+        let ring = |entry: &'a Entry| Some((chain_name(Some(&entry.session)), entry.audience.as_ref()?));
+        let rings: BTreeMap<_, _> = ledger.calls.values().filter_map(ring).collect();
         let moved: BTreeSet<_> = book.written.iter().map(|row| row.link.chain.as_str()).chain([SYSTEM_CHAIN]).collect();
         let heads = book.heads.iter().filter(|(chain, _)| moved.contains(chain.as_str())).map(|(chain, head)| {
             let tally = (chain == SYSTEM_CHAIN).then_some(&book.tally);
             let (reached, due) = (reached.get(chain), tally.and_then(|tally| tally.checkpoint_due));
-            params![self.org, chain, head.seq, &head.hash, optional(reached), optional(tally), due]
+            params![
+                self.org,
+                chain,
+                head.seq,
+                &head.hash,
+                optional(reached),
+                optional(tally),
+                due,
+                rings.get(chain).copied()
+            ]
         });
         let update = "ON CONFLICT (org, chain) DO UPDATE SET seq = excluded.seq, hash = excluded.hash,
-                      reached = excluded.reached, tally = excluded.tally, checkpoint_due = excluded.checkpoint_due";
+                      reached = excluded.reached, tally = excluded.tally, checkpoint_due = excluded.checkpoint_due,
+                      audience = coalesce(chains.audience, excluded.audience)";
         let upsert = sql!("INSERT INTO chains VALUES").rows(heads).and(update, vec![]);
         let row = |Receipt { link, line }| params![self.org, link.serial, link.chain, link.seq, line];
         let insert = sql!("INSERT INTO receipts VALUES").rows(book.written.into_iter().map(row));

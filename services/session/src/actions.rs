@@ -6,15 +6,15 @@ use bus::trace::Scope;
 use futures::{FutureExt, future::BoxFuture};
 use kit::fail_point::fail_point;
 use schemas::{
-    Code, Context, Digest, Endpoint, OrgId, Problem,
+    Code, Context, Digest, Endpoint, Problem,
     call::{ToolCall, ToolOutput},
     event::{OfferedTool, Submission},
     llm::{ArgumentSchema, Complete, Purpose, ToolDefinition},
     message::Message,
     models::{GetTraits, Traits},
-    permissions::{Decide, Verdict},
+    permissions::{Decide, GetOffer, Verdict},
     receipts::RecordNote,
-    tools::{Execute, Execution, GetCatalogue, GetInstructions, Instructions, ToolSpec},
+    tools::{Execute, Execution, GetInstructions, InstructionFile, Instructions, ToolSpec},
 };
 
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
 /// A fault of our own may be passing, such as a replica that is being upgraded.
 const TRIES_AFTER_INTERNAL_ERROR: usize = 2;
 
-/// An organisation's catalogue, with the digests that a turn records.
+/// The tools that one agent has for one person in one place, with the digests that a turn records.
 pub(crate) struct Toolbox {
     definitions: Arc<[ToolDefinition]>,
     pub(crate) offer: Vec<OfferedTool>,
@@ -65,9 +65,11 @@ impl Sessions {
         }
     }
 
-    pub(crate) async fn toolbox(&self, org: &OrgId) -> Result<Arc<Toolbox>, Problem> {
+    pub(crate) async fn toolbox(&self, task: &Submission) -> Result<Arc<Toolbox>, Problem> {
+        let granted = task.charter.as_ref().map(|charter| charter.definition.tools.clone());
+        let key = (task.requester.place(), task.requester.actor.clone(), GetOffer { granted });
         let load = async || {
-            let catalogue = self.ask(&Context::system(org.clone()), &GetCatalogue {}).await?;
+            let catalogue = self.ask(&task.requester, &key.2).await?;
             let offer =
                 catalogue.tools.iter().map(|tool| OfferedTool { name: tool.name.clone(), digest: tool.digest() });
             let offer = offer.collect();
@@ -76,7 +78,7 @@ impl Sessions {
             });
             Ok(Toolbox { offer, definitions: definitions.collect() })
         };
-        self.toolboxes.get(org, load).await
+        self.toolboxes.get(&key, load).await
     }
 }
 
@@ -94,14 +96,13 @@ impl Job {
     }
 
     async fn prepare(self) -> Result<Outcome, Problem> {
-        Ok(Outcome::Prepared(self.sessions.toolbox(&self.task.requester.org).await?.offer.clone()))
+        Ok(Outcome::Prepared(self.sessions.toolbox(&self.task).await?.offer.clone()))
     }
 
     async fn think(self, conversation: Conversation, offered: Arc<[OfferedTool]>) -> Result<Outcome, Problem> {
-        let org = &self.task.requester.org;
-        let instructions = self.sessions.instructions.get(org, || self.ask(&GetInstructions {})).await?;
+        let instructions = self.instructions().await?;
         self.receipt_cuts(&instructions).await?;
-        let toolbox = self.sessions.toolbox(org).await?;
+        let toolbox = self.sessions.toolbox(&self.task).await?;
         let find = |offered: &OfferedTool| toolbox.definitions.iter().find(|tool| tool.name == offered.name).cloned();
         let is_unchanged = *offered == *toolbox.offer;
         let tools: Arc<[_]> =
@@ -124,6 +125,23 @@ impl Job {
             (reply, Some(weight)) => Ok(Outcome::Weighed { reply: reply?, weight }),
             (reply, None) => reply.map(Outcome::Replied),
         }
+    }
+
+    /// The files of the task's root, with its agent's persona and its workspace's instructions.
+    async fn instructions(&self) -> Result<Arc<Instructions>, Problem> {
+        let (requester, charter) = (&self.task.requester, &self.task.charter);
+        let mut files = self.sessions.instructions.get(&requester.place(), || self.ask(&GetInstructions {})).await?;
+        let whole = |name: &str, text: &str| {
+            Some(InstructionFile { name: name.into(), text: text.into(), cut_from_bytes: None })
+        };
+        if let Some(charter) = charter {
+            Arc::make_mut(&mut files).persona = whole(&self.task.agent, &charter.definition.persona);
+        }
+        if requester.workspace.is_some() {
+            let clearance = persist(|| self.sessions.clearances.of(requester)).await?;
+            Arc::make_mut(&mut files).workspace = whole("This workspace", &clearance.instructions);
+        }
+        Ok(files)
     }
 
     async fn traits(&self) -> Result<Arc<Traits>, Problem> {

@@ -147,7 +147,7 @@ impl Driver {
         if let Input::Task { submission, tools } = &mut input {
             // A repeat of a task that has ended is answered with its result again.
             self.owe(vec![submission.task_id.clone()]);
-            let toolbox = timeout(CATALOGUE_PATIENCE, self.sessions.toolbox(self.session.org())).await;
+            let toolbox = timeout(CATALOGUE_PATIENCE, self.sessions.toolbox(submission)).await;
             *tools = toolbox.ok().and_then(Result::ok).map(|toolbox| toolbox.offer.clone());
         }
         let may_relieve = matches!(input, Input::Wake(WakeReason::Cancel { .. } | WakeReason::Resume));

@@ -5,16 +5,18 @@ use std::{collections::BTreeSet, sync::Arc};
 use bus::{Appended, Request};
 use kit::fail_point::fail_point;
 use schemas::{
-    Code, Context, Digest, Problem, SessionId, TaskId, Timestamp,
+    Audience, Code, Context, Digest, Problem, SessionId, TaskId, Timestamp,
     event::{Entry, Event, Submission, Writer},
     fork::{ForkOrigin, ForkSession, Forked, InheritArtifacts, RetryAnswer},
     models::GetTraits,
-    session::SessionSummary,
+    session::{Home, SessionSummary},
     task::{Encoding, NewTask, Task},
 };
 
 use crate::{
-    Sessions, door, persist,
+    Sessions,
+    arrival::{at_home, require_voice},
+    door, persist,
     store::Snapshot,
     turn::{Cut, Redo, Session, task_of},
 };
@@ -24,7 +26,7 @@ pub(crate) async fn fork_session(
     request: Request<ForkSession>,
 ) -> Result<SessionSummary, Problem> {
     let (context, ForkSession { id, from, fork }) = (&request.context, request.body);
-    let store = sessions.store.of(&context.org);
+    let store = sessions.store.seen_by(context);
     // Messages are numbered within a session, but the whole conversation is wherever it has moved to.
     let resolve = async |id: &SessionId| match (store.session(id).await?, fork.at) {
         (named, None) => store.session(&store.latest(named).await?).await,
@@ -34,6 +36,12 @@ pub(crate) async fn fork_session(
     if store.find_session(&id).await?.is_none() {
         let log = sessions.bus.read_log(&source.id, 0).await?.entries;
         let cut = Session::new(source.id.clone(), context.org.clone()).cut(&log, fork.at)?;
+        let there = Context { workspace: source.home.workspace.clone(), ..context.clone() };
+        let visibility = Some(Audience::chosen(fork.visibility.as_deref().unwrap_or("private"), &there)?);
+        let source = SessionSummary { home: Home { visibility, ..source.home.clone() }, ..source.clone() };
+        if there.workspace.is_some() {
+            sessions.clearances.of(&there).await?;
+        }
         sessions.admit(&context.org)?;
         sessions.fork(context, &id, &source, fork.at, cut).await?;
     }
@@ -48,10 +56,11 @@ pub(crate) async fn fork_session(
 
 pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<RetryAnswer>) -> Result<Task, Problem> {
     let (context, RetryAnswer { id, session_id, retry, surface }) = (&request.context, request.body);
-    let (store, digest) = (sessions.store.of(&context.org), Digest::of_json(&("retry", &session_id, &retry)));
+    let (store, digest) = (sessions.store.seen_by(context), Digest::of_json(&("retry", &session_id, &retry)));
     let bind =
         async || store.bind_key(&id, digest, Timestamp::now()).await?.then_some(()).ok_or_else(door::key_conflict);
     let named = store.session(&session_id).await?;
+    require_voice(context, &named.home)?;
     if let Some(earlier) = store.task(&id).await? {
         return bind().await.map(|()| earlier);
     }
@@ -80,7 +89,8 @@ pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<Retry
     let submission = Submission {
         task_id: id,
         session_id,
-        requester: context.clone(),
+        requester: at_home(context, &source.home),
+        seat: None,
         surface,
         encoding: Encoding::default(),
         created_at: Timestamp::now(),
@@ -101,7 +111,7 @@ impl Sessions {
         named: SessionSummary,
         task: Option<&TaskId>,
     ) -> Result<SessionSummary, Problem> {
-        let store = self.store.of(&context.org);
+        let store = self.store.seen_by(context);
         let Some(id) = task else { return store.session(&store.latest(named).await?).await };
         let unknown = || Problem::not_found("task", format_args!("{id} in this session"));
         let home = store.task(id).await?.ok_or_else(unknown)?.session_id;
@@ -109,6 +119,7 @@ impl Sessions {
         if store.latest(home.clone()).await? == store.latest(named).await? { Ok(home) } else { Err(unknown()) }
     }
 
+    /// The fork gets the title and the home that `source` has.
     async fn fork(
         &self,
         context: &Context,
@@ -118,9 +129,10 @@ impl Sessions {
         Cut { messages, unsummarised, later }: Cut,
     ) -> Result<(), Problem> {
         let inherit = InheritArtifacts { from: source.id.clone(), to: id.clone(), without: later };
-        self.bus.call(context, &inherit, door::TOOLS_PATIENCE).await?;
+        self.bus.call(&at_home(context, &source.home), &inherit, door::TOOLS_PATIENCE).await?;
         let origin = ForkOrigin { session_id: source.id.clone(), automatic: false, at };
-        let events = vec![Event::Forked(Forked { origin, title: source.title.clone(), messages, unsummarised })];
+        let (title, home) = (source.title.clone(), source.home.clone());
+        let events = vec![Event::Forked(Forked { origin, title, messages, unsummarised, home })];
         let writer = Writer { input: format!("fork:{id}"), delivery: 1, worker: self.bus.instance().clone() };
         self.plant(id, &Entry { org: context.org.clone(), at: Timestamp::now(), writer, claims: false, events }).await
     }
@@ -139,7 +151,7 @@ impl Sessions {
 
     pub(crate) async fn bequeath(&self, moved: &Session, to: &SessionId) -> Result<(), Problem> {
         let inherit = InheritArtifacts { from: moved.id().clone(), to: to.clone(), without: Vec::new() };
-        self.ask(&Context::system(moved.org().clone()), &inherit).await
+        self.ask(&at_home(&Context::system(moved.org().clone()), &moved.summary().home), &inherit).await
     }
 
     /// Starts a log with `seed` unless it has begun, and lists what its first entry says.

@@ -6,14 +6,18 @@ use bus::{Delivery, trace::Parent};
 use futures::{StreamExt, stream};
 use schemas::{
     ActorId, Code, Context, Digest, OrgId, Problem, ServiceName, SessionId, TaskId, Timestamp,
-    event::Submission,
+    access::Right,
+    event::{Event, Submission},
+    seat::Seat,
     session::{Wake, WakeReason},
     subject,
-    task::{Encoding, Surface, Task, TaskStatus},
+    task::{Encoding, NewTask, Surface, Task, TaskStatus},
 };
 
 use crate::{
-    Sessions, bus_task, door,
+    Sessions,
+    arrival::Arrival,
+    bus_task, door,
     drivers::{self, Parcel},
     letters::{self, Strikes},
     persist, report,
@@ -37,9 +41,8 @@ impl From<Submission> for Addressed {
     }
 }
 
-pub(crate) fn start(sessions: &Arc<Sessions>, org: OrgId) {
-    tokio::spawn(drain(sessions.clone(), subject::tasks_stream(&org)));
-    tokio::spawn(drain(sessions.clone(), subject::INPUTS_STREAM.into()));
+pub(crate) fn start(sessions: &Arc<Sessions>, stream: String) {
+    tokio::spawn(drain(sessions.clone(), stream));
 }
 
 async fn drain(sessions: Arc<Sessions>, stream: String) {
@@ -90,6 +93,9 @@ async fn screen(sessions: &Sessions, delivery: &mut Delivery) -> Result<Option<(
 
 /// As far as the subject says. A wake-up names its organisation only in its body.
 pub(crate) fn org_of(delivery: &Delivery) -> OrgId {
+    if let Some(seat) = Seat::of_task(&delivery.subject) {
+        return seat.org;
+    }
     let mut tokens = delivery.subject.split('.');
     tokens.next().filter(|&queue| queue != "inputs").and_then(|_| tokens.next()?.parse().ok()).unwrap_or_default()
 }
@@ -99,7 +105,7 @@ pub(crate) fn task_in_headers(org: &OrgId, delivery: &Delivery) -> Option<TaskId
     let header = delivery.header("Nats-Msg-Id");
     match delivery.subject.split_once('.')?.0 {
         "intake" => header?.strip_prefix("intake:")?.split('#').next()?.parse().ok(),
-        "tasks" => header.and_then(|id| id.parse().ok()).or_else(|| Some(unnamed_task(org, delivery))),
+        "tasks" | "seat" => header.and_then(|id| id.parse().ok()).or_else(|| Some(unnamed_task(org, delivery))),
         _ => None,
     }
 }
@@ -117,7 +123,11 @@ fn unnamed_task(org: &OrgId, delivery: &Delivery) -> TaskId {
 async fn read(sessions: &Sessions, delivery: &Delivery) -> Result<Option<Addressed>, Problem> {
     let forged = || Problem::new(Code::Forbidden, format!("no one may queue that on {}", delivery.subject));
     match delivery.subject.split_once('.').ok_or_else(forged)? {
-        ("tasks", org) => read_client_task(sessions, org.parse().map_err(|_| forged())?, delivery).await,
+        ("tasks", org) => read_client_task(sessions, org.parse().map_err(|_| forged())?, None, delivery).await,
+        ("seat", _) => {
+            let seat = Seat::of_task(&delivery.subject).ok_or_else(forged)?;
+            read_client_task(sessions, seat.org.clone(), Some(&seat), delivery).await
+        }
         ("intake", _) => Ok(Some(sessions.bus.open::<Submission>(delivery, ServiceName::Session).await?.1.into())),
         (_, sender) => {
             let sender = sender.parse().map_err(|_| forged())?;
@@ -135,19 +145,21 @@ async fn read(sessions: &Sessions, delivery: &Delivery) -> Result<Option<Address
     }
 }
 
-async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) -> Result<Option<Addressed>, Problem> {
+async fn read_client_task(
+    sessions: &Sessions,
+    org: OrgId,
+    seat: Option<&Seat>,
+    delivery: &Delivery,
+) -> Result<Option<Addressed>, Problem> {
     let parsed = bus_task::parse(delivery.payload());
     let named = parsed.id.or_else(|| delivery.header("Nats-Msg-Id")?.parse().ok());
     let id = named.clone().unwrap_or_else(|| unnamed_task(&org, delivery));
     let traceparent = delivery.header(Parent::HEADER).and_then(Parent::parse).map(|parent| parent.to_string());
-    let requester = Context { org: org.clone(), actor: ActorId::service_account(), traceparent };
+    let actor = seat.map_or_else(ActorId::service_account, |seat| seat.actor.clone());
+    let sender = Context { traceparent, ..Context::new(org.clone(), actor) };
     let newer = delivery.header(bus::FORMAT_HEADER).and_then(|format| Problem::if_newer("the task", format));
     let checked = match newer.map_or(parsed.task, Err) {
-        Ok(task) => {
-            sessions
-                .check_task(requester, id.clone(), task, Surface::Bus, door::own_session, delivery.attempt > 1)
-                .await
-        }
+        Ok(task) => check(sessions, &sender, seat, &id, task, delivery.attempt > 1).await,
         Err(malformed) => Err(malformed),
     };
     let request = match &checked {
@@ -158,8 +170,9 @@ async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) 
     let bind = |request| sessions.store.of(&org).bind_key(&id, request, Timestamp::now());
     if named.is_some() && !bind(request).await? && !bind(unread_digest(delivery)).await? {
         // The id's own result must stay the stored one, so this refusal reaches only those who listen now.
-        let payload = report::encode_result(&refused(&org, &id, door::key_conflict()), parsed.encoding)?;
-        sessions.bus.show(subject::result(&org, &id), report::content_type(parsed.encoding), payload).await?;
+        let payload = report::encode_result(&refused(&sender, &id, door::key_conflict()), parsed.encoding)?;
+        let subject = seat.map_or_else(|| subject::result(&org, &id), |seat| seat.result(&id));
+        sessions.bus.show(subject, report::content_type(parsed.encoding), payload).await?;
         return Ok(None);
     }
     match checked {
@@ -171,18 +184,60 @@ async fn read_client_task(sessions: &Sessions, org: OrgId, delivery: &Delivery) 
             }
             Ok(Some(Submission { encoding: parsed.encoding, ..submission }.into()))
         }
-        Err(cause) => refuse(sessions, &org, refused(&org, &id, cause), parsed.encoding).await.map(|()| None),
+        Err(cause) => refuse(sessions, &org, refused(&sender, &id, cause), parsed.encoding, seat).await.map(|()| None),
     }
 }
 
-fn refused(org: &OrgId, id: &TaskId, cause: Problem) -> Task {
-    let now = Timestamp::now();
-    let task = Task::queued(id.clone(), door::own_session(org, id), now);
-    Task { status: TaskStatus::Failed, error: Some(cause), ended_at: Some(now), ..task }
+/// A task that its log has accepted stands, whatever has become of its sender or its agent since. Its message may be
+/// the one that drives it.
+async fn check(
+    sessions: &Sessions,
+    sender: &Context,
+    seat: Option<&Seat>,
+    id: &TaskId,
+    task: NewTask,
+    is_redelivered: bool,
+) -> Result<Submission, Problem> {
+    let session = task.session_id.clone().unwrap_or_else(|| door::own_session(&sender.org, id));
+    let prompt = is_redelivered.then(|| task.prompt.clone());
+    let checked = async {
+        let caller = &sessions.cleared(sender).await?;
+        caller.require(Right::Run)?;
+        let arrival = Arrival { caller, surface: Surface::Bus, seat, new_session: door::own_session, is_redelivered };
+        sessions.check_task(arrival, id.clone(), task).await
+    };
+    match (checked.await, prompt) {
+        (Err(refusal), Some(prompt)) if refusal.status < 500 => {
+            let events = sessions.bus.read_log(&session, 0).await?.entries.into_iter().flat_map(|entry| entry.events);
+            let mut accepted =
+                events.filter_map(|event| if let Event::TaskAccepted(task) = event { Some(task) } else { None });
+            let is_senders =
+                |task: &Submission| (&task.requester.org, &task.requester.actor) == (&sender.org, &sender.actor);
+            accepted.find(|task| task.task_id == *id && task.prompt == prompt && is_senders(task)).ok_or(refusal)
+        }
+        (checked, _) => checked,
+    }
 }
 
-async fn refuse(sessions: &Sessions, org: &OrgId, task: Task, encoding: Encoding) -> Result<(), Problem> {
+/// A client's task that no log has.
+pub(crate) fn unlogged(sender: &Context, id: &TaskId) -> Task {
+    let task = Task::queued(id.clone(), door::own_session(&sender.org, id), Timestamp::now());
+    Task { requester: Some(sender.actor.clone()), visibility: Some(sender.ring()), ..task }
+}
+
+fn refused(sender: &Context, id: &TaskId, cause: Problem) -> Task {
+    let task = unlogged(sender, id);
+    Task { status: TaskStatus::Failed, error: Some(cause), ended_at: Some(task.created_at), ..task }
+}
+
+async fn refuse(
+    sessions: &Sessions,
+    org: &OrgId,
+    task: Task,
+    encoding: Encoding,
+    seat: Option<&Seat>,
+) -> Result<(), Problem> {
     sessions.store.of(org).save(Arc::new(Snapshot::unlogged(task.clone()))).await?;
     crate::measure::ended(&task);
-    report::publish_result(sessions, org, &task, encoding).await
+    report::publish_result(sessions, org, &task, encoding, seat).await
 }

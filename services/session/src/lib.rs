@@ -3,6 +3,7 @@
 //! [`turn`] is the pure core. The rest is its shell: commit the events, perform the actions, acknowledge the input.
 
 mod actions;
+mod arrival;
 mod bus_task;
 mod door;
 mod driver;
@@ -12,7 +13,9 @@ mod forks;
 mod intake;
 mod letters;
 mod measure;
+mod orgs;
 mod queries;
+mod rate;
 mod rebuild;
 mod report;
 mod room;
@@ -26,15 +29,17 @@ pub mod turn;
 use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
-use kit::cache::Cache;
+use kit::{cache::Cache, clearance::Clearances};
 use schemas::{
-    OrgId, Problem,
+    ActorId, Problem,
+    context::Place,
     models::{GetTraits, Traits},
+    permissions::GetOffer,
     tools::Instructions,
 };
 
 use crate::{
-    actions::Toolbox, door::RateLimit, drivers::Drivers, letters::Witness, room::Room, store::Store, turn::Limits,
+    actions::Toolbox, drivers::Drivers, letters::Witness, rate::RateLimit, room::Room, store::Store, turn::Limits,
 };
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(1);
@@ -49,8 +54,9 @@ struct Sessions {
     room: Room,
     drivers: Drivers,
     witness: Witness,
-    toolboxes: Cache<OrgId, Toolbox>,
-    instructions: Cache<OrgId, Instructions>,
+    clearances: Clearances,
+    toolboxes: Cache<(Place, ActorId, GetOffer), Toolbox>,
+    instructions: Cache<Place, Instructions>,
     traits: Cache<GetTraits, Traits>,
 }
 
@@ -73,6 +79,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         room: Room::of(&service),
         drivers: Drivers::default(),
         witness,
+        clearances: Clearances::new(bus.clone()),
         toolboxes: Cache::new(CACHE_LIFETIME),
         instructions: Cache::new(CACHE_LIFETIME),
         traits: Cache::new(TRAITS_LIFETIME),
@@ -96,12 +103,14 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&sessions, letters::desk::discard).await?;
     bus.serve(&sessions, letters::desk::report_unsent).await?;
     drivers::hear_nudges(&sessions).await?;
+    let changes = bus.listen::<()>(schemas::subject::ORGS_CHANGED.into()).await?;
     tokio::spawn(async move {
         for input in fatal {
             letters::strike(&sessions, &input, &Problem::internal(letters::CRASH)).await;
         }
         rebuild::if_needed(&sessions).await;
-        intake::start(&sessions, OrgId::default());
+        intake::start(&sessions, schemas::subject::INPUTS_STREAM.into());
+        tokio::spawn(orgs::follow(sessions.clone(), changes));
         rebuild::backfill(&sessions).await;
     });
     Ok(())

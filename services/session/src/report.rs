@@ -5,10 +5,11 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use bus::MAX_INLINE_BYTES;
 use kit::fail_point::fail_point;
 use schemas::{
-    Context, OrgId, Problem, TaskId,
+    ActorId, Audience, Context, OrgId, Problem, TaskId,
     call::ToolCall,
     delegation::{ChildNews, TaskRef},
     permissions::Withdraw,
+    seat::Seat,
     subject,
     task::{Encoding, Task},
     text,
@@ -85,7 +86,8 @@ impl Report {
             sessions.bus.announce(subject::notice(&self.org, &task.id), task).await;
         }
         for ended in &self.ended {
-            publish_result(&sessions, &self.org, &ended.task, ended.encoding).await?;
+            let seat = ended.submission.as_ref().and_then(|task| task.seat.as_deref());
+            publish_result(&sessions, &self.org, &ended.task, ended.encoding, seat).await?;
         }
         if let Some(news) = self.news {
             subagents::tell_parent(&sessions, &self.org, news).await?;
@@ -100,12 +102,20 @@ pub(crate) async fn publish_result(
     org: &OrgId,
     task: &Task,
     encoding: Encoding,
+    seat: Option<&Seat>,
 ) -> Result<(), Problem> {
-    let payload = encode_result(task, encoding)?;
-    fail_point("session.before_result");
-    let subject = subject::result(org, &task.id);
-    persist(|| sessions.bus.record_once(subject.clone(), content_type(encoding), payload.clone())).await?;
-    fail_point("session.after_result");
+    // Whoever has the host's login reads all of its stream, so no one else's task goes there.
+    let is_sent_by_it = task.requester == Some(ActorId::service_account());
+    let is_hosts =
+        *org == OrgId::default() && (is_sent_by_it || task.visibility.as_ref().is_none_or(Audience::is_built_in));
+    if let Some(subject) =
+        seat.map(|seat| seat.result(&task.id)).or_else(|| is_hosts.then(|| subject::result(org, &task.id)))
+    {
+        let payload = encode_result(task, encoding)?;
+        fail_point("session.before_result");
+        persist(|| sessions.bus.record_once(subject.clone(), content_type(encoding), payload.clone())).await?;
+        fail_point("session.after_result");
+    }
     if let Some(news) = turn::last_news(task) {
         subagents::tell_parent(sessions, org, news).await?;
     }

@@ -14,9 +14,9 @@ use kit::{
     batch::{Batcher, Commit},
     outbox::{self, Outbox},
     sql,
-    sql::{Database, Row},
+    sql::{Database, Row, Statement},
 };
-use schemas::{Digest, OrgId, Problem, SessionId, TaskId, Timestamp, session::SessionSummary, task::Task};
+use schemas::{Context, Digest, OrgId, Problem, SessionId, TaskId, Timestamp, session::SessionSummary, task::Task};
 
 use self::snapshots::Snapshots;
 pub(crate) use self::{backfill::Untitled, checkpoints::Checkpoint, snapshots::Snapshot};
@@ -50,6 +50,16 @@ DROP INDEX tasks_by_time;
 CREATE INDEX tasks_by_time ON tasks (org, created_at, id, status, session_id, search);
 CREATE INDEX tasks_by_ending ON tasks (org, ended_hour, status, latency, ended_minute) WHERE ended_hour IS NOT NULL";
 
+/// `audience` is a row's ring, which never changes. Both lists' indexes hold it, so a member's page visits no other's row.
+const RINGS: &str = "
+ALTER TABLE sessions ADD COLUMN audience TEXT NOT NULL DEFAULT 'private:owner';
+ALTER TABLE sessions ADD COLUMN home TEXT;
+ALTER TABLE tasks ADD COLUMN audience TEXT NOT NULL DEFAULT 'private:owner';
+DROP INDEX sessions_by_time;
+CREATE INDEX sessions_by_time ON sessions (org, updated_at, id, audience);
+DROP INDEX tasks_by_time;
+CREATE INDEX tasks_by_time ON tasks (org, created_at, id, status, session_id, audience, search)";
+
 pub(crate) struct Store {
     database: Database,
     outbox: Outbox,
@@ -68,6 +78,7 @@ impl Store {
                 BROWSING,
                 forks::MIGRATION,
                 checkpoints::MIGRATION,
+                RINGS,
             ])
             .await?;
         kit::metrics::watch_waiting(&database, "dead_letter", |_| {
@@ -79,7 +90,12 @@ impl Store {
     }
 
     pub(crate) fn of<'a>(&'a self, org: &'a OrgId) -> OrgStore<'a> {
-        OrgStore { store: self, org }
+        OrgStore { store: self, org, viewer: None }
+    }
+
+    /// Only the tasks and sessions that a caller sees.
+    pub(crate) fn seen_by<'a>(&'a self, caller: &'a Context) -> OrgStore<'a> {
+        OrgStore { store: self, org: &caller.org, viewer: Some(caller) }
     }
 
     pub(crate) async fn is_built(&self) -> Result<bool, Problem> {
@@ -95,9 +111,14 @@ impl Store {
 pub(crate) struct OrgStore<'a> {
     store: &'a Store,
     org: &'a OrgId,
+    viewer: Option<&'a Context>,
 }
 
 impl OrgStore<'_> {
+    fn visible(self, select: Statement) -> Statement {
+        select.visible(self.viewer, &["audience"])
+    }
+
     pub(crate) async fn save(self, snapshot: Arc<Snapshot>) -> Result<(), Problem> {
         self.store.snapshots.submit((self.org.clone(), snapshot)).await
     }
@@ -113,7 +134,7 @@ impl OrgStore<'_> {
     }
 
     pub(crate) async fn task(self, id: &TaskId) -> Result<Option<Task>, Problem> {
-        let select = sql!("SELECT task FROM tasks WHERE org = $1 AND id = $2", self.org, id);
+        let select = self.visible(sql!("SELECT task FROM tasks WHERE org = $1 AND id = $2", self.org, id));
         self.store.database.fetch_optional(select).await?.map(|row| row.json("task")).transpose()
     }
 
@@ -122,7 +143,7 @@ impl OrgStore<'_> {
     }
 
     pub(crate) async fn find_session(self, id: &SessionId) -> Result<Option<SessionSummary>, Problem> {
-        let select = sql!("SELECT * FROM sessions WHERE org = $1 AND id = $2", self.org, id);
+        let select = self.visible(sql!("SELECT * FROM sessions WHERE org = $1 AND id = $2", self.org, id));
         self.store.database.fetch_optional(select).await?.as_ref().map(summary).transpose()
     }
 }
@@ -137,6 +158,7 @@ fn summary(row: &Row) -> Result<SessionSummary, Problem> {
         origin: row.optional("origin", Row::json)?,
         moved_to: row.optional("moved_to", Row::parse)?,
         parent_task: row.optional("parent_task", Row::parse)?,
+        home: row.optional("home", Row::json)?.unwrap_or_default(),
     })
 }
 

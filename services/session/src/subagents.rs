@@ -12,7 +12,7 @@ use schemas::{
     receipts::RecordNote,
     session::{Wake, WakeReason},
     subject,
-    task::TaskStatus,
+    task::{DEFAULT_AGENT, Task, TaskStatus},
     tree::{Branch, GetBranches},
 };
 
@@ -32,7 +32,14 @@ pub(crate) async fn dispatch(
     let (sessions, context) = (&sessions, &context);
     fail_point("session.before_children");
     let start = async |child: Submission| {
-        let child = Submission { requester: context.clone(), ..child };
+        let mut child = Submission { requester: context.clone(), ..child };
+        if child.charter.is_none() && child.agent != DEFAULT_AGENT {
+            let find = || async { sessions.charter(&sessions.cleared(context).await?, &child.agent).await };
+            match persist(find).await {
+                Ok(charter) => child.charter = charter,
+                Err(unknown) => return turn_away(sessions, &context.org, child, unknown).await,
+            }
+        }
         if let Some(note) = note_of_start(&call_id, &child) {
             sessions.ask(context, &note).await?;
         }
@@ -51,13 +58,13 @@ pub(crate) async fn dispatch(
     Ok(Outcome::Dispatched)
 }
 
-/// Fails a subagent that found no room. It is cancelled too, in case a dispatch before a crash did queue it.
+/// Fails a subagent that found no room, or no agent. It is cancelled too, in case a dispatch before a crash did queue it.
 async fn turn_away(sessions: &Sessions, org: &OrgId, child: Submission, cause: Problem) -> Result<(), Problem> {
-    let Submission { task_id, session_id, parent: Some(parent), .. } = child else { return Err(cause) };
+    let Some(parent) = &child.parent else { return Err(cause) };
     let text = format!("{}: {}", cause.code, cause.detail);
     let state = ChildState::Ended { status: TaskStatus::Failed, text, spent: Default::default() };
-    tell_parent(sessions, org, (parent.task.clone(), ChildNews { child_id: task_id.clone(), state })).await?;
-    cancel(sessions, org, TaskRef { task_id, session_id }, parent.task, Timestamp::now()).await
+    tell_parent(sessions, org, (parent.task.clone(), ChildNews { child_id: child.task_id.clone(), state })).await?;
+    cancel(sessions, org, Task { created_at: Timestamp::now(), ..child.as_queued() }).await
 }
 
 /// Leads from the parent's chain to the subagent's.
@@ -111,21 +118,15 @@ pub(crate) async fn cancel_orphans(sessions: &Sessions, org: &OrgId, ended: &End
     let task = &ended.task;
     for child in ended.orphans(org) {
         let parent = TaskRef { task_id: task.id.clone(), session_id: task.session_id.clone() };
-        cancel(sessions, org, child, parent, task.ended_at.unwrap_or_else(Timestamp::now)).await?;
+        let child = Task::queued(child.task_id, child.session_id, task.ended_at.unwrap_or_else(Timestamp::now));
+        cancel(sessions, org, Task { parent: Some(parent), visibility: task.visibility.clone(), ..child }).await?;
         fail_point("session.after_child_cancel");
     }
     Ok(())
 }
 
-async fn cancel(
-    sessions: &Sessions,
-    org: &OrgId,
-    child: TaskRef,
-    parent: TaskRef,
-    at: Timestamp,
-) -> Result<(), Problem> {
-    let name = format!("cancel:{org}:{}", child.task_id);
-    let reason = WakeReason::Cancel { task_id: child.task_id, created_at: at, parent: Some(parent) };
+async fn cancel(sessions: &Sessions, org: &OrgId, child: Task) -> Result<(), Problem> {
+    let (name, reason) = (format!("cancel:{org}:{}", child.id), WakeReason::cancel(&child));
     wake(sessions, &Context::system(org.clone()), &name, child.session_id, reason).await
 }
 
@@ -145,7 +146,7 @@ pub(crate) async fn get_branches(
     sessions: Arc<Sessions>,
     request: Request<GetBranches>,
 ) -> Result<Vec<Branch>, Problem> {
-    let store = sessions.store.of(&request.context.org);
+    let store = sessions.store.seen_by(&request.context);
     let (mut branches, mut unread) = (Vec::new(), vec![(request.body.id, 0)]);
     while let Some((id, depth)) = unread.pop() {
         match store.titled_task(&id).await {

@@ -32,7 +32,7 @@ pub(crate) async fn load(files: &Files, persona_file: Option<&Path>) -> anyhow::
             }
             None => from_root(PERSONA_FILE),
         };
-        Ok(Instructions { persona, project: from_root(PROJECT_FILE) })
+        Ok(Instructions { persona, project: from_root(PROJECT_FILE), workspace: None })
     });
     work.await
 }

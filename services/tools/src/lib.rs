@@ -10,6 +10,7 @@ mod instructions;
 mod ledger;
 mod membrane;
 mod output;
+mod places;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -23,8 +24,14 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context as _;
 use bus::Request;
 use futures::StreamExt;
+use kit::{
+    outbox::Outbox,
+    vault::{Holder, Vault},
+};
 use schemas::{
-    OrgId, Problem, subject,
+    Page, Problem,
+    secrets::{ListSecrets, SecretSlot, SetSecret},
+    subject,
     tools::{
         CancelCalls, Catalogue, Execute, Execution, GetCatalogue, GetInstructions, Instructions, Preview, PreviewCall,
     },
@@ -37,17 +44,15 @@ pub use crate::web::{
     web_variables,
 };
 use crate::{
-    artifacts::Artifacts, builtin::Dependencies, cancel::InHand, files::Files, ledger::Receipts, membrane::Membrane,
-    store::Store, toolbox::Toolbox,
+    artifacts::Artifacts, cancel::InHand, files::Files, ledger::Receipts, membrane::Membrane, places::Places,
+    store::Store,
 };
 
 struct Tools {
     service: kit::Service,
-    /// The `default` organisation's. No other has roots.
-    files: Files,
+    places: Places,
     artifacts: Artifacts,
-    with_files: Toolbox,
-    without_files: Toolbox,
+    vault: Vault,
     in_hand: InHand,
 }
 
@@ -63,31 +68,17 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     }
     let bus = service.bus.clone();
     let artifacts = Artifacts::open(&service, store.clone())?;
-    let runner = exec::Runner::new(&service.config, service.data_dir(), &files);
-    let web = web::Web::new(&service.config)?;
-    let dependencies = Dependencies {
-        runner,
-        web,
-        files: files.clone(),
-        artifacts: artifacts.clone(),
-        questions: service.config.questions,
-        has_subagents: service.config.limits.subagent_depth > 0,
-    };
-    let with_files = builtin::toolbox(&dependencies)?;
-    let tools = Arc::new(Tools {
-        service,
-        files,
-        artifacts,
-        with_files,
-        without_files: Toolbox::default(),
-        in_hand: InHand::default(),
-    });
+    let vault = Vault::new(&service, store.0.clone(), Outbox::start(store.0, bus.clone()), Holder::Person);
+    let places = Places::new(&service, files, artifacts.clone(), &vault)?;
+    let tools = Arc::new(Tools { service, places, artifacts, vault, in_hand: InHand::default() });
 
     let mut cancels = bus.listen::<CancelCalls>(subject::CANCEL_CALLS.into()).await?;
     bus.serve(&tools, Tools::get_catalogue).await?;
     bus.serve(&tools, Tools::get_instructions).await?;
     bus.serve(&tools, Tools::preview_call).await?;
     bus.serve(&tools, Tools::execute).await?;
+    bus.serve(&tools, Tools::list_secrets).await?;
+    bus.serve(&tools, Tools::set_secret).await?;
     tools.artifacts.serve(&bus).await?;
     tokio::spawn(async move {
         while let Some((_, cancel)) = cancels.next().await {
@@ -99,28 +90,26 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
 
 impl Tools {
     async fn get_catalogue(self: Arc<Self>, request: Request<GetCatalogue>) -> Result<Catalogue, Problem> {
-        Ok(self.toolbox(&request.context.org).catalogue())
+        Ok(self.places.at(request.context.place()).await?.toolbox.catalogue())
     }
 
     async fn get_instructions(self: Arc<Self>, request: Request<GetInstructions>) -> Result<Instructions, Problem> {
-        if !has_roots(&request.context.org) {
-            return Ok(Instructions::default());
-        }
-        let persona_file = self.service.config.agent.persona_file.as_deref();
-        instructions::load(&self.files, persona_file).await.map_err(Problem::internal)
+        let there = self.places.at(request.context.place()).await?;
+        instructions::load(&there.files, there.persona_file.as_deref()).await.map_err(Problem::internal)
     }
 
     async fn preview_call(self: Arc<Self>, request: Request<PreviewCall>) -> Result<Preview, Problem> {
         let PreviewCall { tool, arguments } = &request.body;
-        Ok(self.toolbox(&request.context.org).preview(tool, arguments, self.time_limit()).await)
+        Ok(self.places.at(request.context.place()).await?.toolbox.preview(tool, arguments, self.time_limit()).await)
     }
 
     async fn execute(self: Arc<Self>, request: Request<Execute>) -> Result<Execution, Problem> {
         let Request { context, body: Execute { call }, abandoned, .. } = request;
         let (bus, held) = (&self.service.bus, self.in_hand.hold(&call.id));
+        let there = self.places.at(context.place()).await?;
         let membrane = Membrane {
             ledger: &Receipts { bus, context: &context },
-            toolbox: self.toolbox(&context.org),
+            toolbox: &there.toolbox,
             artifacts: &self.artifacts,
             context: &context,
             instance: bus.instance(),
@@ -131,15 +120,26 @@ impl Tools {
         membrane.execute(call).await
     }
 
-    fn toolbox(&self, org: &OrgId) -> &Toolbox {
-        if has_roots(org) { &self.with_files } else { &self.without_files }
+    async fn list_secrets(self: Arc<Self>, request: Request<ListSecrets>) -> Result<Page<SecretSlot>, Problem> {
+        self.vault.of(&request.context).slots(self.personal_connections()).await.map(Page::whole)
+    }
+
+    async fn set_secret(self: Arc<Self>, request: Request<SetSecret>) -> Result<SecretSlot, Problem> {
+        let SetSecret { name, secret } = &request.body;
+        self.vault.of(&request.context).set("personal_secret", self.personal_connections(), name, secret.as_ref()).await
+    }
+
+    fn personal_connections(&self) -> Vec<&String> {
+        self.service
+            .config
+            .connections
+            .iter()
+            .filter(|(_, connection)| connection.personal)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     fn time_limit(&self) -> Duration {
         Duration::from_secs(self.service.config.tools.timeout_seconds.get())
     }
-}
-
-fn has_roots(org: &OrgId) -> bool {
-    *org == OrgId::default()
 }

@@ -1,4 +1,4 @@
-//! The tools that one organisation is offered.
+//! The tools that one organisation or workspace is offered.
 
 use std::{future::Future, panic::AssertUnwindSafe, time::Duration};
 
@@ -21,7 +21,6 @@ use crate::{
 
 const MAX_SUMMARY_BYTES: usize = 1000;
 
-#[derive(Default)]
 pub(crate) struct Toolbox {
     /// Where relative paths start.
     directory: String,

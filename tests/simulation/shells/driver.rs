@@ -194,7 +194,7 @@ async fn report(node: Node, session: Session, tasks: BTreeSet<TaskId>) {
     let ended: Vec<_> = tasks.iter().filter_map(|task| session.ended(task)).collect();
     let orphans = ended.iter().flat_map(|ended| ended.orphans(session.org()));
     for TaskRef { task_id, session_id } in orphans.filter(|_| !node.has(Bug::CancelSparesSubagents)) {
-        let cancel = WakeReason::Cancel { task_id, created_at: node.now(), parent: None };
+        let cancel = WakeReason::Cancel { task_id, created_at: node.now(), parent: None, visibility: None };
         node.call(Role::Broker, broker::accept, (session_id, Input::Wake(cancel))).await;
     }
     let abandoned: Vec<_> = ended.iter().flat_map(|ended| &ended.abandoned).map(|call| ToolCall::clone(call)).collect();

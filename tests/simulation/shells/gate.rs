@@ -156,6 +156,9 @@ impl<'a> Gate<'a> {
         let mut rows = node.stores.permissions.borrow_mut();
         if !rows.cases.contains_key(&call.id) && !rows.withdrawn.contains(&call.id) {
             let question = Question {
+                requester: schemas::ActorId::owner(),
+                routing: Default::default(),
+                approved_by: Vec::new(),
                 id: ApprovalId::derive(&[call.id.as_str()]),
                 session_id: call.session_id.clone(),
                 tool: call.tool.clone(),

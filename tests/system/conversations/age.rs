@@ -61,7 +61,8 @@ async fn a_forgotten_task_is_neither_run_again_nor_cancelled() {
     chancery.queues_are_empty().await;
 
     talk(&chancery, &session, 9).await;
-    let reason = WakeReason::Cancel { task_id: early.id.clone(), created_at: early.created_at, parent: None };
+    let reason =
+        WakeReason::Cancel { task_id: early.id.clone(), created_at: early.created_at, parent: None, visibility: None };
     let (wake, context) = (Wake { session_id: session.clone(), reason }, Context::system(OrgId::default()));
     let bus = chancery.bus_as(ServiceName::Session).await;
     bus.enqueue(subject::inputs(ServiceName::Session), "late", &context, &wake).await.unwrap();

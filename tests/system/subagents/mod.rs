@@ -142,6 +142,7 @@ async fn a_child_has_only_the_tools_that_it_was_given_and_the_gate_holds_it_to_t
     // The call that the turn loop has just refused, put to the gate and the membrane.
     let root = TaskRef { task_id: task.id, session_id: task.session_id };
     let call = ToolCall {
+        remit: None,
         id: CallId::generate(),
         session_id: SessionId::generate(),
         task_id: task.children[0].clone(),

@@ -85,6 +85,19 @@ impl Api {
         self.json(Method::POST, path, |request| request.json(body)).await
     }
 
+    pub(super) async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.json(method, path, |request| request.json(body)).await
+    }
+
+    pub(super) async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.json(Method::DELETE, path, |request| request).await
+    }
+
     /// Follows pages until there are no more, or `limit` items.
     pub(super) async fn list<T: DeserializeOwned>(
         &self,
@@ -206,7 +219,9 @@ async fn refusal(url: &str, response: Response) -> Failure {
             pause: problem.retry_after.map_or(RETRY_PAUSE, Duration::from_secs).max(RETRY_PAUSE),
             error: problem.into(),
         },
-        Code::Unauthorized => Failure::Final(anyhow!("{url} refused the key; check --token and CHANCERY_TOKEN")),
+        Code::Unauthorized => {
+            Failure::Final(anyhow!("{url} refused the key ({problem}); check --token and CHANCERY_TOKEN"))
+        }
         _ => Failure::Final(problem.into()),
     }
 }
@@ -217,6 +232,11 @@ fn passing(error: anyhow::Error) -> Failure {
 
 pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
     error.source().map_or_else(|| line(error), root_cause)
+}
+
+/// A name as one step of a path.
+pub(super) fn step(name: &str) -> String {
+    percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC).to_string()
 }
 
 /// Whether the gateway refused with this code.

@@ -10,9 +10,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustyline::{DefaultEditor, error::ReadlineError};
 use schemas::{
-    ArtifactId, SessionId,
+    ArtifactId, Audience, SessionId,
     artifact::MAX_ATTACHMENTS,
+    fork::NewFork,
     fork::NewRetry,
+    identity::Principal,
     message::{Message, Part, Role},
     session::SessionSummary,
     task::{NewTask, Task},
@@ -30,10 +32,13 @@ use super::{
     prompt::exit_code,
     screen::{self, BAD, BOLD, DIM, line},
     sessions,
+    setting::Setting,
 };
 
 /// How many prompts, with what followed them, a resumed chat shows.
 const RECENT_PROMPTS: usize = 3;
+/// How far back `--continue` looks.
+const SEARCHED: usize = 500;
 const HELP: &str = "\
 /attach FILE    send a file with the next prompt
 /retry [MODEL]  answer the last prompt again
@@ -49,25 +54,40 @@ pub(crate) struct Args {
     /// Resume this session
     #[arg(long, short, value_name = "ID")]
     session: Option<SessionId>,
-    /// Resume the session that was used last
+    /// Resume the private session of yours that was used last
     #[arg(long = "continue", short = 'c', conflicts_with = "session")]
     latest: bool,
     /// Send this file with the first prompt. Repeat it for more
     #[arg(long, short, value_name = "FILE")]
     attach: Vec<PathBuf>,
+    #[command(flatten)]
+    setting: Setting,
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     // Asked even for a new chat, so that a wrong address or key shows before anyone has typed.
-    let latest = api.list::<SessionSummary>("/v1/sessions", &[], Some(1)).await?.pop();
+    let own = Audience::private(&api.get::<Principal>("/v1/me").await?.actor);
+    // An admin's list has everyone's.
+    let is_own = |session: &SessionSummary| session.home.visibility.clone().unwrap_or_default() == own;
+    let latest = async || {
+        anyhow::Ok(api.list::<SessionSummary>("/v1/sessions", &[], Some(SEARCHED)).await?.into_iter().find(is_own))
+    };
     let session = match args.session {
-        None if args.latest => Some(latest.context("there is no session to continue; run `chancery chat`")?.id),
+        None if args.latest => {
+            Some(latest().await?.context("there is no session to continue; run `chancery chat`")?.id)
+        }
         session => session,
     };
     let keyboard = Keyboard::on_stdin();
     let follower = Follower { api, keyboard: keyboard.as_ref(), output: Output::for_stdout() };
     let attachments = artifacts::upload_all(api, &args.attach).await?;
-    let mut chat = Chat { follower, session, attachments, editor: Arc::new(Mutex::new(DefaultEditor::new()?)) };
+    let mut chat = Chat {
+        follower,
+        session,
+        setting: args.setting,
+        attachments,
+        editor: Arc::new(Mutex::new(DefaultEditor::new()?)),
+    };
     if io::stdin().is_terminal() {
         screen::note(DIM, "Chancery. /help lists the commands, and Ctrl-D leaves.");
     }
@@ -82,6 +102,7 @@ struct Chat<'a> {
     follower: Follower<'a>,
     /// None until the first prompt of a new one.
     session: Option<SessionId>,
+    setting: Setting,
     /// For the next prompt.
     attachments: Vec<ArtifactId>,
     /// Shared with the thread that waits for a line.
@@ -151,7 +172,7 @@ impl Chat<'_> {
     async fn fork(&mut self, at: &str) -> Result<()> {
         let at = (!at.is_empty()).then(|| at.parse()).transpose().ok();
         let at = at.context("give a message's number, as `chancery sessions show` has it, or none")?;
-        let fork = forks::fork(self.follower.api, self.begun()?, at).await?;
+        let fork = forks::fork(self.follower.api, self.begun()?, &NewFork { at, visibility: None }).await?;
         screen::note(DIM, format_args!("Now in {}, a fork of {}.", fork.id, self.begun()?));
         self.session = Some(fork.id);
         Ok(())
@@ -219,7 +240,7 @@ impl Chat<'_> {
         };
         // They go even if the task is refused, since one of them may be the cause.
         let attachments = std::mem::take(&mut self.attachments);
-        let new = NewTask { prompt, session_id: self.session.clone(), attachments, ..NewTask::default() };
+        let new = NewTask { prompt, session_id: self.session.clone(), attachments, ..self.setting.task() };
         let task = self.follower.submit(&new, last_event_id).await?;
         self.session = Some(task.session_id.clone());
         Ok(task)

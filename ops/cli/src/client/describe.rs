@@ -82,6 +82,14 @@ pub(super) fn task(task: &Task) -> String {
     let mut text = format!("{}\n", paint(BOLD, format_args!("Task {}", task.id)));
     text += &field("status", paint(task_style(task.status), task.status));
     text += &field("session", &task.session_id);
+    text.extend(task.requester.as_ref().map(|requester| field("requester", requester)));
+    text.extend(task.visibility.as_ref().map(|ring| field("seen by", line(ring))));
+    text.extend(
+        task.agent
+            .as_ref()
+            .zip(task.agent_version)
+            .map(|(agent, version)| field("agent", format_args!("@{}, version {version}", line(agent)))),
+    );
     text.extend(task.parent.as_ref().map(|parent| field("parent", &parent.task_id)));
     text += &field("created", moment(task.created_at));
     text.extend(task.ended_at.map(|at| field("ended", moment(at))));
@@ -98,6 +106,7 @@ pub(super) fn approval(approval: &Approval) -> String {
     text += &field("reason", line(&approval.reason));
     text.extend(approval.root.as_ref().map(|_| field("subagent", &approval.task_id)));
     if approval.status == ApprovalStatus::Pending {
+        text.extend(approval.routing.by_rule.then(|| field("waits for", &approval.routing)));
         text += &field("expires", relative(approval.expires_at, Timestamp::now()));
     }
     text += &arguments(&approval.arguments, approval.diff.is_some());
@@ -114,7 +123,12 @@ pub(super) fn verdict(approval: &Approval) -> String {
         Some(Choice::Always) => " always",
         Some(Choice::Deny) | None => "",
     };
-    let by = approval.decided_by.as_ref().map(|actor| format!(" by {actor}")).unwrap_or_default();
+    let voters = approval.approved_by.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
+    let by = match (approval.status, &approval.decided_by) {
+        (ApprovalStatus::Pending, _) if !voters.is_empty() => format!(", approved so far by {voters}"),
+        (ApprovalStatus::Approved, _) if !voters.is_empty() => format!(" by {voters}"),
+        (_, decider) => decider.as_ref().map(|actor| format!(" by {actor}")).unwrap_or_default(),
+    };
     paint(approval_style(approval.status), format_args!("{}{reach}{by}", approval.status))
 }
 

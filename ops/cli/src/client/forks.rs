@@ -31,8 +31,8 @@ impl ExportFormat {
     }
 }
 
-pub(super) async fn fork(api: &Api, id: &SessionId, at: Option<usize>) -> Result<SessionSummary> {
-    api.post_once(&format!("/v1/sessions/{id}/fork"), &NewFork { at }).await
+pub(super) async fn fork(api: &Api, id: &SessionId, fork: &NewFork) -> Result<SessionSummary> {
+    api.post_once(&format!("/v1/sessions/{id}/fork"), fork).await
 }
 
 pub(super) async fn retry(follower: &Follower<'_>, id: &SessionId, retry: &NewRetry) -> Result<Task> {

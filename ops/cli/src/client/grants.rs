@@ -31,12 +31,13 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
     match args.action.unwrap_or(Action::List) {
         Action::List => {
             let grants: Vec<Grant> = api.list("/v1/grants", &[], None).await?;
-            let headings = ["ID", "TOOL", "UP TO", "BY", "EXPIRES", "COVERS"];
+            let headings = ["ID", "TOOL", "UP TO", "FOR", "BY", "EXPIRES", "COVERS"];
             table::print(&grants, args.format.json, "No grants.", headings, |grant| {
                 [
                     Cell::new(&grant.id),
                     Cell::new(&grant.tool),
                     Cell::new(grant.tier),
+                    Cell::new(&grant.holder),
                     Cell::new(&grant.granted_by),
                     grant.expires_at.map_or_else(|| Cell::new("never"), Cell::time),
                     Cell::new(grant.session_id.as_ref().map_or("any call".into(), |id| format!("one call in {id}"))),

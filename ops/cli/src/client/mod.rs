@@ -1,9 +1,11 @@
 //! The commands that use a running installation. All of them go through its HTTP API.
 
+mod agents;
 mod api;
 mod approvals;
 mod artifacts;
 mod audit;
+mod audit_log;
 mod budgets;
 mod catalogue;
 mod chat;
@@ -16,11 +18,16 @@ mod events;
 mod follow;
 mod forks;
 mod grants;
+mod groups;
 pub(crate) mod invocation;
 mod keyboard;
+mod keys;
 mod live;
 mod models;
 mod need;
+mod orgs;
+mod own_secrets;
+mod people;
 mod place;
 mod progress;
 mod prompt;
@@ -28,6 +35,7 @@ mod questions;
 mod rules;
 mod screen;
 mod sessions;
+mod setting;
 mod table;
 mod tasks;
 mod usage;
@@ -36,7 +44,10 @@ use std::{error::Error, process::ExitCode, str::FromStr};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use schemas::service::{Instance, QueueDepth};
+use schemas::{
+    groups::GroupKind,
+    service::{Instance, QueueDepth},
+};
 use serde::Serialize;
 
 use self::api::Api;
@@ -79,6 +90,28 @@ pub(crate) enum Command {
     Models(Format),
     /// Print the configuration in force, without secrets
     Config(Format),
+    /// Check, push, list, compare and roll back agents
+    Agents(agents::Args),
+    /// Say whose key is in use, and what it allows
+    Whoami(Format),
+    /// List, add, invite, change and disable people and service accounts
+    People(people::Args),
+    /// List, add and change teams
+    Teams(groups::Args),
+    /// List, add and change workspaces
+    Workspaces(groups::Args),
+    /// List, make and revoke API keys
+    Keys(keys::Args),
+    /// List and found organisations, and set their quotas
+    Orgs(orgs::Args),
+    /// Store the organisation's own keys for models
+    ProviderKeys(own_secrets::Args),
+    /// Store your own secrets for connections
+    Connections(own_secrets::Args),
+    /// Search the log of administrative changes
+    Audit(audit_log::Args),
+    /// List sign-ins, and the attempts that failed
+    SignIns(audit_log::Extent),
     /// List, export and verify receipts
     #[command(subcommand)]
     Receipts(audit::Action),
@@ -103,6 +136,17 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::DeadLetters(args) => dead_letters::run(args, &api()?).await?,
         Command::Usage(args) => usage::run(args, &api()?).await?,
         Command::Budgets(args) => budgets::run(args, &api()?).await?,
+        Command::Agents(args) => return agents::run(args, target).await,
+        Command::Whoami(format) => people::whoami(format, &api()?).await?,
+        Command::People(args) => people::run(args, &api()?).await?,
+        Command::Teams(args) => groups::run(GroupKind::Team, args, &api()?).await?,
+        Command::Workspaces(args) => groups::run(GroupKind::Workspace, args, &api()?).await?,
+        Command::Keys(args) => keys::run(args, &api()?).await?,
+        Command::Orgs(args) => orgs::run(args, &api()?).await?,
+        Command::ProviderKeys(args) => own_secrets::run("/v1/provider-keys", args, &api()?).await?,
+        Command::Connections(args) => own_secrets::run("/v1/secrets", args, &api()?).await?,
+        Command::Audit(args) => audit_log::search(args, &api()?).await?,
+        Command::SignIns(extent) => audit_log::sign_ins(extent, &api()?).await?,
         Command::Tools(format) => catalogue::list(format, &api()?).await?,
         Command::Models(format) => models::list(format, &api()?).await?,
     }

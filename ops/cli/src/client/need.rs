@@ -117,6 +117,18 @@ impl Need {
         if self.settlement(api).await?.is_some() {
             return Ok(true);
         }
+        // A rule says who decides, and that may not be whoever is here.
+        if let Self::Approval(approval) = self
+            && approval.routing.by_rule
+        {
+            screen::tell(&format!(
+                "\n{}{}",
+                self.instructions(&api.program),
+                describe::field("waits for", &approval.routing)
+            ));
+            screen::tell(&format!("{}\n\n", self.settled_elsewhere(api).await?));
+            return Ok(true);
+        }
         let (heading, details, menu) = match self {
             Self::Approval(approval) => ("Approval needed:", describe::approval(approval), menu(DECISIONS)),
             Self::Question(question) => {

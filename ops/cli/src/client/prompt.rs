@@ -20,6 +20,7 @@ use super::{
     progress::Output,
     screen::{self, DIM},
     sessions,
+    setting::Setting,
 };
 
 #[derive(clap::Args)]
@@ -39,6 +40,8 @@ pub(crate) struct Args {
     /// Have the answer be JSON that matches the JSON Schema in this file
     #[arg(long, value_name = "FILE")]
     output_schema: Option<PathBuf>,
+    #[command(flatten)]
+    setting: Setting,
     /// Print the task as JSON, in place of the answer
     #[arg(long)]
     json: bool,
@@ -62,7 +65,14 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     let follower = Follower { api, keyboard: keyboard.as_ref(), output };
     let output_schema = args.output_schema.as_deref().map(read_schema).transpose()?;
     let attachments = artifacts::upload_all(api, &args.attach).await?;
-    let new = NewTask { prompt, session_id: args.session, attachments, model: args.model, output_schema, agent: None };
+    let new = NewTask {
+        prompt,
+        session_id: args.session,
+        attachments,
+        model: args.model,
+        output_schema,
+        ..args.setting.task()
+    };
     let task = follower.submit(&new, last_event_id).await?;
     if args.json {
         screen::print_json(&task)?;

@@ -54,5 +54,9 @@ async fn list(api: &Api, format: Format) -> Result<()> {
 }
 
 fn standing(rule: &Rule) -> String {
-    rule.revoked.as_ref().map_or("in force".into(), |revoked| format!("revoked by {}", revoked.by))
+    match (&rule.revoked, &rule.routing) {
+        (Some(revoked), _) => format!("revoked by {}", revoked.by),
+        (None, Some(routing)) => format!("in force; asks {routing}"),
+        (None, None) => "in force".into(),
+    }
 }

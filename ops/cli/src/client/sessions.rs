@@ -5,6 +5,7 @@ use std::{path::PathBuf, process::ExitCode, slice};
 use anyhow::Result;
 use schemas::{
     SessionId, TaskId,
+    fork::NewFork,
     fork::NewRetry,
     session::{SessionSummary, Transcript},
 };
@@ -45,6 +46,9 @@ enum Action {
         /// The number of the last message to keep, as `show` gives it. Without it, all are kept
         #[arg(long, value_name = "N")]
         at: Option<usize>,
+        /// Who sees the fork: private, team:ID, workspace or organisation [default: private]
+        #[arg(long, value_name = "RING")]
+        visibility: Option<String>,
     },
     /// Have the latest prompt answered again. Calls that ran are kept, and do not run again
     Retry {
@@ -94,8 +98,8 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
             let transcript = transcript(api, &id).await?;
             args.format.print(&transcript, || show(&transcript))?;
         }
-        Action::Fork { id, at } => {
-            let fork = forks::fork(api, &id, at).await?;
+        Action::Fork { id, at, visibility } => {
+            let fork = forks::fork(api, &id, &NewFork { at, visibility }).await?;
             args.format.print(&fork, || format!("{}\n", fork.id))?;
             screen::note(DIM, format_args!("To go on: {} chat --session {}", api.program, fork.id));
         }

@@ -43,6 +43,9 @@ pub(crate) struct Options {
     /// The gateway's address, for endpoint.json [default: http://127.0.0.1:7700]
     #[arg(long, value_name = "URL")]
     gateway: Option<String>,
+    /// How many accounts may connect to the bus with an API key [default: 64]
+    #[arg(long, value_name = "COUNT")]
+    bus_seats: Option<u16>,
     #[command(flatten)]
     #[serde(flatten)]
     certificates: OwnCertificates,
@@ -99,6 +102,7 @@ impl Plan {
             tls: self.tls(root, &node.name),
             peers: Some(Peers { port: node.route_port, advertise: node.route(), routes }),
             monitor_port: node.monitor_port,
+            seats: self.options.bus_seats.unwrap_or(schemas::seat::DEFAULT_SEATS),
         }
     }
 

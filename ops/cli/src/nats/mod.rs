@@ -10,7 +10,7 @@ use std::{path::Path, time::Duration};
 
 pub(crate) use access::{Access, Exposure};
 use anyhow::Context as _;
-use bus::{Address, Keyring, provision::Capacity, server_config};
+use bus::{Address, Keyring, server_config};
 use kit::config::Config;
 pub(crate) use locate::{Server, fetch_unless_found, find_or_fetch};
 pub(crate) use ping::Probe;
@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep};
 pub(crate) const LOG_FILE: &str = "server.log";
 
 /// The configuration of a lone server that keeps its streams and its log in `dir`.
-pub(crate) fn config(dir: &Path, access: &Access, keyring: &Keyring) -> Value {
+pub(crate) fn config(dir: &Path, access: &Access, keyring: &Keyring, seats: u16) -> Value {
     let server = server_config::Server {
         name: "chancery".into(),
         listen: access.listen,
@@ -28,6 +28,7 @@ pub(crate) fn config(dir: &Path, access: &Access, keyring: &Keyring) -> Value {
         tls: access.tls.clone(),
         peers: None,
         monitor_port: None,
+        seats,
     };
     let mut config = server.config(keyring);
     config["log_file"] = dir.join(LOG_FILE).to_string_lossy().into();
@@ -44,13 +45,7 @@ pub(crate) async fn provision(
     replicas: usize,
     patience: Duration,
 ) -> anyhow::Result<()> {
-    let capacity = Capacity {
-        replicas,
-        concurrent_tasks: config.limits.concurrent_tasks.get(),
-        queued_tasks: config.limits.queued_tasks.get(),
-        queued_megabytes: config.limits.queued_megabytes.get(),
-        log_megabytes: config.limits.log_megabytes.map(Into::into),
-    };
+    let capacity = config.limits.capacity(replicas, Default::default());
     let deadline = Instant::now() + patience;
     loop {
         match bus::provision::provision(bus, keyring, capacity).await {

@@ -69,6 +69,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     config.http.listen = args.listen.unwrap_or(config.http.listen);
     crate::secret_command::check_readable(&data)?;
     permissions::check_rules(&config)?;
+    identity::check_providers(&config)?;
     tools::check_web(&config)?;
     tools::check_artifacts(&config)?;
     gateway::check_tls(&config)?;
@@ -121,7 +122,10 @@ impl System {
         let bus = &access.for_services;
         let probe = Box::new(nats::Probe::new(access, secrets.client_login(&OrgId::default(), bus))?);
         let config = self.data.nats().join("server.conf");
-        json_file::write(&config, &nats::config(&self.data.nats(), access, &secrets.keyring))?;
+        json_file::write(
+            &config,
+            &nats::config(&self.data.nats(), access, &secrets.keyring, self.config.limits.bus_seats),
+        )?;
         self.write_what_services_read(&secrets, bus).await?;
 
         let nats = self.supervise(Role::Nats { server, config, probe, lock });
@@ -157,12 +161,15 @@ impl System {
         let mut hidden = NEVER_INHERITED.map(String::from).to_vec();
         let (models, mut tools) = (llm::secret_variables(&self.config), tools::web_variables(&self.config));
         tools.extend(self.config.artifacts.key_env.clone());
+        let providers = identity::secret_variables(&self.config);
         let own = match role {
+            Role::Service { name: ServiceName::Identity, .. } => &providers[..],
             Role::Service { name: ServiceName::Llm, .. } => &models[..],
             Role::Service { name: ServiceName::Tools, .. } => &tools[..],
             _ => &[],
         };
-        hidden.extend(models.iter().chain(&tools).filter(|variable| !own.contains(variable)).cloned());
+        hidden
+            .extend(models.iter().chain(&tools).chain(&providers).filter(|variable| !own.contains(variable)).cloned());
         Supervised::start(Program { role, hidden }, &self.roster)
     }
 

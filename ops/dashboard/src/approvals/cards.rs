@@ -95,11 +95,11 @@ fn arguments(arguments: &Value, has_diff: bool) -> Arguments {
 
 #[derive(Template)]
 #[template(path = "approvals/diff.html")]
-pub(super) struct Diff {
+pub(crate) struct Diff {
     lines: Vec<(&'static str, String)>,
 }
 
-pub(super) fn diff(unified: &str) -> Diff {
+pub(crate) fn diff(unified: &str) -> Diff {
     let line = |(at, line): (usize, &str)| {
         let tone = match line.bytes().next() {
             // Further down, `--- ` is a removed line that began with `-- `.

@@ -1,7 +1,7 @@
 //! What waits for a person, the leave that stands, and what has been decided.
 
 mod back;
-mod cards;
+pub(crate) mod cards;
 mod decisions;
 mod editor;
 mod fields;

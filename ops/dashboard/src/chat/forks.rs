@@ -42,7 +42,7 @@ pub(super) async fn fork(
 ) -> Response {
     let context = &visitor.caller.context;
     let id = SessionId::derive(&[context.org.as_str(), context.actor.as_str(), &key, from.as_str(), &at.to_string()]);
-    let made = visitor.caller.ask(&ForkSession { id, from, fork: NewFork { at: Some(at) } }).await;
+    let made = visitor.caller.ask(&ForkSession { id, from, fork: NewFork { at: Some(at), visibility: None } }).await;
     visitor.conclude(Section::CHAT, made.map(|fork| format!("chat/{}#end", fork.id))).await
 }
 

@@ -1,5 +1,6 @@
 //! The chat pages. A page shows the session's log as it stands, and [`live`] brings whatever follows.
 
+mod choices;
 mod conversation;
 mod draft;
 mod forks;
@@ -16,6 +17,7 @@ use axum::{
     response::Response,
     routing::{get, post},
 };
+use choices::{Choices, Chosen};
 use conversation::Conversation;
 use forks::Inherited;
 use gateway::{Pages, Waiter};
@@ -69,6 +71,8 @@ struct Chat {
     /// Tells a repeat of the form from a new message.
     key: TaskId,
     unsent: Option<Unsent>,
+    /// For a chat that has not begun.
+    choices: Option<Choices>,
 }
 
 struct Thread {
@@ -93,7 +97,7 @@ impl Chat {
     async fn read(visitor: &Visitor, view: View, thread: Option<Thread>, unsent: Option<Unsent>) -> Self {
         let search = Some(view.search.trim().to_owned()).filter(|search| !search.is_empty());
         let sessions = visitor.read(&ListSessions { search, page: PageRequest { cursor: view.cursor.clone() } }).await;
-        Self { view, sessions, thread, key: TaskId::generate(), unsent }
+        Self { view, sessions, thread, key: TaskId::generate(), unsent, choices: None }
     }
 
     fn session(&self) -> Option<&SessionId> {
@@ -126,8 +130,12 @@ impl Thread {
     }
 }
 
-async fn start(visitor: Visitor, Query(view): Query<View>) -> Response {
-    visitor.show(Section::CHAT, "Chat", async { Ok(Chat::read(&visitor, view, None, None).await) }).await
+async fn start(visitor: Visitor, Query(view): Query<View>, Query(chosen): Query<Chosen>) -> Response {
+    let page = async {
+        let (chat, choices) = tokio::join!(Chat::read(&visitor, view, None, None), Choices::read(&visitor, chosen));
+        Ok(Chat { choices: Some(choices), ..chat })
+    };
+    visitor.show(Section::CHAT, "Chat", page).await
 }
 
 async fn open(visitor: Visitor, Path(id): Path<SessionId>, Query(view): Query<View>) -> Response {
@@ -144,6 +152,8 @@ struct Message {
     prompt: String,
     #[serde(default, deserialize_with = "unless_blank")]
     session: Option<SessionId>,
+    #[serde(flatten)]
+    chosen: Chosen,
 }
 
 /// For a browser without script. With it, the page posts to the API.
@@ -153,17 +163,18 @@ async fn send(visitor: Visitor, Form(message): Form<Message>) -> Response {
         Err(problem) => problem,
     };
     let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let Message { key, prompt, session } = message;
+    let Message { key, prompt, session, chosen } = message;
+    let choices = if session.is_none() { Some(Choices::read(&visitor, chosen).await) } else { None };
     let mut page = Chat::read(&visitor, View::default(), None, Some(Unsent { session, prompt, problem })).await;
     // The task may have been stored after all, so the next try must be known as a repeat.
-    page.key = key.parse().unwrap_or(page.key);
+    (page.key, page.choices) = (key.parse().unwrap_or(page.key), choices);
     let mut response = visitor.show(Section::CHAT, "Chat", async { Ok(page) }).await;
     *response.status_mut() = status;
     response
 }
 
-async fn submit(visitor: &Visitor, Message { key, prompt, session }: &Message) -> Result<Task, Problem> {
-    let task = NewTask { prompt: prompt.replace("\r\n", "\n"), session_id: session.clone(), ..NewTask::default() };
+async fn submit(visitor: &Visitor, Message { key, prompt, session, chosen }: &Message) -> Result<Task, Problem> {
+    let task = NewTask { prompt: prompt.replace("\r\n", "\n"), session_id: session.clone(), ..chosen.task() };
     task.validate()?;
     let context = &visitor.caller.context;
     // The prompt counts too, since Back returns to a form whose key is spent.

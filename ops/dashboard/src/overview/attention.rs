@@ -88,6 +88,7 @@ impl Attention {
                 self.has_further_pages |= page.next.is_some();
                 self.items.extend(page.items.into_iter().map(describe));
             }
+            Err(problem) if problem.code == schemas::Code::Forbidden => {}
             Err(problem) => self.gaps.push((name, problem)),
         }
     }

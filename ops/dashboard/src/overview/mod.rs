@@ -12,6 +12,7 @@ use axum::{response::Response, routing::get};
 use gateway::Pages;
 use schemas::{
     Problem,
+    access::Right,
     llm::GetSpend,
     session::{BrowseTasks, TaskRow},
     timeline::{GetActivity, Span},
@@ -39,7 +40,8 @@ struct Overview {
     span: Span,
     attention: Attention,
     panels: [Panel; 4],
-    health: Health,
+    /// For those who may see the installation.
+    health: Option<Health>,
     latest: Result<Vec<TaskRow>, Problem>,
 }
 
@@ -54,7 +56,13 @@ impl Overview {
             visitor.read(&browse),
         );
         let latest = latest.map(|page| page.items.into_iter().take(LATEST_TASKS).collect());
-        Self { span, attention, panels: panels::all(&activity, &spend), health, latest }
+        Self {
+            span,
+            attention,
+            panels: panels::all(&activity, &spend),
+            health: visitor.may(Right::Observe).then_some(health),
+            latest,
+        }
     }
 
     fn is_fresh(&self) -> bool {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use askama::Template;
 use axum::{
     extract::State,
-    http::{HeaderValue, Method, StatusCode, header, request::Parts},
+    http::{HeaderName, HeaderValue, Method, StatusCode, header, request::Parts},
     response::{AppendHeaders, IntoResponse, Redirect, Response},
     routing::{get, post},
 };
@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use crate::{
     frame::{self, Trouble},
-    input::{Form, Query},
+    input::{Form, Path, Query},
     visitor::Visitor,
 };
 
@@ -26,7 +26,12 @@ const WANTED_LIFETIME: Duration = Duration::from_mins(15);
 const WANTED_BYTES: usize = 1000;
 
 pub(crate) fn routes() -> Pages {
-    Pages::new().route("/sign-in", get(offer).post(sign_in)).route("/sign-out", post(sign_out)).fallback(no_such_page)
+    Pages::new()
+        .route("/sign-in", get(offer).post(sign_in))
+        .route("/sign-in/{provider}", get(leave))
+        .route("/sign-in/{provider}/callback", get(come_back))
+        .route("/sign-out", post(sign_out))
+        .fallback(no_such_page)
 }
 
 #[derive(Deserialize, Template)]
@@ -39,13 +44,20 @@ struct Link {
 #[derive(Template)]
 #[template(path = "sign_in/directions.html")]
 struct Directions {
-    heading: &'static str,
+    heading: String,
+    providers: Vec<String>,
+}
+
+impl Directions {
+    fn new(gateway: &Gateway, heading: &str) -> Self {
+        Self { heading: heading.into(), providers: gateway.config().oidc.keys().cloned().collect() }
+    }
 }
 
 /// Chat and mail programs fetch a link to preview it, so only the button on this page spends it.
 async fn offer(State(gateway): State<Arc<Gateway>>, Query(link): Query<Link>) -> Response {
     if link.code.is_empty() {
-        return frame::bare(&gateway, "Sign in", Ok(Directions { heading: "Sign in" }));
+        return frame::bare(&gateway, "Sign in", Ok(Directions::new(&gateway, "Sign in")));
     }
     frame::bare(&gateway, "Sign in", Ok(link))
 }
@@ -56,16 +68,52 @@ async fn sign_in(
     request: Parts,
     Form(link): Form<Link>,
 ) -> Response {
-    let site = gateway.site();
-    let wanted = site.cookie(&request, WANTED).filter(|path| is_page(path)).unwrap_or_default();
-    let forget = (header::SET_COOKIE, site.set_cookie(&request, WANTED, "", Duration::ZERO));
-    let onward = Redirect::to(&site.link(&wanted));
+    let (forget, onward) = way_on(&gateway, &request);
     match gateway.sign_in(&request, link.code.trim()).await {
         Ok(cookie) => (AppendHeaders([(header::SET_COOKIE, cookie), forget]), onward).into_response(),
         Err(problem) if problem.code != Code::Unauthorized => trouble(&gateway, problem),
         // The same link, opened again in the browser that spent it.
         Err(_) if visitor.is_ok() => ([forget], onward).into_response(),
         Err(_) => direct(&gateway, "That link has been used, or has expired"),
+    }
+}
+
+/// The header that forgets which page was wanted, and the redirect to it.
+fn way_on(gateway: &Gateway, request: &Parts) -> ((HeaderName, HeaderValue), Redirect) {
+    let site = gateway.site();
+    let wanted = site.cookie(request, WANTED).filter(|path| is_page(path)).unwrap_or_default();
+    ((header::SET_COOKIE, site.set_cookie(request, WANTED, "", Duration::ZERO)), Redirect::to(&site.link(&wanted)))
+}
+
+async fn leave(State(gateway): State<Arc<Gateway>>, Path(provider): Path<String>, request: Parts) -> Response {
+    match gateway.begin_oidc(&request, &provider).await {
+        Ok((address, cookie)) => ([(header::SET_COOKIE, cookie)], Redirect::to(&address)).into_response(),
+        Err(problem) => trouble(&gateway, problem),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ProviderAnswer {
+    code: String,
+    state: String,
+}
+
+/// Anyone can make a link to this page, so it repeats nothing of the provider's `error`.
+async fn come_back(
+    State(gateway): State<Arc<Gateway>>,
+    Path(provider): Path<String>,
+    Query(ProviderAnswer { code, state }): Query<ProviderAnswer>,
+    request: Parts,
+) -> Response {
+    if code.is_empty() {
+        return direct(&gateway, "The provider did not sign you in");
+    }
+    let (forget, onward) = way_on(&gateway, &request);
+    match gateway.finish_oidc(&request, &provider, &state, &code).await {
+        Ok(cookie) => (AppendHeaders([(header::SET_COOKIE, cookie), forget]), onward).into_response(),
+        Err(problem) if problem.code == Code::Unauthorized => direct(&gateway, &problem.detail),
+        Err(problem) => trouble(&gateway, problem),
     }
 }
 
@@ -98,9 +146,10 @@ fn is_page(path: &str) -> bool {
     is_plain && path.starts_with(|first: char| first.is_ascii_alphabetic()) && path != "frame"
 }
 
-fn direct(gateway: &Gateway, heading: &'static str) -> Response {
+fn direct(gateway: &Gateway, heading: &str) -> Response {
     let challenge = [(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))];
-    (StatusCode::UNAUTHORIZED, challenge, frame::bare(gateway, "Sign in", Ok(Directions { heading }))).into_response()
+    (StatusCode::UNAUTHORIZED, challenge, frame::bare(gateway, "Sign in", Ok(Directions::new(gateway, heading))))
+        .into_response()
 }
 
 fn trouble(gateway: &Gateway, problem: Problem) -> Response {

@@ -11,7 +11,7 @@ use axum::{
     routing::{get, post},
 };
 use gateway::Pages;
-use schemas::service::Instance;
+use schemas::{access::Right, service::Instance};
 
 use crate::{frame::Section, show, visitor::Visitor};
 
@@ -44,6 +44,9 @@ struct Instances {
 }
 
 async fn instances(visitor: Visitor) -> Response {
+    if !visitor.may(Right::Observe) {
+        return visitor.redirect("system/models");
+    }
     let body = async {
         let present = visitor.caller.gateway.present().await?.to_vec();
         Ok(Instances { absent: kit::roll::absent(present.iter()), present })

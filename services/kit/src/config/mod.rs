@@ -11,6 +11,7 @@ mod budgets;
 mod http;
 mod load;
 mod model;
+mod oidc;
 mod sandbox;
 mod secret;
 mod stored;
@@ -27,8 +28,9 @@ pub use artifacts::{ArtifactStore, Artifacts};
 pub use budgets::Budget;
 pub use http::{Http, PublicUrl};
 pub use model::{Effort, Model, Price, Provider, Routing};
+pub use oidc::Oidc;
 pub use sandbox::{Layer, Sandbox};
-use schemas::{BudgetId, call::Tier, receipts::Decision};
+use schemas::{BudgetId, call::Tier, permissions::Approver, receipts::Decision};
 pub use secret::{checked_key, read_secret};
 use serde::{Deserialize, Serialize};
 pub use stored::{SecretPlace, StoredSecrets, variable};
@@ -53,6 +55,7 @@ pub struct Config {
     pub budgets: BTreeMap<BudgetId, Budget>,
     pub memory: Memory,
     pub http: Http,
+    pub oidc: BTreeMap<String, Oidc>,
     pub telemetry: Telemetry,
     /// The file that this was read from.
     #[serde(skip)]
@@ -84,6 +87,14 @@ pub struct Rule {
     pub decision: Decision,
     /// The highest tier that an `allow` covers. By default, anything short of `destructive`.
     pub up_to: Option<Tier>,
+    /// Whom an `ask` puts the call to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approver: Option<Approver>,
+    /// How many different people must approve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvals: Option<u8>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_than_requester: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -115,6 +126,8 @@ pub struct Limits {
     pub repeats_per_task: NonZeroU32,
     /// How many levels of subagents there may be beneath a task. With 0, `delegate` is not offered.
     pub subagent_depth: u8,
+    /// How many accounts may connect to the bus with an API key.
+    pub bus_seats: u16,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -142,6 +155,19 @@ impl Default for Questions {
     }
 }
 
+impl Limits {
+    /// What an organisation's queue holds, under its own quotas.
+    pub fn capacity(&self, replicas: usize, quotas: schemas::orgs::Quotas) -> bus::provision::Capacity {
+        bus::provision::Capacity {
+            replicas,
+            concurrent_tasks: quotas.concurrent_tasks.unwrap_or(self.concurrent_tasks).get(),
+            queued_tasks: quotas.queued_tasks.unwrap_or(self.queued_tasks).get(),
+            queued_megabytes: self.queued_megabytes.get(),
+            log_megabytes: self.log_megabytes.map(Into::into),
+        }
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
@@ -156,6 +182,7 @@ impl Default for Limits {
             work_seconds_per_task: positive!(600),
             repeats_per_task: positive!(5),
             subagent_depth: 2,
+            bus_seats: schemas::seat::DEFAULT_SEATS,
         }
     }
 }

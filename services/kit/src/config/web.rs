@@ -48,6 +48,9 @@ pub struct Connection {
     pub methods: Vec<String>,
     pub secret_env: Option<String>,
     pub secret_file: Option<PathBuf>,
+    /// Each person stores a secret of their own, and every organisation may use the connection.
+    #[serde(default)]
+    pub personal: bool,
     pub auth: Option<Auth>,
     /// Sent with every request.
     #[serde(default)]

@@ -7,8 +7,8 @@ use std::{
 };
 
 use schemas::{
-    ActorId, ApprovalId, ArtifactId, CallId, Digest, GrantId, InstanceId, MessageId, OrgId, Problem, SessionId, TaskId,
-    Timestamp,
+    ActorId, ApprovalId, ArtifactId, Audience, CallId, Context, Digest, GrantId, GroupId, InstanceId, KeyId, MessageId,
+    OrgId, Problem, SessionId, TaskId, Timestamp,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
@@ -46,6 +46,7 @@ macro_rules! params_from {
 params_from!(Text, |text| text, String);
 params_from!(Text, |text| text.to_string(), &str, &String, &Digest, &ActorId, &ApprovalId, &CallId, &GrantId);
 params_from!(Text, |id| id.to_string(), &ArtifactId, &InstanceId, &MessageId, &OrgId, &SessionId, &TaskId);
+params_from!(Text, |id| id.to_string(), &Audience, &GroupId, &KeyId);
 params_from!(Integer, |number| number, i64);
 params_from!(Integer, |number| number.into(), u32, bool);
 params_from!(Integer, |number| number.try_into().unwrap_or(i64::MAX), u64, usize);
@@ -95,6 +96,18 @@ impl Statement {
             self.text.to_mut().push(')');
         }
         self
+    }
+
+    /// Keeps the rows that `viewer` sees: those in which one of `columns` holds a ring that they stand in.
+    #[must_use]
+    pub fn visible<'a>(mut self, viewer: impl Into<Option<&'a Context>>, columns: &[&'static str]) -> Self {
+        let Some(circles) = viewer.into().and_then(Context::circles) else { return self };
+        self = self.and("AND (1 = 0", Vec::new());
+        for column in columns {
+            self = self.and("OR", Vec::new()).and(column, Vec::new()).and("IN", Vec::new());
+            self = self.rows([circles.iter().map(Param::from).collect()]);
+        }
+        self.and(")", Vec::new())
     }
 
     fn bind(&mut self, param: Param) {

@@ -12,7 +12,7 @@ use super::{Balance, Budgets, Rule};
 
 pub(crate) async fn list(budgets: Arc<Budgets>, request: Request<ListBudgets>) -> Result<Page<Budget>, Problem> {
     let (rules, mut items) = (budgets.rules(&request.context).await?, Vec::new());
-    for rule in &rules {
+    for rule in rules.iter().filter(|rule| is_shown(&request.context, rule, &rules)) {
         items.push(budgets.assess(&request.context, rule, &rules).await?);
     }
     Ok(Page::whole(items))
@@ -47,6 +47,14 @@ pub(crate) async fn remove(budgets: Arc<Budgets>, request: Request<RemoveBudget>
     Ok(budget)
 }
 
+/// Someone who does not oversee sees only the budgets of their own calls.
+fn is_shown(caller: &Context, rule: &Rule, rules: &[Rule]) -> bool {
+    let (Terms { scope, subject, .. }, own) = (&rule.terms, caller.actor.as_str());
+    let is_own =
+        *scope == Scope::Person && subject.as_deref().is_none_or(|subject| subject == own) && !rule.exempts(own, rules);
+    caller.circles().is_none() || is_own
+}
+
 fn configured(id: &BudgetId) -> Problem {
     Problem::new(Code::Forbidden, format!("the budget `{id}` is in the configuration: change [budgets.{id}] there"))
 }
@@ -55,14 +63,17 @@ impl Budgets {
     /// If the configuration has since taken the same id, both are in force, and this finds the one that can be removed.
     async fn find(&self, context: &Context, id: &BudgetId) -> Result<Budget, Problem> {
         let rules = self.rules(context).await?;
-        let rule = rules.iter().rfind(|rule| rule.id == *id).ok_or_else(|| Problem::not_found("budget", id))?;
+        let rule = rules
+            .iter()
+            .rfind(|rule| rule.id == *id && is_shown(context, rule, &rules))
+            .ok_or_else(|| Problem::not_found("budget", id))?;
         self.assess(context, rule, &rules).await
     }
 
     async fn assess(&self, context: &Context, rule: &Rule, rules: &[Rule]) -> Result<Budget, Problem> {
         let (ledger, terms, now) = (self.store.of(context), &rule.terms, Timestamp::now());
         let only = terms.subject.as_deref().or((terms.scope == Scope::Org).then_some(context.org.as_str()));
-        let balances = match only {
+        let balances = match only.or(context.circles().map(|_| context.actor.as_str())) {
             Some(subject) => vec![(subject.into(), ledger.balance(terms, subject, now).await?)],
             None => ledger.top_balances(terms, MAX_STANDINGS + rules.len(), now).await?,
         };

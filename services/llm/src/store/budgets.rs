@@ -1,7 +1,7 @@
 //! The budgets that were set through the API, and the warnings that have been given.
 
 use kit::{
-    sql,
+    audit, sql,
     sql::{Json, Row},
 };
 use schemas::{
@@ -33,14 +33,26 @@ impl Ledger<'_> {
             )));
         }
         let upsert = "INSERT INTO budgets (org, id, terms) VALUES ($1, $2, $3)
-                      ON CONFLICT (org, id) DO UPDATE SET terms = excluded.terms";
-        tx.execute(sql!(upsert, org, id.as_str(), Json(terms))).await?;
+                      ON CONFLICT (org, id) DO UPDATE SET terms = excluded.terms WHERE budgets.terms <> excluded.terms";
+        if tx.execute(sql!(upsert, org, id.as_str(), Json(terms))).await? > 0 {
+            audit::note(
+                &mut tx,
+                self.context,
+                "budget_set",
+                [("budget", id.to_string()), ("terms", terms.to_string())],
+            )
+            .await?;
+        }
         tx.commit().await
     }
 
     pub(crate) async fn remove_budget(&self, id: &BudgetId) -> Result<(), Problem> {
         let delete = sql!("DELETE FROM budgets WHERE org = $1 AND id = $2", &self.context.org, id.as_str());
-        self.store.database.execute(delete).await.map(drop)
+        let mut tx = self.store.database.begin().await?;
+        if tx.execute(delete).await? > 0 {
+            audit::note(&mut tx, self.context, "budget_removed", [("budget", id.to_string())]).await?;
+        }
+        tx.commit().await
     }
 
     /// True for one caller in all the replicas, for each cap and `until`.

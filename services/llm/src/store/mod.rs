@@ -11,7 +11,7 @@ mod tallies;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use kit::{batch::Batcher, sql::Database};
+use kit::{batch::Batcher, sql::Database, sql::Statement};
 use schemas::{Context, MessageId, Problem};
 
 use self::{
@@ -38,6 +38,13 @@ pub(crate) struct Ledger<'a> {
     context: &'a Context,
 }
 
+impl Ledger<'_> {
+    /// A call is its requester's own, whoever else sees its session.
+    fn own(&self, select: Statement) -> Statement {
+        select.visible(self.context, &["'private:' || actor"])
+    }
+}
+
 /// Each write is durable when it returns `Ok`.
 impl Store {
     pub(crate) async fn open(service: &kit::Service) -> anyhow::Result<Self> {
@@ -47,6 +54,10 @@ impl Store {
     fn on(database: Database) -> Self {
         let writer = Batcher::spawn(Writer(database.clone()));
         Self { writer, reserver: Batcher::spawn(Reserver(database.clone())), database }
+    }
+
+    pub(crate) fn database(&self) -> &Database {
+        &self.database
     }
 
     pub(crate) fn of<'a>(&'a self, context: &'a Context) -> Ledger<'a> {

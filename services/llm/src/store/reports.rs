@@ -39,7 +39,7 @@ impl Ledger<'_> {
                 "FROM tallies WHERE org = ? AND period = ? AND starts_at >= ? AND starts_at < ?",
                 params![&self.context.org, Day::MILLIS, millis.start, millis.end],
             );
-            select = narrow(select, selection).and("GROUP BY 2", params![]);
+            select = narrow(self.own(select), selection).and("GROUP BY 2", params![]);
         }
         self.store.database.fetch_all(select).await?.iter().map(group).collect()
     }
@@ -63,7 +63,8 @@ impl Ledger<'_> {
             select = select.and("AND task_id = ?", params![task]);
         }
         let order = "ORDER BY ended_at DESC, message_id DESC LIMIT ?";
-        let rows = self.store.database.fetch_all(narrow(select, &request.selection).and(order, params![size + 1]));
+        let rows =
+            self.store.database.fetch_all(narrow(self.own(select), &request.selection).and(order, params![size + 1]));
         let calls = rows.await?.iter().map(call).collect::<Result<_, _>>()?;
         Ok(Page::of_size(size, calls, |call: &ModelCall| (call.ended_at, call.id.as_str())))
     }

@@ -80,9 +80,10 @@ impl Ledger<'_> {
         let period = if bucket_millis % HOUR == 0 { HOUR } else { MINUTE };
         let select =
             sql!("SELECT starts_at - starts_at % $1 AS bucket, model,", bucket_millis).and(SUMS, params![]).and(
-                "FROM tallies WHERE org = ? AND period = ? AND starts_at >= ? GROUP BY 1, 2",
+                "FROM tallies WHERE org = ? AND period = ? AND starts_at >= ?",
                 params![&self.context.org, period, since],
             );
+        let select = self.own(select).and("GROUP BY 1, 2", params![]);
         let cell = |row: &Row| Ok(Cell { start: row.time("bucket")?, model: row.text("model")?, tally: tally(row)? });
         self.store.database.fetch_all(select).await?.iter().map(cell).collect()
     }

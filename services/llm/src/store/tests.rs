@@ -19,7 +19,7 @@ async fn empty_database(folder: &tempfile::TempDir, format: usize) -> Database {
 }
 
 fn context(org: &str) -> Context {
-    Context { org: org.parse().unwrap(), actor: "someone".parse().unwrap(), traceparent: None }
+    Context::new(org.parse().unwrap(), "someone".parse().unwrap())
 }
 
 pub(crate) async fn empty_store(folder: &tempfile::TempDir) -> Store {

@@ -32,7 +32,8 @@ pub(crate) async fn proposed<'a>(
     if request.decision == Choice::Deny {
         return Err(Problem::invalid("`arguments` goes only with a decision that allows the call"));
     }
-    let is_repeat = store.case(&request.id).await?.is_some_and(|case| is_decided_by(&case, request));
+    let case = store.case(&request.id).await?.ok_or_else(|| Problem::not_found("approval", &request.id))?;
+    let is_repeat = is_decided_by(&case, request);
     Ok((!is_repeat && store.content(&request.id).await?.arguments != *arguments).then_some(arguments))
 }
 
@@ -54,6 +55,7 @@ pub(crate) async fn store(
 ) -> Result<(), Problem> {
     let id = &request.id;
     let Some((mut change, mut case)) = take_up(store, request).await? else { return Ok(()) };
+    case.question.require_standing(context, request.decision, true)?;
     let call_id = case.call_id.after_edit();
     let Amendment { question, leave } = (case.question)
         .amend(id_of(store.org(), &call_id), &assessment, request.decision, &context.actor, now, lifetime)

@@ -11,6 +11,7 @@ use schemas::{
     ApprovalId, CallId, Code, Context, Digest, OrgId, Page, Problem, Timestamp,
     catalogue::events::{DECIDED, REQUESTED},
     permissions::{Approval, ApprovalStatus, ListApprovals, ResolveApproval},
+    receipts::RecordNote,
     session::{Wake, WakeReason},
     subject,
 };
@@ -18,6 +19,7 @@ use serde_json::json;
 
 use crate::{
     grants,
+    policy::Question,
     store::{Case, Change, Content, Store},
 };
 
@@ -106,11 +108,28 @@ pub(crate) async fn resolve(
 ) -> Result<(), Problem> {
     let id = &request.id;
     let Some((mut change, mut case)) = take_up(store, request).await? else { return Ok(()) };
+    case.question.require_standing(context, request.decision, false)?;
+    let earlier = case.question.approved_by.len();
     let leave = case.question.answer(request.decision, &context.actor, now).map_err(|status| too_late(id, status))?;
+    if case.question.status == ApprovalStatus::Pending {
+        if case.question.approved_by.len() > earlier {
+            change.update_case(&case).await?;
+            change.note(context, note_of_vote(&case, context), now).await?;
+        }
+        return change.commit().await;
+    }
     if let Some(leave) = leave {
         grants::give(&mut change, context, &leave, id).await?;
     }
     conclude(change, case, request, now).await
+}
+
+/// The last approval is on the call's own receipt, with the others.
+fn note_of_vote(case: &Case, context: &Context) -> RecordNote {
+    let Question { id, session_id, .. } = &case.question;
+    let facts = [("approval".into(), id.to_string()), ("task_id".into(), case.task_id.to_string())].into();
+    let key = format!("approval_given:{id}:{}", context.actor);
+    RecordNote { key, session_id: Some(session_id.clone()), topic: "approval_given".into(), facts }
 }
 
 /// Begins a decision's transaction, unless the request is the repeat of one that was stored.
@@ -178,7 +197,9 @@ async fn show(store: &Store<'_>, case: Case, now: Timestamp) -> Result<Approval,
         reason: case.reason,
         summary,
         diff,
-        requester: case.requester,
+        requester: question.requester,
+        routing: question.routing,
+        approved_by: question.approved_by,
         decision: question.decision,
         decided_by: question.decided_by,
         created_at: case.created_at,
@@ -230,7 +251,7 @@ fn timer_name(case: &Case) -> String {
 fn wake(org: &OrgId, case: &Case) -> Outgoing {
     let reason = WakeReason::Call { call_id: case.call_id.clone() };
     Outgoing::Wake {
-        context: Context::new(org.clone(), case.requester.clone()),
+        context: Context::new(org.clone(), case.question.requester.clone()),
         wake: Wake { session_id: case.question.session_id.clone(), reason },
     }
 }
@@ -250,7 +271,7 @@ async fn announce(change: &mut Change<'_>, case: &Case, now: Timestamp) -> Resul
         "call_id": case.call_id,
         "tool": question.tool,
         "tier": question.tier,
-        "requester": case.requester,
+        "requester": question.requester,
         "status": question.status,
         "decision": question.decision,
         "decided_by": question.decided_by,

@@ -41,6 +41,9 @@ impl Desk {
         let content = Content { arguments: json!({"content": text}), summary: "Write\0".into(), diff: None };
         let case = Case {
             question: Question {
+                requester: ActorId::service_account(),
+                routing: Default::default(),
+                approved_by: Vec::new(),
                 id: id_of(&self.context.org, call),
                 session_id: self.session.clone(),
                 tool: "fs_write".into(),
@@ -55,7 +58,8 @@ impl Desk {
             call_id: call.clone(),
             root: None,
             reason: "It writes.".into(),
-            requester: ActorId::service_account(),
+            audience: Default::default(),
+            workspace: None,
             policy: Digest::of("policy"),
             content_bytes: content.bytes(),
             created_at: self.now,
@@ -201,7 +205,9 @@ async fn one_revocation_ends_leave_that_was_given_twice() {
         desk.resolve(&desk.ask_anew("a").await, choice, "yes").await.unwrap();
     }
     let store = desk.store();
-    let covering = async |text| store.grants_for("fs_write", &desk.session, &Digest::of(text), desk.now).await.unwrap();
+    let covering = async |text| {
+        store.grants_for(&ActorId::owner(), "fs_write", &desk.session, &Digest::of(text), desk.now).await.unwrap()
+    };
     assert_eq!((covering("a").await.len(), covering("b").await.len()), (2, 1));
 
     let always = covering("b").await.remove(0).grant;
@@ -226,5 +232,8 @@ async fn another_organisation_finds_nothing() {
     assert_eq!(get(&store, &pending, desk.now).await.unwrap_err().code, Code::NotFound);
     assert_eq!(desk.resolve(&pending, Choice::Once, "yes").await, Err(Code::NotFound));
     assert_eq!(grants::revoke(&store, &desk.context, &grant.id, desk.now).await.unwrap_err().code, Code::NotFound);
-    assert_eq!(store.grants_for("fs_write", &desk.session, &Digest::of("a"), desk.now).await, Ok(vec![]));
+    assert_eq!(
+        store.grants_for(&ActorId::owner(), "fs_write", &desk.session, &Digest::of("a"), desk.now).await,
+        Ok(vec![])
+    );
 }

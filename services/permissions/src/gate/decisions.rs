@@ -2,7 +2,7 @@
 
 use schemas::{
     ApprovalId, Context, Problem, Timestamp,
-    permissions::{Approval, EditPreview, PreviewEdit, ResolveApproval},
+    permissions::{Approval, Choice, EditPreview, PreviewEdit, ResolveApproval},
     tools::{Preview, PreviewCall},
 };
 use serde_json::Value;
@@ -42,7 +42,12 @@ impl Gate {
     }
 
     async fn check(&self, context: &Context, id: &ApprovalId, arguments: &Value) -> Result<Checked, Problem> {
-        let tool = edits::editable(&self.store(context), id, Timestamp::now()).await?.question.tool;
+        let case = edits::editable(&self.store(context), id, Timestamp::now()).await?;
+        // A preview reads the requester's files, so it is only for someone who could then make the edit.
+        case.question.require_standing(context, Choice::Once, true)?;
+        let tool = case.question.tool;
+        let context =
+            &Context { workspace: case.workspace, ..Context::new(context.org.clone(), case.question.requester) };
         if !arguments.is_object() {
             return Err(Problem::invalid("`arguments` must be an object"));
         }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use schemas::{
-    ActorId, ApprovalId, Digest, GrantId, SessionId, Timestamp,
+    ActorId, ApprovalId, Context, Digest, GrantId, Problem, SessionId, Timestamp,
+    access::Role,
     call::{Tier, ToolCall},
-    permissions::{ApprovalStatus, Choice, Grant},
+    permissions::{ApprovalRouting, ApprovalStatus, Choice, Grant},
     receipts::Decision,
 };
 
@@ -46,9 +47,36 @@ pub struct Question {
     pub decision: Option<Choice>,
     pub decided_by: Option<ActorId>,
     pub expires_at: Timestamp,
+    pub requester: ActorId,
+    pub routing: ApprovalRouting,
+    pub approved_by: Vec<ActorId>,
+}
+
+/// Whose grants cover a requester's calls. The built-in accounts share theirs, as one person's tools.
+pub fn grant_holder(requester: &ActorId) -> ActorId {
+    if requester.is_built_in() { ActorId::owner() } else { requester.clone() }
 }
 
 impl Question {
+    /// Whether the caller may give this answer. The requester and admins may always deny.
+    pub fn require_standing(&self, caller: &Context, choice: Choice, is_edit: bool) -> Result<(), Problem> {
+        let may_deny = choice == Choice::Deny && (caller.actor == self.requester || caller.role() >= Role::Admin);
+        if !may_deny && !self.routing.admits(caller, &self.requester) {
+            return Err(Problem::forbidden(format!("this call waits for {}", self.routing)));
+        }
+        if self.routing.by_rule && matches!(choice, Choice::Session | Choice::Always) {
+            return Err(Problem::invalid(
+                "a rule has each of these calls approved on its own: decide `once` or `deny`",
+            ));
+        }
+        if is_edit && self.routing.needed > 1 {
+            return Err(Problem::invalid(
+                "several people approve this very call, so none can edit it: deny it instead",
+            ));
+        }
+        Ok(())
+    }
+
     pub fn status_at(&self, now: Timestamp) -> ApprovalStatus {
         match self.status {
             ApprovalStatus::Pending if now >= self.expires_at => ApprovalStatus::Expired,
@@ -64,9 +92,17 @@ impl Question {
     }
 
     /// Takes a person's decision, and returns the standing leave that it gives.
-    /// If the question is no longer pending, changes nothing and fails with its status.
+    /// It stays pending until enough people have approved. If it is no longer pending, changes nothing and fails with its status.
     pub fn answer(&mut self, choice: Choice, by: &ActorId, now: Timestamp) -> Result<Option<Leave>, ApprovalStatus> {
         self.require_pending(now)?;
+        if choice != Choice::Deny {
+            if !self.approved_by.contains(by) {
+                self.approved_by.push(by.clone());
+            }
+            if self.approved_by.len() < self.routing.needed.into() {
+                return Ok(None);
+            }
+        }
         self.status = if choice == Choice::Deny { ApprovalStatus::Denied } else { ApprovalStatus::Approved };
         (self.decision, self.decided_by) = (Some(choice), Some(by.clone()));
         let grant = |tier, session_id, expires_at| Grant {
@@ -75,6 +111,7 @@ impl Question {
             tier,
             session_id,
             granted_by: by.clone(),
+            holder: grant_holder(&self.requester),
             created_at: now,
             expires_at,
         };
@@ -144,7 +181,7 @@ pub fn judge(
     grants: &[Leave],
     now: Timestamp,
 ) -> Ruling {
-    let covering = grants.iter().find(|leave| leave.covers(call, assessment, now));
+    let covering = grants.iter().find(|leave| assessment.routing.is_none() && leave.covers(call, assessment, now));
     match (assessment.ruling.decision, question, covering) {
         (Decision::Allow | Decision::Ask, Some(question), _) => follow(question, assessment, now),
         (Decision::Ask, None, Some(Leave { grant, .. })) => Ruling {
@@ -175,6 +212,10 @@ fn follow(question: &Question, assessment: &Assessment, now: Timestamp) -> Rulin
             "The call was denied: it, its tool or its directory changed after approval was asked for. Make it again.",
         ),
         ApprovalStatus::Pending => ruling(Decision::Ask, "approval", "The call waits for a person."),
+        ApprovalStatus::Approved if question.approved_by.len() > 1 => Ruling {
+            approvers: question.approved_by.clone(),
+            ..ruling(Decision::Allow, "approval", "People approved the call.")
+        },
         ApprovalStatus::Approved => signed(ruling(Decision::Allow, "approval", "A person approved the call.")),
     }
 }

@@ -2,6 +2,7 @@
 //! no clock. [`Policy::assess`] needs nothing that is stored, and [`judge`] adds what is.
 
 mod judge;
+mod patterns;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -9,14 +10,18 @@ mod tier;
 
 use std::sync::Arc;
 
-pub use judge::{Amendment, Leave, Question, Ruling, SESSION_GRANT_LIFETIME, judge};
+pub use judge::{Amendment, Leave, Question, Ruling, SESSION_GRANT_LIFETIME, grant_holder, judge};
+use patterns::any_matches;
 pub use rules::{BLANKET_TIER, Match, Rules};
 use schemas::{
-    Digest, OrgId, RuleId,
+    Digest, OrgId, Problem, RuleId,
+    access::Role,
     call::{Tier, ToolCall},
+    people::Clearance,
+    permissions::ApprovalRouting,
     receipts::Decision,
     text,
-    tools::Catalogue,
+    tools::{Catalogue, ToolSpec},
 };
 use serde_json::Value;
 
@@ -38,6 +43,8 @@ pub struct Assessment {
     pub fingerprint: Digest,
     pub tier: Tier,
     pub ruling: Ruling,
+    /// Set if a rule says who approves.
+    pub routing: Option<ApprovalRouting>,
 }
 
 impl Assessment {
@@ -48,22 +55,47 @@ impl Assessment {
 
     fn unknown(tool: &str, arguments: &Value, reason: String) -> Self {
         let fingerprint = Digest::of_json(&(tool, arguments));
-        Self { fingerprint, tier: Tier::Unknown, ruling: Ruling::new(Decision::Deny, "unknown_tool", reason) }
+        Self {
+            fingerprint,
+            tier: Tier::Unknown,
+            ruling: Ruling::new(Decision::Deny, "unknown_tool", reason),
+            routing: None,
+        }
     }
 
-    /// No rule, grant or person lets a subagent use a tool that its parent did not give it.
+    /// No rule, grant or person lets an agent use a tool that its file, or its parent, did not give it.
     pub fn within_mandate(self, call: &ToolCall) -> Self {
-        if call.mandate.as_ref().is_none_or(|mandate| mandate.tools.contains(&call.tool)) {
-            return self;
+        let tool = text::preview(&call.tool, 100);
+        if call.mandate.as_ref().is_some_and(|mandate| !mandate.tools.contains(&call.tool)) {
+            return self.denied("mandate", &format!("this subagent was not given {tool}"));
         }
-        let reason = format!("The call was denied: this subagent was not given {}.", text::preview(&call.tool, 100));
-        Self { ruling: Ruling::new(Decision::Deny, "mandate", reason), ..self }
+        if call.remit.as_ref().is_some_and(|remit| !any_matches(&remit.tools, &call.tool)) {
+            return self.denied("agent", &format!("this agent does not have {tool}"));
+        }
+        self
+    }
+
+    /// Nor one that the person it acts for may not use. `clearance` fails if they may do nothing here.
+    pub fn within_rights(self, tool: &str, clearance: Result<&Clearance, &Problem>) -> Self {
+        match clearance {
+            Ok(clearance) if may_use(clearance, tool) => self,
+            Ok(_) => self.denied("person", &format!("the person you act for may not use {}", text::preview(tool, 100))),
+            Err(refusal) => self.denied("person", &refusal.detail),
+        }
+    }
+
+    fn denied(self, basis: &str, cause: &str) -> Self {
+        Self { ruling: Ruling::new(Decision::Deny, basis, format!("The call was denied: {cause}.")), ..self }
     }
 
     /// Only then can a revocation change it.
     pub fn is_allowed_by_rule(&self) -> bool {
         self.ruling.decision == Decision::Allow && self.ruling.basis.starts_with("rule:")
     }
+}
+
+fn may_use(clearance: &Clearance, tool: &str) -> bool {
+    clearance.access.role >= Role::Member && any_matches(&clearance.tools, tool)
 }
 
 impl Policy {
@@ -76,6 +108,17 @@ impl Policy {
     /// Two policies with one digest assess every call alike.
     pub fn digest(&self) -> Digest {
         self.digest
+    }
+
+    /// The tools that some call of could be allowed, for this person and an agent with these grants.
+    pub fn offer(&self, clearance: &Clearance, granted: Option<&[String]>) -> Catalogue {
+        let is_offered = |spec: &&ToolSpec| {
+            may_use(clearance, &spec.name)
+                && granted.is_none_or(|granted| any_matches(granted, &spec.name))
+                && self.rules.strictest(&spec.name, spec.tier).is_none_or(|rule| rule.decision != Decision::Deny)
+        };
+        let tools = self.tools.iter().map(|tool| &tool.spec).filter(is_offered).cloned().collect();
+        Catalogue { tools, directory: self.directory.clone() }
     }
 
     pub fn assess(&self, call: &ToolCall) -> Assessment {
@@ -105,6 +148,7 @@ impl Policy {
             None if tier <= Tier::Network => Ruling::new(Decision::Allow, format!("tier:{tier}"), why),
             None => Ruling::new(Decision::Ask, format!("tier:{tier}"), why),
         };
-        Assessment { fingerprint: tool.spec.fingerprint(arguments, &self.org, &self.directory), tier, ruling }
+        let routing = if ruling.decision == Decision::Ask { self.rules.routing(name) } else { None };
+        Assessment { fingerprint: tool.spec.fingerprint(arguments, &self.org, &self.directory), tier, ruling, routing }
     }
 }

@@ -1,12 +1,19 @@
 //! The `[[rules]]` of the configuration file.
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, bail, ensure};
 use globset::{Glob, GlobMatcher};
 use kit::config::Rule;
-use schemas::{Digest, RuleId, call::Tier, permissions, receipts::Decision};
+use schemas::{
+    Digest, RuleId,
+    call::Tier,
+    permissions::{self, ApprovalRouting, Approver},
+    receipts::Decision,
+};
 
 /// How far leave for a whole tool reaches, unless a rule's `up_to` says otherwise.
 pub const BLANKET_TIER: Tier = Tier::Exec;
+
+const MAX_APPROVALS: u8 = 5;
 
 /// Checked rules. Their order decides nothing: the strictest that matches wins.
 #[derive(Debug, Clone)]
@@ -45,6 +52,18 @@ impl Rules {
         self.strictest_without(&[], tool, tier)
     }
 
+    /// Whom the rules put a tool's calls to. Where several say, the strictest of each part stands.
+    pub fn routing(&self, tool: &str) -> Option<ApprovalRouting> {
+        let said =
+            self.rules.iter().filter_map(|(matcher, rule)| rule.routing.clone().filter(|_| matcher.is_match(tool)));
+        said.reduce(|one, other| ApprovalRouting {
+            to: one.to.max(other.to),
+            needed: one.needed.max(other.needed),
+            other_than_requester: one.other_than_requester || other.other_than_requester,
+            ..one
+        })
+    }
+
     /// Only an `allow` can be left out, so no revocation loosens anything.
     pub fn strictest_without(&self, revoked: &[RuleId], tool: &str, tier: Tier) -> Option<Match> {
         let reaches = |rule: &permissions::Rule| {
@@ -61,7 +80,22 @@ fn describe(rule: &Rule, number: usize) -> permissions::Rule {
     let up_to = (rule.decision == Decision::Allow).then(|| rule.up_to.unwrap_or(BLANKET_TIER));
     let reach = up_to.map(|tier| tier.to_string()).unwrap_or_default();
     let id = RuleId::derive(&[&rule.tool, &rule.decision.to_string(), &reach]);
-    permissions::Rule { id, number, tool: rule.tool.clone(), decision: rule.decision, up_to, revoked: None }
+    permissions::Rule {
+        id,
+        number,
+        tool: rule.tool.clone(),
+        decision: rule.decision,
+        up_to,
+        revoked: None,
+        routing: routing(rule),
+    }
+}
+
+fn routing(rule: &Rule) -> Option<ApprovalRouting> {
+    let (needed, other_than_requester) = (rule.approvals.unwrap_or(1), rule.other_than_requester.unwrap_or(false));
+    let takes_others = needed > 1 || other_than_requester;
+    let to = rule.approver.or(takes_others.then_some(Approver::Approver))?;
+    Some(ApprovalRouting { to, needed, other_than_requester, manager: None, by_rule: true })
 }
 
 fn check(rule: &Rule) -> anyhow::Result<GlobMatcher> {
@@ -69,6 +103,21 @@ fn check(rule: &Rule) -> anyhow::Result<GlobMatcher> {
     if rule.tool.is_empty() || rule.tool.contains(char::is_whitespace) {
         bail!("`tool` is one name or glob, with no spaces, such as \"fs_*\" or \"{{fs_write,fs_edit}}\"");
     }
+    if let Some(routing) = routing(rule) {
+        ensure!(
+            rule.decision == Decision::Ask,
+            "`approver`, `approvals` and `other_than_requester` go only with decision = \"ask\""
+        );
+        let is_alone = routing.needed == 1 && !routing.other_than_requester;
+        ensure!(
+            routing.to != Approver::Requester || is_alone,
+            "the requester is one person: choose another `approver`"
+        );
+    }
+    ensure!(
+        rule.approvals.is_none_or(|count| (1..=MAX_APPROVALS).contains(&count)),
+        "`approvals` is from 1 to {MAX_APPROVALS}"
+    );
     match rule.up_to {
         Some(Tier::Unknown) => bail!("`up_to` must be read, network, write, exec or destructive"),
         Some(_) if rule.decision != Decision::Allow => bail!("`up_to` goes only with decision = \"allow\""),

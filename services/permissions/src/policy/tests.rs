@@ -46,11 +46,12 @@ fn shell(rules: &[Rule]) -> Policy {
 }
 
 fn rule(tool: &str, decision: Decision, up_to: Option<Tier>) -> Rule {
-    Rule { tool: tool.into(), decision, up_to }
+    Rule { tool: tool.into(), decision, up_to, approver: None, approvals: None, other_than_requester: None }
 }
 
 fn call(command: impl Into<Value>) -> ToolCall {
     ToolCall {
+        remit: None,
         id: CallId::derive(&["call"]),
         session_id: SessionId::derive(&["session"]),
         task_id: TaskId::derive(&["task"]),
@@ -66,6 +67,9 @@ fn call(command: impl Into<Value>) -> ToolCall {
 fn ask(policy: &Policy, call: &ToolCall) -> Question {
     let Assessment { fingerprint, tier, .. } = policy.assess(call);
     Question {
+        requester: schemas::ActorId::owner(),
+        routing: Default::default(),
+        approved_by: Vec::new(),
         id: ApprovalId::derive(&[call.id.as_str()]),
         session_id: call.session_id.clone(),
         tool: call.tool.clone(),

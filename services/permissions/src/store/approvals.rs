@@ -7,10 +7,10 @@ use kit::{
     sql::{Json, Row, Statement},
 };
 use schemas::{
-    ActorId, ApprovalId, CallId, Digest, OrgId, Problem, TaskId, Timestamp,
+    ApprovalId, Audience, CallId, Context, Digest, GroupId, OrgId, Problem, TaskId, Timestamp,
     delegation::TaskRef,
     page::PAGE_SIZE,
-    permissions::{ApprovalStatus, ListApprovals},
+    permissions::{ApprovalRouting, ApprovalStatus, Approver, ListApprovals},
 };
 use serde_json::Value;
 
@@ -62,6 +62,15 @@ ALTER TABLE approvals ADD COLUMN root_session_id TEXT;
 ALTER TABLE approvals ADD COLUMN root_task_id TEXT;
 CREATE INDEX approvals_by_root ON approvals (org, root_session_id, created_at, id) WHERE root_session_id IS NOT NULL;";
 
+/// An approval is seen by its session's ring, and by whomever it is put to.
+pub(super) const RINGS: &str = "
+ALTER TABLE approvals ADD COLUMN audience TEXT NOT NULL DEFAULT 'private:owner';
+ALTER TABLE approvals ADD COLUMN addressee TEXT;
+ALTER TABLE approvals ADD COLUMN workspace TEXT;
+ALTER TABLE approvals ADD COLUMN routing TEXT;
+ALTER TABLE approvals ADD COLUMN approved_by TEXT;";
+const RING_COLUMNS: &[&str] = &["audience", "addressee"];
+
 /// A mark only has to outlast a request in flight. The ledger's `deny` is what lasts.
 const WITHDRAWAL_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -73,7 +82,8 @@ pub(crate) struct Case {
     pub(crate) call_id: CallId,
     pub(crate) root: Option<TaskRef>,
     pub(crate) reason: String,
-    pub(crate) requester: ActorId,
+    pub(crate) audience: Audience,
+    pub(crate) workspace: Option<GroupId>,
     /// The digest of the policy that asked.
     pub(crate) policy: Digest,
     pub(crate) content_bytes: usize,
@@ -101,7 +111,7 @@ impl Content {
 
 impl Store<'_> {
     pub(crate) async fn case(&self, id: &ApprovalId) -> Result<Option<Case>, Problem> {
-        self.database.fetch_optional(select_case(self.org, id)).await?.as_ref().map(read_case).transpose()
+        self.database.fetch_optional(select_case(self.org, self.viewer, id)).await?.as_ref().map(read_case).transpose()
     }
 
     pub(crate) async fn content(&self, id: &ApprovalId) -> Result<Content, Problem> {
@@ -126,7 +136,9 @@ impl Store<'_> {
         if let Some(session) = &filter.session_id {
             select = select.and("AND (session_id = ? OR root_session_id = ?)", params![session, session]);
         }
-        let select = select.and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
+        let select = select
+            .visible(self.viewer, RING_COLUMNS)
+            .and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
         self.database.fetch_all(select).await?.iter().map(read_case).collect()
     }
 
@@ -140,7 +152,7 @@ impl Store<'_> {
 
 impl Change<'_> {
     pub(crate) async fn case(&mut self, id: &ApprovalId) -> Result<Option<Case>, Problem> {
-        self.tx.fetch_optional(select_case(self.org, id)).await?.as_ref().map(read_case).transpose()
+        self.tx.fetch_optional(select_case(self.org, self.viewer, id)).await?.as_ref().map(read_case).transpose()
     }
 
     pub(crate) async fn add_case(&mut self, case: &Case, content: &Content) -> Result<(), Problem> {
@@ -148,7 +160,7 @@ impl Change<'_> {
         let insert = sql!(
             "INSERT INTO approvals (org, id, session_id, task_id, call_id, tool, fingerprint, tier, reason, requester,
                                     policy, content_bytes, created_at, expires_at, status, root_session_id,
-                                    root_task_id) VALUES"
+                                    root_task_id, audience, addressee, workspace, routing) VALUES"
         );
         let row = params![
             self.org,
@@ -160,7 +172,7 @@ impl Change<'_> {
             &question.fingerprint,
             question.tier.to_string(),
             Json(&case.reason),
-            &case.requester,
+            &question.requester,
             &case.policy,
             case.content_bytes,
             case.created_at,
@@ -168,6 +180,10 @@ impl Change<'_> {
             question.status.to_string(),
             case.root.as_ref().map(|root| &root.session_id),
             case.root.as_ref().map(|root| &root.task_id),
+            &case.audience,
+            addressee(&question.routing).as_ref(),
+            case.workspace.as_ref(),
+            Json(&question.routing),
         ];
         self.tx.execute(insert.rows([row])).await?;
         let insert = sql!("INSERT INTO approval_contents (org, id, arguments, summary, diff) VALUES");
@@ -179,7 +195,8 @@ impl Change<'_> {
     pub(crate) async fn update_case(&mut self, case: &Case) -> Result<(), Problem> {
         let question = &case.question;
         let update = sql!(
-            "UPDATE approvals SET status = $3, decision = $4, decided_by = $5, ticket = $6, timers = $7, settled = $8
+            "UPDATE approvals SET status = $3, decision = $4, decided_by = $5, ticket = $6, timers = $7, settled = $8,
+                                  approved_by = $9
              WHERE org = $1 AND id = $2",
             self.org,
             &question.id,
@@ -189,6 +206,7 @@ impl Change<'_> {
             case.ticket.as_ref(),
             case.timers,
             case.settled,
+            Json(&question.approved_by),
         );
         self.tx.execute(update).await.map(drop)
     }
@@ -205,8 +223,16 @@ impl Change<'_> {
     }
 }
 
-fn select_case(org: &OrgId, id: &ApprovalId) -> Statement {
-    sql!("SELECT * FROM approvals WHERE org = $1 AND id = $2", org, id)
+/// Admins and owners see every approval as it is.
+fn addressee(routing: &ApprovalRouting) -> Option<Audience> {
+    match routing.to {
+        Approver::Approver => Some(Audience::approvers()),
+        _ => routing.manager.as_ref().map(Audience::private),
+    }
+}
+
+fn select_case(org: &OrgId, viewer: Option<&Context>, id: &ApprovalId) -> Statement {
+    sql!("SELECT * FROM approvals WHERE org = $1 AND id = $2", org, id).visible(viewer, RING_COLUMNS)
 }
 
 fn read_case(row: &Row) -> Result<Case, Problem> {
@@ -222,12 +248,16 @@ fn read_case(row: &Row) -> Result<Case, Problem> {
             decision: row.optional("decision", Row::parse)?,
             decided_by: row.optional("decided_by", Row::parse)?,
             expires_at: row.time("expires_at")?,
+            requester: row.parse("requester")?,
+            routing: row.optional("routing", Row::json)?.unwrap_or_default(),
+            approved_by: row.optional("approved_by", Row::json)?.unwrap_or_default(),
         },
         task_id: row.parse("task_id")?,
         call_id: row.parse("call_id")?,
         root: root.map(|(task_id, session_id)| TaskRef { task_id, session_id }),
         reason: row.json("reason")?,
-        requester: row.parse("requester")?,
+        audience: row.parse("audience")?,
+        workspace: row.optional("workspace", Row::parse)?,
         policy: row.parse("policy")?,
         content_bytes: row.integer("content_bytes")?,
         created_at: row.time("created_at")?,

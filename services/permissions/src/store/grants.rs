@@ -5,7 +5,8 @@ use kit::{
     sql::{Json, Row, Statement},
 };
 use schemas::{
-    Digest, GrantId, OrgId, PageRequest, Problem, SessionId, Timestamp, page::PAGE_SIZE, permissions::Grant,
+    ActorId, Audience, Digest, GrantId, OrgId, PageRequest, Problem, SessionId, Timestamp, page::PAGE_SIZE,
+    permissions::Grant,
 };
 
 use super::{Change, Store};
@@ -28,18 +29,27 @@ CREATE TABLE grants (
 CREATE INDEX grants_by_age ON grants (org, created_at, id);
 CREATE INDEX grants_by_call ON grants (org, tool, fingerprint);";
 
+/// A grant is seen by its holder, and by whoever gave it.
+pub(super) const HOLDERS: &str = "
+ALTER TABLE grants ADD COLUMN holder TEXT NOT NULL DEFAULT 'owner';
+ALTER TABLE grants ADD COLUMN audience TEXT NOT NULL DEFAULT 'private:owner';
+ALTER TABLE grants ADD COLUMN giver TEXT;";
+const RING_COLUMNS: &[&str] = &["audience", "giver"];
+
 impl Store<'_> {
     /// The grants in force that could cover a call.
     pub(crate) async fn grants_for(
         &self,
+        holder: &ActorId,
         tool: &str,
         session: &SessionId,
         fingerprint: &Digest,
         now: Timestamp,
     ) -> Result<Vec<Leave>, Problem> {
         let select = in_force(self.org, now).and(
-            "AND tool = ? AND (fingerprint IS NULL OR fingerprint = ? AND session_id = ?) ORDER BY created_at, id",
-            params![Json(&tool), fingerprint, session],
+            "AND holder = ? AND tool = ? AND (fingerprint IS NULL OR fingerprint = ? AND session_id = ?)
+             ORDER BY created_at, id",
+            params![holder, Json(&tool), fingerprint, session],
         );
         let leave =
             |row: &Row| Ok(Leave { grant: read_grant(row)?, fingerprint: row.optional("fingerprint", Row::parse)? });
@@ -49,7 +59,7 @@ impl Store<'_> {
     /// Newest first, and one more than a page.
     pub(crate) async fn grants(&self, page: &PageRequest, now: Timestamp) -> Result<Vec<Grant>, Problem> {
         let (at, id) = page.before()?;
-        let select = in_force(self.org, now).and(
+        let select = in_force(self.org, now).visible(self.viewer, RING_COLUMNS).and(
             "AND (created_at, id) < (?, ?) ORDER BY created_at DESC, id DESC LIMIT ?",
             params![at, id, PAGE_SIZE + 1],
         );
@@ -59,13 +69,14 @@ impl Store<'_> {
 
 impl Change<'_> {
     pub(crate) async fn grant(&mut self, id: &GrantId) -> Result<Option<Grant>, Problem> {
-        let select = sql!("SELECT * FROM grants WHERE org = $1 AND id = $2", self.org, id);
+        let select =
+            sql!("SELECT * FROM grants WHERE org = $1 AND id = $2", self.org, id).visible(self.viewer, RING_COLUMNS);
         self.tx.fetch_optional(select).await?.as_ref().map(read_grant).transpose()
     }
 
     /// Whether a grant in force gives the same leave.
     pub(crate) async fn has_twin(&mut self, Leave { grant, fingerprint }: &Leave) -> Result<bool, Problem> {
-        let select = in_force(self.org, grant.created_at).and(
+        let select = in_force(self.org, grant.created_at).and("AND holder = ?", params![&grant.holder]).and(
             "AND tool = ? AND tier = ? AND session_id IS NOT DISTINCT FROM ? AND fingerprint IS NOT DISTINCT FROM ?",
             params![Json(&grant.tool), grant.tier.to_string(), grant.session_id.as_ref(), fingerprint.as_ref()],
         );
@@ -74,7 +85,8 @@ impl Change<'_> {
 
     pub(crate) async fn add_grant(&mut self, Leave { grant, fingerprint }: &Leave) -> Result<(), Problem> {
         let insert = sql!(
-            "INSERT INTO grants (org, id, tool, tier, session_id, fingerprint, granted_by, created_at, expires_at) VALUES"
+            "INSERT INTO grants (org, id, tool, tier, session_id, fingerprint, granted_by, created_at, expires_at,
+                                 holder, audience, giver) VALUES"
         );
         let row = params![
             self.org,
@@ -86,6 +98,9 @@ impl Change<'_> {
             &grant.granted_by,
             grant.created_at,
             grant.expires_at,
+            &grant.holder,
+            &Audience::private(&grant.holder),
+            &Audience::private(&grant.granted_by),
         ];
         self.tx.execute(insert.rows([row])).await.map(drop)
     }
@@ -110,6 +125,7 @@ fn read_grant(row: &Row) -> Result<Grant, Problem> {
         tier: row.parse("tier")?,
         session_id: row.optional("session_id", Row::parse)?,
         granted_by: row.parse("granted_by")?,
+        holder: row.parse("holder")?,
         created_at: row.time("created_at")?,
         expires_at: row.optional("expires_at", Row::time)?,
     })

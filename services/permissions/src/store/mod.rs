@@ -12,8 +12,15 @@ use kit::{
 pub(crate) use revocations::Standing;
 use schemas::{Context, OrgId, Problem, Timestamp, receipts::RecordNote};
 
-pub(crate) const MIGRATIONS: &[&str] =
-    &[outbox::MIGRATION, approvals::MIGRATION, grants::MIGRATION, revocations::MIGRATION, approvals::ROOTS];
+pub(crate) const MIGRATIONS: &[&str] = &[
+    outbox::MIGRATION,
+    approvals::MIGRATION,
+    grants::MIGRATION,
+    revocations::MIGRATION,
+    approvals::ROOTS,
+    approvals::RINGS,
+    grants::HOLDERS,
+];
 
 pub(crate) fn watch(database: &Database) {
     kit::metrics::watch_waiting(database, "approval", |now| {
@@ -27,17 +34,24 @@ pub(crate) fn watch(database: &Database) {
 pub(crate) struct Store<'a> {
     database: &'a Database,
     org: &'a OrgId,
+    viewer: Option<&'a Context>,
 }
 
 /// A transaction on one organisation's rows.
 pub(crate) struct Change<'a> {
     tx: Transaction,
     org: &'a OrgId,
+    viewer: Option<&'a Context>,
 }
 
 impl<'a> Store<'a> {
     pub(crate) fn new(database: &'a Database, org: &'a OrgId) -> Self {
-        Self { database, org }
+        Self { database, org, viewer: None }
+    }
+
+    /// Only the approvals and grants that a caller sees.
+    pub(crate) fn seen_by(self, caller: &'a Context) -> Self {
+        Self { viewer: Some(caller), ..self }
     }
 
     pub(crate) fn org(&self) -> &OrgId {
@@ -48,7 +62,7 @@ impl<'a> Store<'a> {
     pub(crate) async fn change(&self) -> Result<Change<'a>, Problem> {
         let mut tx = self.database.begin().await?;
         tx.lock([format!("permissions:{}", self.org)]).await?;
-        Ok(Change { tx, org: self.org })
+        Ok(Change { tx, org: self.org, viewer: self.viewer })
     }
 }
 
@@ -64,7 +78,7 @@ impl Change<'_> {
     /// Has the change receipted once it is committed.
     pub(crate) async fn note(&mut self, context: &Context, note: RecordNote, now: Timestamp) -> Result<(), Problem> {
         let name = note.key.clone();
-        self.send_at(&name, now, &Outgoing::Note { context: context.clone(), note }).await
+        self.send_at(&name, now, &Outgoing::Note { context: context.without_access(), note }).await
     }
 
     pub(crate) async fn unsend(&mut self, name: &str) -> Result<(), Problem> {

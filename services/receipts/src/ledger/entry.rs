@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemas::{
-    ActorId, Digest, InstanceId, QuestionId, SessionId, Timestamp,
+    ActorId, Audience, Digest, InstanceId, QuestionId, SessionId, Timestamp,
     call::{LogPosition, Tier, ToolCall, ToolOutput},
     delegation::TaskRef,
     receipts::{Decision, Effect, EffectStatus, RecordDecision, Resolution},
@@ -27,6 +27,9 @@ pub struct Entry {
     pub root: Option<TaskRef>,
     pub position: LogPosition,
     pub requester: ActorId,
+    /// Its session's. The ledger decides nothing by it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audience: Option<Audience>,
     pub arguments_digest: Digest,
     pub created_at: Timestamp,
     pub tier: Tier,
@@ -109,6 +112,7 @@ impl Entry {
             root: call.mandate.as_ref().map(|mandate| mandate.root.clone()),
             position: call.position.clone(),
             requester: requester.clone(),
+            audience: None,
             arguments_digest: content.digest("arguments", &call.arguments),
             created_at: now,
             tier: request.tier,

@@ -102,6 +102,7 @@ impl Ledger {
             approvers: approvers.clone(),
             surface: call.surface,
             agent: preview(&call.agent, MAX_NAME_BYTES),
+            agent_version: call.remit.as_ref().map(|remit| remit.version),
             arguments_digest: entry.arguments_digest,
             fingerprint_digest: entry.content.digest("fingerprint", fingerprint),
         };

@@ -20,7 +20,11 @@ pub(crate) struct Stored {
 impl Reader<'_> {
     pub(crate) async fn session_of(&self, call: &CallId) -> Result<Option<SessionId>, Problem> {
         let select = sql!("SELECT entry FROM calls WHERE org = $1 AND id = $2", self.org, call);
-        self.database.fetch_optional(select).await?.map(|row| Ok(row.json::<Entry>("entry")?.session)).transpose()
+        self.database
+            .fetch_optional(self.visible(select))
+            .await?
+            .map(|row| Ok(row.json::<Entry>("entry")?.session))
+            .transpose()
     }
 
     pub(crate) async fn last_position(&self, chain: Option<&str>) -> Result<u64, Problem> {
@@ -43,7 +47,11 @@ impl Reader<'_> {
         // `LIKE` ignores case in SQLite alone, and the two databases share no function that finds a text.
         let holding = |select: Statement, text| select.and("AND replace(line, ?, '') <> line", params![text]);
         let select = sql!("SELECT serial, chain, seq, line FROM receipts WHERE org = $1", self.org);
-        let select = texts.iter().fold(select, holding);
+        let mut select = texts.iter().fold(select, holding);
+        if self.viewer.is_some_and(|viewer| viewer.circles().is_some()) {
+            let chain = "AND EXISTS (SELECT 1 FROM chains c WHERE c.org = receipts.org AND c.chain = receipts.chain";
+            select = self.visible(select.and(chain, params![])).and(")", params![]);
+        }
         let select = match chain {
             Some(chain) => {
                 select.and("AND chain = ? AND seq > ? AND seq <= ? ORDER BY seq DESC", params![chain, after, last])
@@ -54,7 +62,7 @@ impl Reader<'_> {
     }
 }
 
-fn stored(row: &Row) -> Result<Stored, Problem> {
+pub(super) fn stored(row: &Row) -> Result<Stored, Problem> {
     let (serial, seq) = (row.integer("serial")?, row.integer("seq")?);
     Ok(Stored { serial, chain: row.text("chain")?, seq, line: row.text("line")? })
 }

@@ -30,13 +30,16 @@ CREATE INDEX questions_by_root ON questions (org, root_session_id, created_at, i
 
 impl Reader<'_> {
     pub(crate) async fn question(&self, id: &QuestionId, now: Timestamp) -> Result<Question, Problem> {
-        let row = self.database.fetch_optional(select(self.org).and("AND q.id = ?", params![id.as_str()])).await?;
+        let row = self
+            .database
+            .fetch_optional(self.visible(select(self.org)).and("AND q.id = ?", params![id.as_str()]))
+            .await?;
         question(&row.ok_or_else(|| Problem::not_found("question", id))?, now)
     }
 
     pub(crate) async fn questions(&self, filter: &ListQuestions, now: Timestamp) -> Result<Page<Question>, Problem> {
         let (time, id) = filter.page.before()?;
-        let mut select = select(self.org).and("AND (q.created_at, q.id) < (?, ?)", params![time, id]);
+        let mut select = self.visible(select(self.org)).and("AND (q.created_at, q.id) < (?, ?)", params![time, id]);
         select = match filter.status {
             None => select,
             Some(QuestionStatus::Pending) => select.and("AND q.status = 'pending' AND q.expires_at > ?", params![now]),

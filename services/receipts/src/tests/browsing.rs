@@ -8,7 +8,7 @@ impl Pair {
     async fn listed(&self, mut filter: ListReceipts) -> (Vec<ReceiptRow>, usize) {
         let (mut rows, mut pages) = (Vec::new(), 0);
         loop {
-            let page = self.replicas[pages % 2].list(&self.context.org, &filter).await.unwrap();
+            let page = self.replicas[pages % 2].list(&self.context, &filter).await.unwrap();
             rows.extend(page.items);
             (filter.page.cursor, pages) = (page.next, pages + 1);
             if filter.page.cursor.is_none() {
@@ -49,7 +49,7 @@ async fn pages_hold_what_the_export_holds_in_reverse() {
         assert!(listed.0.iter().map(|row| row.line.as_str()).eq(export.lines().rev().skip(1)), "{session:?}");
         assert_eq!(listed.1, pages);
     }
-    let elsewhere = pair.replicas[0].list(&OrgId::generate(), &ListReceipts::default()).await;
+    let elsewhere = pair.replicas[0].list(&schemas::Context::system(OrgId::generate()), &ListReceipts::default()).await;
     assert_eq!(elsewhere, Ok(Page::whole(Vec::new())));
 }
 

@@ -63,8 +63,7 @@ async fn release_session(sessions: &Sessions, org: &OrgId, letter: &DeadLetter) 
     };
     // The letter is stored just before its task's row.
     let task = store.task(id).await?.ok_or_else(|| Problem::unavailable("the letter's task is still being stopped"))?;
-    let reason = WakeReason::Cancel { task_id: task.id, created_at: task.created_at, parent: task.parent };
-    Ok(Some(Wake { session_id: task.session_id, reason }))
+    Ok(Some(Wake { reason: WakeReason::cancel(&task), session_id: task.session_id }))
 }
 
 pub(crate) async fn replay(sessions: Arc<Sessions>, request: Request<ReplayDeadLetter>) -> Result<DeadLetter, Problem> {

@@ -12,9 +12,10 @@ use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 use bus::{Delivery, Kept};
 use futures::FutureExt;
 use schemas::{
-    Code, LetterId, OrgId, Problem, TaskId, Timestamp,
+    Code, Context, LetterId, OrgId, Problem, TaskId, Timestamp,
     event::Submission,
     letters::{DeadLetter, EXCERPT_BYTES, LetterStatus, MAX_FAILURES},
+    seat::Seat,
     session::ListTasks,
     subject,
     task::{Encoding, Task, TaskStatus},
@@ -148,7 +149,8 @@ pub(crate) async fn set_aside(
     persist(|| store.file_letter(&letter, &remedy)).await?;
     tracing::error!(letter = %letter.id, cause = letter.cause, "set a message aside");
     let Some(task) = task else { return Ok(()) };
-    if read.is_none() && delivery.subject == subject::tasks(&org) {
+    let seat = Seat::of_task(&delivery.subject);
+    if read.is_none() && (seat.is_some() || delivery.subject == subject::tasks(&org)) {
         // An id that has a row and no key can never be bound, so a replay would be refused.
         persist(|| store.bind_key(&task.id, intake::unread_digest(delivery), Timestamp::now())).await?;
     }
@@ -156,7 +158,14 @@ pub(crate) async fn set_aside(
     let (error, ended_at) = (Some(reason(&letter)), Some(Timestamp::now()));
     let task = Task { status: TaskStatus::Failed, error, ended_at, waiting_on, questions, subagent_needs, ..task };
     // The result goes first: once the row has ended, a repeat of this finds no task to fail.
-    report::publish_result(sessions, &org, &task, encoding).await?;
+    report::publish_result(
+        sessions,
+        &org,
+        &task,
+        encoding,
+        seat.filter(|seat| task.requester.as_ref() == Some(&seat.actor)).as_ref(),
+    )
+    .await?;
     persist(|| store.save(Arc::new(Snapshot::unlogged(task.clone())))).await?;
     crate::measure::ended(&task);
     persist(|| store.overrule(&task)).await
@@ -169,7 +178,10 @@ async fn victim(
     delivery: &Delivery,
     read: Option<&Addressed>,
 ) -> Result<Option<Task>, Problem> {
-    let unread = |id: TaskId| Task::queued(id.clone(), door::own_session(org, &id), Timestamp::now());
+    let unread = |id: TaskId| match Seat::of_task(&delivery.subject) {
+        Some(Seat { org, actor, .. }) => intake::unlogged(&Context::new(org, actor), &id),
+        None => Task::queued(id.clone(), door::own_session(org, &id), Timestamp::now()),
+    };
     let own = match read.map(|read| &read.input) {
         Some(Input::Task { submission, .. }) => Some(submission.as_queued()),
         Some(_) => None,

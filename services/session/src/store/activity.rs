@@ -15,20 +15,14 @@ const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 const LATENCY_BITS: u32 = 4;
 
-/// Both group in the order of `tasks_by_ending`.
-const BY_HOUR: &str = "
-SELECT start / $1 * $1 AS start, status, latency, CAST(sum(tasks) AS BIGINT) AS tasks FROM (
-    SELECT ended_hour AS start, status, latency, count(*) AS tasks FROM tasks
-    WHERE org = $2 AND ended_hour >= $3 GROUP BY ended_hour, status, latency
-) AS hours GROUP BY 1, 2, 3";
-const BY_MINUTE: &str = "
-SELECT start / $1 * $1 AS start, status, latency, CAST(sum(tasks) AS BIGINT) AS tasks FROM (
-    SELECT ended_minute AS start, status, latency, count(*) AS tasks FROM tasks
-    WHERE org = $2 AND ended_hour >= $3 GROUP BY ended_hour, status, latency, ended_minute
-) AS minutes GROUP BY 1, 2, 3";
+const SUMS: &str = "SELECT start / $1 * $1 AS start, status, latency, CAST(sum(tasks) AS BIGINT) AS tasks FROM (SELECT";
+/// What starts a group, and how they are grouped: both in the order of `tasks_by_ending`.
+const BY_HOUR: [&str; 2] = ["ended_hour", "GROUP BY ended_hour, status, latency"];
+const BY_MINUTE: [&str; 2] = ["ended_minute", "GROUP BY ended_hour, status, latency, ended_minute"];
+const ENDED: &str = "AS start, status, latency, count(*) AS tasks FROM tasks WHERE org = ? AND ended_hour >= ?";
 const UNFINISHED: &str = "
 SELECT status, count(*) AS tasks FROM tasks
-WHERE org = $1 AND status IN ('queued', 'running', 'awaiting_approval', 'needs_review') GROUP BY status";
+WHERE org = $1 AND status IN ('queued', 'running', 'awaiting_approval', 'needs_review')";
 
 /// The columns `ended_hour`, `ended_minute` and `latency`, all in milliseconds.
 pub(super) fn ending_columns(task: &Task) -> Vec<Param> {
@@ -78,8 +72,11 @@ impl Tally {
 impl OrgStore<'_> {
     pub(crate) async fn activity(self, span: Span, now: Timestamp) -> Result<Activity, Problem> {
         let (database, starts, length) = (&self.store.database, span.starts(now), span.bucket_millis());
-        let select = if length % HOUR == 0 { BY_HOUR } else { BY_MINUTE };
-        let groups = database.fetch_all(sql!(select, length, self.org, starts[0].millis() / HOUR * HOUR)).await?;
+        let [start, grouping] = if length % HOUR == 0 { BY_HOUR } else { BY_MINUTE };
+        let ended =
+            sql!(SUMS, length).and(start, params![]).and(ENDED, params![self.org, starts[0].millis() / HOUR * HOUR]);
+        let select = self.visible(ended).and(grouping, params![]).and(") AS parts GROUP BY 1, 2, 3", params![]);
+        let groups = database.fetch_all(select).await?;
         let mut buckets: BTreeMap<_, _> = starts.into_iter().map(|start| (start, Tally::default())).collect();
         let mut total = Tally::default();
         for group in groups {
@@ -91,7 +88,9 @@ impl OrgStore<'_> {
         }
         let buckets = buckets.iter().map(|(&start, tally)| ActivityBucket { start, ended: tally.endings() }).collect();
         let mut activity = Activity { span, buckets, total: total.endings(), ..Activity::default() };
-        for group in database.fetch_all(sql!(UNFINISHED, self.org)).await? {
+        for group in
+            database.fetch_all(self.visible(sql!(UNFINISHED, self.org)).and("GROUP BY status", params![])).await?
+        {
             let tasks: u64 = group.integer("tasks")?;
             match group.parse("status")? {
                 TaskStatus::Queued => activity.queued += tasks,

@@ -19,7 +19,7 @@ const MAX_MATCHES: usize = 2000;
 
 impl OrgStore<'_> {
     pub(crate) async fn titled_task(self, id: &TaskId) -> Result<(Task, String), Problem> {
-        let select = sql!("SELECT task, title FROM tasks WHERE org = $1 AND id = $2", self.org, id);
+        let select = self.visible(sql!("SELECT task, title FROM tasks WHERE org = $1 AND id = $2", self.org, id));
         titled(&self.store.database.fetch_optional(select).await?.ok_or_else(|| Problem::not_found("task", id))?)
     }
 
@@ -43,7 +43,7 @@ impl OrgStore<'_> {
         }
         let patterns = search::patterns(filter.search.as_deref())?;
         let select = "SELECT task, title FROM tasks WHERE org = $1 AND (created_at, id) < ($2, $3)";
-        let mut select = sql!(select, self.org, before.0, before.1);
+        let mut select = self.visible(sql!(select, self.org, before.0, before.1));
         if let Some(status) = filter.status {
             // The index by status would send a search to every row, and it cannot serve an expression.
             let clause = if patterns.is_empty() { "AND status = ?" } else { "AND status || '' = ?" };
@@ -63,10 +63,11 @@ impl OrgStore<'_> {
         let ((time, id), patterns) = (filter.page.before()?, search::patterns(filter.search.as_deref())?);
         let mut select =
             sql!("SELECT * FROM sessions WHERE org = $1 AND (updated_at, id) < ($2, $3)", self.org, time, id);
-        select = select.and("AND parent_task IS NULL", params![]);
+        select = self.visible(select).and("AND parent_task IS NULL", params![]);
         if !patterns.is_empty() {
             let tasks = select.and("AND id IN (SELECT session_id FROM tasks WHERE org = ?", params![self.org]);
-            select = holding(tasks, patterns).and("ORDER BY created_at DESC LIMIT ?)", params![MAX_MATCHES]);
+            select =
+                holding(self.visible(tasks), patterns).and("ORDER BY created_at DESC LIMIT ?)", params![MAX_MATCHES]);
         }
         let select = select.and("ORDER BY updated_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
         let sessions = self.store.database.fetch_all(select).await?.iter().map(summary).collect::<Result<_, _>>()?;

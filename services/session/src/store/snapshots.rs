@@ -56,7 +56,7 @@ impl Snapshot {
         let session = SessionSummary::new(session_id.clone(), prompt::title(prompt), *created_at);
         let parent_task = parent.as_ref().map(|parent| parent.task.task_id.clone());
         Self {
-            session: Some(SessionSummary { parent_task, ..session }),
+            session: Some(SessionSummary { parent_task, home: submission.home(), ..session }),
             titles: [titled(submission)].into(),
             ..Self::unlogged(submission.as_queued())
         }
@@ -95,7 +95,8 @@ impl Commit for Snapshots {
             let version = snapshot.version;
             if let Some(session @ SessionSummary { id, title, state, created_at, updated_at, .. }) = &snapshot.session {
                 let row = params![org, id, version, Json(title), Json(state), *created_at, *updated_at];
-                sessions.insert((org, id), [row, forks::columns(session)].concat());
+                let home = params![&session.home.visibility.clone().unwrap_or_default(), Json(&session.home)];
+                sessions.insert((org, id), [row, forks::columns(session), home].concat());
                 checkpoints.extend(snapshot.checkpoint.as_ref().map(|checkpoint| ((org, id), checkpoint)));
                 timers.extend(snapshot.wake_at.map(|until| ((org, id, until), ())));
             }
@@ -103,6 +104,7 @@ impl Commit for Snapshots {
                 let (id, status) = (&task.id, task.status.to_string());
                 let mut row = params![org, id, version, &task.session_id, status, task.created_at, Json(task)];
                 row.extend(title_columns(snapshot.titles.get(id)).into_iter().chain(activity::ending_columns(task)));
+                row.push((&task.visibility.clone().unwrap_or_default()).into());
                 tasks.insert((org, id), row);
             }
         }

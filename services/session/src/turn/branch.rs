@@ -146,6 +146,7 @@ impl Session {
                 title: self.summary.title.clone(),
                 messages: copies(&self.history),
                 unsummarised: copies(&self.unsummarised),
+                home: self.summary.home.clone(),
             }),
             Event::TaskAccepted(running),
             Event::TaskStarted { task_id: moved.task_id.clone(), tools: turn.tools.to_vec() },

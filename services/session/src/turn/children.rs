@@ -4,6 +4,7 @@ use std::{iter, ops::Add, sync::Arc, time::Duration};
 
 use schemas::{
     CallId, TaskId,
+    agents::Remit,
     call::ToolOutput,
     delegation::{ChildChanged, ChildState, Delegated, Effort, MAX_ANSWERS_BYTES, Mandate, Need},
     task::{Task, TaskStatus},
@@ -138,12 +139,18 @@ impl Turn {
         Some(Box::new(Mandate { root, tools: self.tools.iter().map(|tool| tool.name.clone()).collect() }))
     }
 
+    pub(super) fn remit(&self) -> Option<Box<Remit>> {
+        let charter = self.submission.charter.as_ref()?;
+        Some(Box::new(Remit { version: charter.version, tools: charter.definition.tools.clone() }))
+    }
+
     /// What the task and its subagents may use together.
     pub(super) fn allowance(&self, limits: &Limits) -> Effort {
-        match &self.submission.parent {
+        let given = match &self.submission.parent {
             Some(parent) => parent.terms.share,
             None => Effort::new(limits.model_calls, limits.tokens, limits.work),
-        }
+        };
+        self.submission.charter.as_ref().map_or(given, |charter| charter.definition.limits.lower(given))
     }
 
     /// As of the driver's last entry. Subagents count once they have ended.

@@ -1,7 +1,7 @@
 //! The steps of a `delegate` call. Its tool only obtains leave: the subagents start, and end, in the caller's log.
 
 use schemas::{
-    CallId, OrgId, TaskId,
+    CallId, OrgId, TaskId, agents,
     call::{ToolCall, ToolOutput},
     delegation::{
         ChildChanged, ChildNews, ChildState, Delegate, Delegated, Effort, MAX_ANSWERS_BYTES, MAX_CHILDREN, Parent,
@@ -81,7 +81,7 @@ impl Step<'_> {
     }
 
     fn arrange(&self, turn: &Turn, call: &ToolCall) -> Result<Delegated, String> {
-        let Delegate { briefs, tools } = self.check(turn, call)?;
+        let Delegate { briefs, tools, .. } = self.check(turn, call)?;
         // The reply's other calls may yet get leave, and their subagents are to have no less.
         let starting = undecided(turn).map(briefs_in).sum::<usize>().min(MAX_CHILDREN);
         let share = self.share(turn, starting).or_else(|_| self.share(turn, briefs.len()))?;
@@ -149,6 +149,9 @@ impl Session {
             own.parent.as_ref().map_or((task.clone(), Vec::new()), |above| (above.root.clone(), above.lineage.clone()));
         lineage.push(own.task_id.clone());
         let parent = Parent { task, root, lineage, terms: delegated.terms.clone() };
+        // Another agent's version is found when the child is queued, and brings its own model.
+        let other =
+            request.agent.as_deref().map(agents::handle).filter(|other| !other.is_empty() && *other != own.agent);
         let child = |(child, prompt): (&TaskRef, String)| Submission {
             sequel: None,
             request: None,
@@ -156,12 +159,14 @@ impl Session {
             session_id: child.session_id.clone(),
             prompt,
             attachments: Vec::new(),
-            agent: own.agent.clone(),
+            agent: other.clone().unwrap_or_else(|| own.agent.clone()),
+            charter: own.charter.clone().filter(|_| other.is_none()),
+            seat: None,
             requester: own.requester.clone(),
             surface: own.surface,
             encoding: Encoding::default(),
             created_at: delegated.created_at,
-            model: own.model.clone(),
+            model: own.model.clone().filter(|_| other.is_none()),
             output_schema: None,
             parent: Some(Box::new(parent.clone())),
         };

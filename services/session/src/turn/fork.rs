@@ -39,6 +39,7 @@ impl Session {
     pub(super) fn take_fork(&mut self, forked: &Forked) {
         self.summary.origin = Some(forked.origin.clone());
         self.summary.title.clone_from(&forked.title);
+        self.summary.home = forked.home.clone();
         self.history = forked.messages.iter().cloned().map(Arc::new).collect();
         self.unsummarised = forked.unsummarised.iter().cloned().map(Arc::new).collect();
     }

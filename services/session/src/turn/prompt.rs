@@ -26,6 +26,7 @@ pub fn system(instructions: &Instructions) -> String {
     let sections = [
         Some(PREAMBLE.into()),
         instructions.persona.as_ref().and_then(body),
+        instructions.workspace.as_ref().and_then(project),
         instructions.project.as_ref().and_then(project),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n")

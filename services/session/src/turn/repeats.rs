@@ -59,6 +59,7 @@ mod tests {
             let position = LogPosition { reply, message_id: MessageId::generate() };
             for letter in word.chars() {
                 let call = ToolCall {
+                    remit: None,
                     id: CallId::generate(),
                     session_id: SessionId::generate(),
                     task_id: TaskId::generate(),

@@ -148,6 +148,7 @@ impl Session {
             Event::TaskAccepted(submission) => {
                 if self.summary.title.is_empty() {
                     self.summary.title = prompt::title(&submission.prompt);
+                    self.summary.home = submission.home();
                 }
                 if let Some(parent) = &submission.parent {
                     self.summary.parent_task = Some(parent.task.task_id.clone());
@@ -167,7 +168,11 @@ impl Session {
             Event::CallFinished { call_id, output, .. } => self.close_call(call_id, output),
             Event::Forked(forked) => self.take_fork(forked),
             Event::Moved(moved) => self.take_move(moved),
-            Event::TaskEnded { task } => self.end(task),
+            Event::TaskEnded { task } => {
+                // A cancel can overtake a session's first task.
+                self.summary.home.visibility = self.summary.home.visibility.take().or_else(|| task.visibility.clone());
+                self.end(task);
+            }
             Event::StateChanged { state } => self.summary.state = *state,
             other => self.turn.iter_mut().for_each(|turn| turn.apply(other)),
         }
@@ -207,6 +212,7 @@ impl Session {
                 surface: turn.submission.surface,
                 agent: turn.submission.agent.clone(),
                 mandate: turn.mandate(),
+                remit: turn.remit(),
             };
             turn.open_call(call);
         }

@@ -114,9 +114,10 @@ impl Step<'_> {
                 Ok(())
             }
             // The cancel may overtake its task, which then finds that it has ended.
-            WakeReason::Cancel { task_id, created_at, parent } => {
+            WakeReason::Cancel { task_id, created_at, parent, visibility } => {
                 let unseen = || Task {
                     parent: parent.clone(),
+                    visibility: visibility.clone(),
                     ..Task::queued(task_id.clone(), self.session.id().clone(), *created_at)
                 };
                 let task = self.session.task(task_id).unwrap_or_else(unseen);
@@ -237,7 +238,9 @@ impl Step<'_> {
     fn halt(&mut self, code: Code, amount: u64, unit: &str, key: &str) -> Stepped {
         let is_subagent = self.turn().is_some_and(|turn| turn.submission.parent.is_some());
         let bound = if is_subagent { "share" } else { "limit" };
-        let detail = format!("the task stopped at its {bound} of {amount} {unit}; `limits.{key}` raises it");
+        let has_agent = self.turn().is_some_and(|turn| turn.submission.charter.is_some());
+        let unless = if has_agent { ", unless the agent's own `limits` are lower" } else { "" };
+        let detail = format!("the task stopped at its {bound} of {amount} {unit}; `limits.{key}` raises it{unless}");
         self.fail(Problem::new(code, detail))
     }
 

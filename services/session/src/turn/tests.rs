@@ -39,6 +39,8 @@ fn tools() -> Vec<OfferedTool> {
 
 fn task(id: &str) -> Input {
     let submission = Submission {
+        charter: None,
+        seat: None,
         attachments: Vec::new(),
         task_id: id.parse().unwrap(),
         session_id: "s".parse().unwrap(),
@@ -58,7 +60,12 @@ fn task(id: &str) -> Input {
 }
 
 fn cancel(id: &str) -> Input {
-    Input::Wake(WakeReason::Cancel { task_id: id.parse().unwrap(), created_at: Timestamp::default(), parent: None })
+    Input::Wake(WakeReason::Cancel {
+        task_id: id.parse().unwrap(),
+        created_at: Timestamp::default(),
+        parent: None,
+        visibility: None,
+    })
 }
 
 fn wake(action: &Action) -> Input {

@@ -42,7 +42,8 @@ impl Session {
 
     /// The model that the running task asks for.
     pub fn model(&self) -> Option<&String> {
-        self.turn.as_ref().and_then(|turn| turn.tier.as_ref().or(turn.submission.model.as_ref()))
+        let Turn { tier, submission, .. } = self.turn.as_ref()?;
+        tier.as_ref().or(submission.model.as_ref()).or_else(|| submission.charter.as_ref()?.definition.model.as_ref())
     }
 
     pub fn offered_tools(&self) -> Arc<[OfferedTool]> {

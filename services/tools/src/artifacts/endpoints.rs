@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bus::{Bus, Request};
 use schemas::{
-    Page, Problem, Timestamp,
+    Code, Page, Problem, Timestamp,
     artifact::{
         Artifact, AttachArtifacts, DeleteArtifact, GetArtifact, ListArtifacts, Piece, ReadArtifact, TaskArtifact,
         UploadArtifact,
@@ -33,13 +33,13 @@ impl Artifacts {
 async fn upload(artifacts: Arc<Artifacts>, request: Request<UploadArtifact>) -> Result<Artifact, Problem> {
     let UploadArtifact { ticket, name, content } = &request.body;
     let artifact = describe(ticket, name, content).await?;
-    artifacts.put(&request.context.org, &artifact, content).await?;
+    artifacts.put(&request.context, &artifact, content).await?;
     Ok(artifact)
 }
 
 async fn attach(artifacts: Arc<Artifacts>, request: Request<AttachArtifacts>) -> Result<Vec<Artifact>, Problem> {
-    let (org, AttachArtifacts { session_id, task_id, ids, check_only }) = (&request.context.org, &request.body);
-    let (rows, mut attached) = (artifacts.0.rows.of(org), Vec::<Artifact>::new());
+    let (context, AttachArtifacts { session_id, task_id, ids, check_only }) = (&request.context, &request.body);
+    let (rows, mut attached) = (artifacts.0.rows.of(context), Vec::<Artifact>::new());
     for id in ids {
         if attached.iter().all(|earlier| earlier.id != *id) {
             // A task that is delivered again must pass again, even if its file has been erased since.
@@ -50,7 +50,7 @@ async fn attach(artifacts: Arc<Artifacts>, request: Request<AttachArtifacts>) ->
         }
     }
     if *check_only {
-        artifacts.check_room(org, task_id, &attached).await?;
+        artifacts.check_room(context, task_id, &attached).await?;
     } else {
         rows.give(&Holder { session: session_id, task: task_id, call: None }, &attached, Timestamp::now()).await?;
     }
@@ -59,21 +59,32 @@ async fn attach(artifacts: Arc<Artifacts>, request: Request<AttachArtifacts>) ->
 
 async fn inherit(artifacts: Arc<Artifacts>, request: Request<InheritArtifacts>) -> Result<(), Problem> {
     let InheritArtifacts { from, to, without } = &request.body;
-    artifacts.0.rows.of(&request.context.org).inherit(from, to, without).await
+    artifacts.0.rows.of(&request.context).inherit(from, to, without).await
 }
 
 async fn list(artifacts: Arc<Artifacts>, request: Request<ListArtifacts>) -> Result<Page<TaskArtifact>, Problem> {
-    artifacts.0.rows.of(&request.context.org).list(&request.body).await
+    artifacts.0.rows.of(&request.context).list(&request.body).await
 }
 
 async fn get(artifacts: Arc<Artifacts>, request: Request<GetArtifact>) -> Result<Artifact, Problem> {
-    artifacts.0.rows.of(&request.context.org).artifact(&request.body.id).await
+    artifacts.0.rows.of(&request.context).artifact(&request.body.id).await
 }
 
 async fn read(artifacts: Arc<Artifacts>, request: Request<ReadArtifact>) -> Result<Piece, Problem> {
+    if request.context.circles().is_some() {
+        artifacts.0.rows.of(&request.context).artifact(&request.body.id).await?;
+    }
     artifacts.0.content.piece(&request.context.org, &request.body.id, request.body.cursor).await
 }
 
 async fn delete(artifacts: Arc<Artifacts>, request: Request<DeleteArtifact>) -> Result<(), Problem> {
+    let (rows, id) = (artifacts.0.rows.of(&request.context), &request.body.id);
+    if !rows.is_callers(id).await? {
+        return match rows.artifact(id).await {
+            Ok(_) => Err(Problem::forbidden(format!("{id} was only shown to you, so you cannot erase it"))),
+            Err(unseen) if unseen.code == Code::NotFound => Ok(()),
+            Err(problem) => Err(problem),
+        };
+    }
     artifacts.erase(&request.context.org, &request.body.id).await
 }

@@ -11,7 +11,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use bytes::Bytes;
 use content::Content;
 use schemas::{
-    ArtifactId, Code, Digest, OrgId, Problem, TaskId, Timestamp,
+    ArtifactId, Code, Context, Digest, Problem, TaskId, Timestamp,
     artifact::{self, Artifact, ListArtifacts, MAX_NAME_BYTES},
     text,
 };
@@ -60,13 +60,13 @@ impl Artifacts {
         name: &str,
         content: impl Into<Bytes>,
     ) -> Result<Artifact, Problem> {
-        let (org, content) = (&call.context().org, content.into());
+        let (context, content) = (call.context(), content.into());
         let artifact = describe(call.id().as_str(), name, &content).await?;
         let holder = Holder { session: call.session_id(), task: call.task_id(), call: Some(call.id()) };
         let keep = || async {
-            self.check_room(org, holder.task, std::slice::from_ref(&artifact)).await?;
-            self.put(org, &artifact, &content).await?;
-            self.0.rows.of(org).give(&holder, std::slice::from_ref(&artifact), Timestamp::now()).await
+            self.check_room(context, holder.task, std::slice::from_ref(&artifact)).await?;
+            self.put(context, &artifact, &content).await?;
+            self.0.rows.of(context).give(&holder, std::slice::from_ref(&artifact), Timestamp::now()).await
         };
         bus::retry(PATIENCE, keep).await?;
         Ok(artifact)
@@ -76,7 +76,7 @@ impl Artifacts {
     pub(crate) async fn read(&self, call: &AdmittedCall, id_or_name: &str) -> Result<(Artifact, Bytes), Problem> {
         let org = &call.context().org;
         let read = || async {
-            let found = self.0.rows.of(org).find_in_session(call.session_id(), id_or_name).await?;
+            let found = self.0.rows.of(call.context()).find_in_session(call.session_id(), id_or_name).await?;
             let artifact = found.ok_or_else(|| {
                 let wanted = text::preview(id_or_name, MAX_NAME_BYTES);
                 Problem::new(Code::NotFound, format!("this conversation has no artifact {wanted:?}"))
@@ -93,25 +93,25 @@ impl Artifacts {
     /// The newest page of what [`Self::read`] can reach.
     pub(crate) async fn list(&self, call: &AdmittedCall) -> Result<Vec<Artifact>, Problem> {
         let filter = ListArtifacts { session_id: Some(call.session_id().clone()), ..ListArtifacts::default() };
-        let page = self.0.rows.of(&call.context().org).list(&filter).await?;
+        let page = self.0.rows.of(call.context()).list(&filter).await?;
         Ok(page.items.into_iter().map(|held| held.artifact).collect())
     }
 
     /// The row comes first, so that content which a crash leaves behind is found and erased.
-    async fn put(&self, org: &OrgId, artifact: &Artifact, content: &Bytes) -> Result<(), Problem> {
+    async fn put(&self, context: &Context, artifact: &Artifact, content: &Bytes) -> Result<(), Problem> {
         if let Some((disk, reserve)) = &self.0.reserve
             && kit::files::free_megabytes(disk).is_ok_and(|free| free.saturating_sub(artifact.size >> 20) < *reserve)
         {
             let detail = "the disk has no room for the artifact above `limits.min_free_disk_megabytes`";
             return Err(Problem::new(Code::Overloaded, detail));
         }
-        self.0.rows.of(org).announce(artifact, Timestamp::now()).await?;
-        self.0.content.put(org, artifact, content).await
+        self.0.rows.of(context).announce(artifact, Timestamp::now()).await?;
+        self.0.content.put(&context.org, artifact, content).await
     }
 
     /// Calls that run side by side can each pass this, so a task may overshoot by what they save at that moment.
-    async fn check_room(&self, org: &OrgId, task: &TaskId, more: &[Artifact]) -> Result<(), Problem> {
-        let mut held = self.0.rows.of(org).held_by(task).await?;
+    async fn check_room(&self, context: &Context, task: &TaskId, more: &[Artifact]) -> Result<(), Problem> {
+        let mut held = self.0.rows.of(context).held_by(task).await?;
         held.retain(|old| more.iter().all(|new| new.id != old.id));
         let (count, bytes) = (held.len() + more.len(), held.iter().chain(more).map(|one| one.size).sum::<u64>());
         if count <= MAX_PER_TASK && bytes <= self.0.task_bytes {

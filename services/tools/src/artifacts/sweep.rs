@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use schemas::{ArtifactId, OrgId, Problem, Timestamp};
+use schemas::{ArtifactId, Context, OrgId, Problem, Timestamp};
 
 use super::Artifacts;
 
@@ -12,7 +12,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 impl Artifacts {
     /// The row is hidden first and dropped last, so that a sweep finishes what a crash interrupts.
     pub(super) async fn erase(&self, org: &OrgId, id: &ArtifactId) -> Result<(), Problem> {
-        if self.0.rows.of(org).condemn(id).await? {
+        if self.0.rows.of(&Context::system(org.clone())).condemn(id).await? {
             self.finish_erasing(org, id).await?;
         }
         Ok(())
@@ -20,7 +20,7 @@ impl Artifacts {
 
     async fn finish_erasing(&self, org: &OrgId, id: &ArtifactId) -> Result<(), Problem> {
         self.0.content.erase(org, id).await?;
-        self.0.rows.of(org).forget(id).await
+        self.0.rows.of(&Context::system(org.clone())).forget(id).await
     }
 
     pub(super) async fn sweep_now_and_then(self) {

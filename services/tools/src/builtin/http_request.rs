@@ -93,6 +93,7 @@ impl Tool for HttpRequest {
 
     async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
         let (connection, mut request) = self.prepare(&arguments)?;
+        let connection = self.0.as_caller(call, &arguments.connection, connection).await?;
         let mut if_stopped = anyhow!("the server had not answered");
         if arguments.method.writes() {
             // With this, a server that honours it acts once even if a person retries a call that was in doubt.

@@ -2,14 +2,22 @@
 
 pub(crate) mod destructive;
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Context as _;
 use kit::config::Config;
 use sandbox::{Environment, Exit, Finished, Job, Sandbox, Settings, Stop};
 use schemas::call::ToolOutput;
 
-use crate::{files::Files, membrane::AdmittedCall, output::add_note, volume::MARK_FILE};
+use crate::{
+    files::{Files, TENANTS_FOLDER},
+    membrane::AdmittedCall,
+    output::add_note,
+    volume::MARK_FILE,
+};
 
 /// For moving files in and out. It also lets the sandbox's limit come first, which keeps what was printed by then.
 const TIME_AROUND_A_JOB: Duration = Duration::from_secs(30);
@@ -26,11 +34,11 @@ pub(crate) struct Runner {
 
 impl Runner {
     /// Starts nothing and probes nothing, so it also succeeds on a host that cannot confine a job.
-    pub(crate) fn new(config: &Config, data_dir: &Path, files: &Files) -> Self {
-        let marks = files.roots().iter().map(|root| root.join(MARK_FILE));
+    pub(crate) fn new(config: &Config, data_dir: &Path, files: &Files, others_roots: &[PathBuf]) -> Self {
+        let marks = files.roots().iter().flat_map(|root| [MARK_FILE, TENANTS_FOLDER].map(|name| root.join(name)));
         let environment = Environment::of(config).inspect_err(|error| tracing::warn!("{error:#}"));
         Self {
-            sandbox: Sandbox::new(Settings::of(config, data_dir).hiding(marks)),
+            sandbox: Sandbox::new(Settings::of(config, data_dir).hiding(marks).hiding(others_roots.to_vec())),
             environment: environment.ok(),
             job_time: Duration::from_secs(config.tools.timeout_seconds.get()),
             settings: config.sandbox.clone(),

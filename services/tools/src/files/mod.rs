@@ -28,7 +28,10 @@ pub(crate) use walk::{Entry, Kind};
 /// The one folder in the data directory that may hold a root.
 const FILES_FOLDER: &str = "files";
 
-/// One organisation's roots. Clones share them.
+/// In a cluster's first root, it holds the roots of workspaces and of other organisations.
+pub(crate) const TENANTS_FOLDER: &str = ".chancery-roots";
+
+/// One organisation's roots, or a workspace's. Clones share them.
 #[derive(Clone)]
 pub(crate) struct Files(Arc<Layout>);
 
@@ -49,7 +52,16 @@ impl Files {
         let roots = roots.collect::<anyhow::Result<Vec<_>>>()?;
         let first = roots.first().context("`tools.roots` names no folder")?;
         let sensitive = Sensitive::new(first, config.agent.persona_file.as_deref())?;
-        Ok(Self(Arc::new(Layout { private: Private::new(config, data_dir), sensitive, roots })))
+        let private = Private::new(config, data_dir.join(FILES_FOLDER), data_dir);
+        Ok(Self(Arc::new(Layout { private, sensitive, roots })))
+    }
+
+    /// For the one root that Chancery has chosen, which may lie where no configured one may.
+    pub(crate) fn of_tenant(config: &Config, data_dir: &Path) -> anyhow::Result<Self> {
+        let root = path::resolve(&std::path::absolute(config.tools.roots.first().context("a tenant has no root")?)?)?;
+        std::fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
+        let private = Private::new(config, root.clone(), path::resolve(&std::path::absolute(data_dir)?)?);
+        Ok(Self(Arc::new(Layout { private, sensitive: Sensitive::new(&root, None)?, roots: vec![root] })))
     }
 
     /// Relative paths start in the first.

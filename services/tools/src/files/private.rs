@@ -1,5 +1,5 @@
-//! What no tool may touch, even inside a root: the data directory, the configuration file, key files and the
-//! volume's marks. They are known by device and inode, so that no other name for them helps.
+//! What no tool may touch, even inside a root: the data directory, the configuration file, key files, the
+//! volume's marks and other tenants' roots. They are known by device and inode, so that no other name for them helps.
 
 use std::{
     cell::OnceCell,
@@ -12,7 +12,7 @@ use std::{
 use cap_std::fs::{Metadata, MetadataExt as _};
 use kit::config::Config;
 
-use super::{FILES_FOLDER, path::resolve};
+use super::{TENANTS_FOLDER, path::resolve};
 use crate::volume::MARK_FILE;
 
 /// It shows the environment and the memory of the other services, keys included.
@@ -26,10 +26,11 @@ pub(super) struct Private {
 }
 
 impl Private {
-    pub(super) fn new(config: &Config, data_dir: PathBuf) -> Self {
-        let files_folder = data_dir.join(FILES_FOLDER);
+    /// `files_folder` is the part of the data directory that these tools may use.
+    pub(super) fn new(config: &Config, files_folder: PathBuf, data_dir: PathBuf) -> Self {
         let mut paths: Vec<_> = config.source.iter().chain(config.secret_files()).cloned().collect();
-        paths.extend(config.tools.roots.iter().map(|root| root.join(MARK_FILE)));
+        paths
+            .extend(config.tools.roots.iter().flat_map(|root| [MARK_FILE, TENANTS_FOLDER].map(|name| root.join(name))));
         // An operator may have moved a store to another disk, and left a link.
         let contents = fs::read_dir(&data_dir).into_iter().flatten().flatten().map(|entry| entry.path());
         paths.extend(contents.filter(|path| path.is_symlink() && *path != files_folder));

@@ -7,7 +7,7 @@ use kit::{
     sql::{Database, Json, Row, Statement},
 };
 use schemas::{
-    ArtifactId, CallId, OrgId, Page, Problem, SessionId, TaskId, Timestamp,
+    ArtifactId, CallId, Context, OrgId, Page, Problem, SessionId, TaskId, Timestamp,
     artifact::{Artifact, ListArtifacts, TaskArtifact},
     page::PAGE_SIZE,
 };
@@ -33,6 +33,14 @@ pub(super) const INHERITANCES: &str = "
         org TEXT NOT NULL, session_id TEXT NOT NULL, task_id TEXT NOT NULL, artifact_id TEXT NOT NULL,
         PRIMARY KEY (org, session_id, task_id, artifact_id))";
 
+/// An artifact has the ring of whoever made it, and is also seen wherever a session holds or has inherited it.
+pub(super) const RINGS: &str = "
+    ALTER TABLE artifacts ADD COLUMN audience TEXT NOT NULL DEFAULT 'private:owner';
+    ALTER TABLE holdings ADD COLUMN audience TEXT NOT NULL DEFAULT 'private:owner';
+    ALTER TABLE inheritances ADD COLUMN audience TEXT NOT NULL DEFAULT 'private:owner';
+    CREATE INDEX holdings_by_artifact ON holdings (org, artifact_id);
+    CREATE INDEX inheritances_by_artifact ON inheritances (org, artifact_id, task_id)";
+
 const HELD: &str = "SELECT h.* FROM holdings h JOIN artifacts a ON a.org = h.org AND a.id = h.artifact_id
                     WHERE h.org = $1 AND a.state = 'held'";
 
@@ -50,11 +58,13 @@ pub(crate) struct Holder<'a> {
 pub(crate) struct OrgArtifacts<'a> {
     database: &'a Database,
     org: &'a OrgId,
+    /// Says what is seen, and the ring of what is added.
+    context: &'a Context,
 }
 
 impl Store {
-    pub(crate) fn of<'a>(&'a self, org: &'a OrgId) -> OrgArtifacts<'a> {
-        OrgArtifacts { database: &self.0, org }
+    pub(crate) fn of<'a>(&'a self, context: &'a Context) -> OrgArtifacts<'a> {
+        OrgArtifacts { database: &self.0, org: &context.org, context }
     }
 
     pub(crate) async fn condemn_expired(&self, loose_before: Timestamp, held_before: Timestamp) -> Result<(), Problem> {
@@ -76,8 +86,11 @@ impl Store {
 
 impl OrgArtifacts<'_> {
     pub(crate) async fn announce(self, artifact: &Artifact, now: Timestamp) -> Result<(), Problem> {
-        let insert = "INSERT INTO artifacts VALUES ($1, $2, $3, 'loose', $4) ON CONFLICT DO NOTHING";
-        self.database.execute(sql!(insert, self.org, &artifact.id, Json(artifact), now)).await.map(drop)
+        let insert = "INSERT INTO artifacts VALUES ($1, $2, $3, 'loose', $4, $5) ON CONFLICT DO NOTHING";
+        self.database
+            .execute(sql!(insert, self.org, &artifact.id, Json(artifact), now, &self.context.ring()))
+            .await
+            .map(drop)
     }
 
     pub(crate) async fn give(self, holder: &Holder<'_>, artifacts: &[Artifact], now: Timestamp) -> Result<(), Problem> {
@@ -87,7 +100,7 @@ impl OrgArtifacts<'_> {
         let holding = |artifact: &Artifact| {
             let (Holder { session, task, call }, Artifact { id, name, .. }) = (holder, artifact);
             let key = ArtifactId::derive(&[task.as_str(), id.as_str()]);
-            params![self.org, &key, *task, *session, *call, id, Json(name), Json(artifact), now]
+            params![self.org, &key, *task, *session, *call, id, Json(name), Json(artifact), now, &self.context.ring()]
         };
         let insert = sql!("INSERT INTO holdings VALUES").rows(artifacts.iter().map(holding));
         let keep =
@@ -104,7 +117,7 @@ impl OrgArtifacts<'_> {
         for row in self.database.fetch_all(self.within(sql!(HELD, self.org), from)).await? {
             let task: TaskId = row.parse("task_id")?;
             if !without.contains(&task) {
-                rows.push(params![self.org, to, &task, row.text("artifact_id")?]);
+                rows.push(params![self.org, to, &task, row.text("artifact_id")?, &self.context.ring()]);
             }
         }
         for rows in rows.chunks(ROWS_PER_STATEMENT) {
@@ -124,12 +137,28 @@ impl OrgArtifacts<'_> {
 
     pub(crate) async fn artifact(self, id: &ArtifactId) -> Result<Artifact, Problem> {
         let select = "SELECT artifact FROM artifacts WHERE org = $1 AND id = $2 AND state <> 'condemned'";
-        self.first(sql!(select, self.org, id)).await?.ok_or_else(|| Problem::not_found("artifact", id))
+        let mut select = sql!(select, self.org, id);
+        if self.context.circles().is_some() {
+            select = select.and("AND (1 = 1", params![]).visible(self.context, &["audience"]);
+            for table in ["holdings", "inheritances"] {
+                let shared = select.and("OR EXISTS (SELECT 1 FROM", params![]).and(table, params![]);
+                let shared = shared.and("s WHERE s.org = ? AND s.artifact_id = ?", params![self.org, id]);
+                select = shared.visible(self.context, &["s.audience"]).and(")", params![]);
+            }
+            select = select.and(")", params![]);
+        }
+        self.first(select).await?.ok_or_else(|| Problem::not_found("artifact", id))
+    }
+
+    /// Whether it was made in a ring of the caller's, and not only shown there.
+    pub(crate) async fn is_callers(self, id: &ArtifactId) -> Result<bool, Problem> {
+        let select = sql!("SELECT artifact FROM artifacts WHERE org = $1 AND id = $2", self.org, id);
+        Ok(self.first(select.visible(self.context, &["audience"])).await?.is_some())
     }
 
     pub(crate) async fn once_held(self, task: &TaskId, id: &ArtifactId) -> Result<Option<Artifact>, Problem> {
         let select = "SELECT artifact FROM holdings WHERE org = $1 AND task_id = $2 AND artifact_id = $3";
-        self.first(sql!(select, self.org, task, id)).await
+        self.first(sql!(select, self.org, task, id).visible(self.context, &["audience"])).await
     }
 
     pub(crate) async fn find_in_session(self, session: &SessionId, wanted: &str) -> Result<Option<Artifact>, Problem> {
@@ -162,6 +191,13 @@ impl OrgArtifacts<'_> {
         }
         if let Some(session) = &filter.session_id {
             select = self.within(select, session);
+        }
+        if self.context.circles().is_some() {
+            let inherited = "OR EXISTS (SELECT 1 FROM inheritances i
+                             WHERE i.org = h.org AND i.artifact_id = h.artifact_id AND i.task_id = h.task_id";
+            select =
+                select.and("AND (1 = 1", params![]).visible(self.context, &["h.audience"]).and(inherited, params![]);
+            select = select.visible(self.context, &["i.audience"]).and("))", params![]);
         }
         let select = select.and("ORDER BY h.created_at DESC, h.id DESC LIMIT ?", params![PAGE_SIZE + 1]);
         let read = |row: &Row| {

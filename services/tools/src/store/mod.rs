@@ -6,8 +6,14 @@ pub(crate) use artifacts::Holder;
 use kit::{sql, sql::Database};
 use schemas::{OrgId, Problem};
 
-pub(crate) const MIGRATIONS: &[&str] =
-    &["CREATE TABLE volumes (org TEXT PRIMARY KEY, id TEXT NOT NULL)", artifacts::TABLES, artifacts::INHERITANCES];
+pub(crate) const MIGRATIONS: &[&str] = &[
+    "CREATE TABLE volumes (org TEXT PRIMARY KEY, id TEXT NOT NULL)",
+    artifacts::TABLES,
+    artifacts::INHERITANCES,
+    artifacts::RINGS,
+    kit::outbox::MIGRATION,
+    kit::vault::MIGRATION,
+];
 
 #[derive(Clone)]
 pub(crate) struct Store(pub(crate) Database);

@@ -111,7 +111,7 @@ impl Bench {
         fs::create_dir(&data).unwrap();
         let files = Files::open(&Config::load(Some(&file), &data).unwrap(), &data).unwrap();
         let artifacts = Artifacts::in_memory(&data);
-        let runner = crate::exec::Runner::new(&Config::load(Some(&file), &data).unwrap(), &data, &files);
+        let runner = crate::exec::Runner::new(&Config::load(Some(&file), &data).unwrap(), &data, &files, &[]);
         let web = crate::web::Web::new(&Config::default()).unwrap();
         let dependencies = Dependencies {
             runner,
@@ -189,6 +189,7 @@ impl Bench {
 
 fn call(tool: &str, arguments: Value) -> ToolCall {
     ToolCall {
+        remit: None,
         id: CallId::generate(),
         session_id: SessionId::generate(),
         task_id: TaskId::generate(),

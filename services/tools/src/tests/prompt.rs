@@ -24,7 +24,11 @@ async fn instructions_come_from_the_first_root_or_the_named_file() {
     bench.put("SOUL.md", "\u{feff}Be brief.\r\n");
     bench.put("AGENTS.md", "Use tabs.");
     bench.put("../../voice.txt", "Be kind.");
-    let expected = Instructions { persona: whole("SOUL.md", "Be brief.\n"), project: whole("AGENTS.md", "Use tabs.") };
+    let expected = Instructions {
+        workspace: None,
+        persona: whole("SOUL.md", "Be brief.\n"),
+        project: whole("AGENTS.md", "Use tabs."),
+    };
     assert_eq!(load(&bench.files, None).await.unwrap(), expected);
     let named = load(&bench.files, Some(&bench.home.path().join("voice.txt"))).await.unwrap();
     assert_eq!(named.persona, whole("voice.txt", "Be kind."));
@@ -52,7 +56,7 @@ async fn unreadable_instructions_are_explained() {
     let bench = Bench::new();
     bench.put("SOUL.md", b"\xff\xfeh\0i\0");
     nix::unistd::mkfifo(&bench.path("AGENTS.md"), nix::sys::stat::Mode::S_IRWXU).unwrap();
-    let Instructions { persona, project } = load(&bench.files, None).await.unwrap();
+    let Instructions { persona, project, .. } = load(&bench.files, None).await.unwrap();
     assert!(persona.unwrap().text.contains("SOUL.md was not loaded, so tell the user: it is not UTF-8 text"));
     assert!(project.unwrap().text.contains("not a regular file"));
 }

@@ -36,7 +36,10 @@ impl Verb {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Connection {
+    /// Set if each person has a secret of their own, which goes there.
+    pub(super) personal: Option<Auth>,
     pub(crate) description: Option<String>,
     base: Url,
     verbs: Vec<Verb>,
@@ -71,6 +74,10 @@ impl Connection {
         }
         let secret = read_secret("secret", settings.secret_env.as_deref(), settings.secret_file.as_deref(), vars)?;
         match (secret, &settings.auth) {
+            (Some(_), _) if settings.personal => {
+                bail!("a `personal` connection takes no `secret_env` or `secret_file`")
+            }
+            (None, auth) if settings.personal => connection.personal = Some(auth.clone().unwrap_or(Auth::Bearer)),
             (Some(secret), auth) => connection.attach(secret, auth.as_ref().unwrap_or(&Auth::Bearer))?,
             (None, Some(_)) => bail!("`auth` needs `secret_env` or `secret_file`"),
             (None, None) => {}
@@ -86,6 +93,7 @@ impl Connection {
             "`base_url` must end with its path; a key goes in the query with `auth = {{ query = \"NAME\" }}`"
         );
         Ok(Self {
+            personal: None,
             description: None,
             verbs: vec![Verb::Get],
             client: client.allowing(AllowList::origin_of(&base)),

@@ -6,10 +6,10 @@ pub(crate) mod reader;
 mod redaction;
 mod search;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
-use kit::config::Config;
+use kit::{config::Config, vault::Vault};
 use outbound::{AllowList, Client, Limits};
 use schemas::call::ToolOutput;
 use tokio::sync::Semaphore;
@@ -34,6 +34,7 @@ pub(crate) struct Web {
     pub(crate) connections: Arc<BTreeMap<String, Connection>>,
     pub(crate) search: Option<Arc<Search>>,
     turns: Arc<Semaphore>,
+    vault: Option<Vault>,
 }
 
 impl Web {
@@ -61,8 +62,35 @@ impl Web {
             connections: connections.into(),
             reader: reader::Reader::new(limits),
             turns: Semaphore::new(CALLS_AT_ONCE).into(),
+            vault: None,
             client,
         })
+    }
+
+    /// Where people's own secrets are.
+    pub(crate) fn with_vault(self, vault: &Vault) -> Self {
+        Self { vault: Some(vault.clone()), ..self }
+    }
+
+    /// The connection with its caller's own secret, if it takes one.
+    pub(crate) async fn as_caller<'a>(
+        &self,
+        call: &AdmittedCall,
+        name: &str,
+        connection: &'a Connection,
+    ) -> anyhow::Result<Cow<'a, Connection>> {
+        let Some((auth, vault)) = connection.personal.as_ref().zip(self.vault.as_ref()) else {
+            return Ok(Cow::Borrowed(connection));
+        };
+        let secret = vault.of(call.context()).open().await?.remove(name);
+        let missing = || {
+            format!(
+                "the person you act for has no secret for {name}; they can add one with `chancery connections set {name}`"
+            )
+        };
+        let mut own = connection.clone();
+        own.attach(secret.with_context(missing)?, auth)?;
+        Ok(Cow::Owned(own))
     }
 
     /// Does a call's work when its turn comes, unless the call is stopped. A failure can quote a server, so it is

@@ -74,7 +74,12 @@ fn the_calls_of_one_reply_give_equal_shares_and_children_that_overspend_stop_the
 fn a_cancel_that_overtakes_a_child_still_reaches_its_parent() {
     let (mut run, parent) = (Run::new(), TaskRef { task_id: "p".parse().unwrap(), session_id: "p".parse().unwrap() });
     let (task_id, created_at) = ("child".parse().unwrap(), Timestamp::default());
-    run.deliver(Input::Wake(WakeReason::Cancel { task_id, created_at, parent: Some(parent.clone()) }));
+    run.deliver(Input::Wake(WakeReason::Cancel {
+        task_id,
+        created_at,
+        parent: Some(parent.clone()),
+        visibility: None,
+    }));
     let (to, news) = last_news(&run.task("child")).unwrap();
     assert!(to == parent && matches!(news.state, ChildState::Ended { status: TaskStatus::Cancelled, .. }));
 }

@@ -1,0 +1,166 @@
+//! `chancery people` and `chancery whoami`.
+
+use anyhow::Result;
+use reqwest::Method;
+use schemas::{
+    ActorId,
+    access::Role,
+    identity::{Principal, SignInLink},
+    people::{Person, PersonFields},
+};
+use serde_json::json;
+
+use super::{
+    Format,
+    api::Api,
+    describe::field,
+    one_of,
+    screen::{self, DIM, line},
+    table::{self, Cell},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List people and service accounts
+    List,
+    /// Show one account
+    Show { id: ActorId },
+    /// Add a person, or a service account
+    Add {
+        name: String,
+        /// Add a program's account
+        #[arg(long)]
+        service: bool,
+        /// The id that receipts will carry [default: made from the name]
+        #[arg(long)]
+        id: Option<ActorId>,
+        #[command(flatten)]
+        details: Details,
+    },
+    /// Print a link that signs a person in, once
+    Invite { id: ActorId },
+    /// Change an account
+    Set {
+        id: ActorId,
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        details: Details,
+    },
+    /// Refuse an account from now on, and end its keys and sign-ins
+    Disable { id: ActorId },
+    /// Let a disabled account in again. Its old keys stay ended
+    Enable { id: ActorId },
+    /// Disable an account, and take it off every list
+    Remove { id: ActorId },
+}
+
+#[derive(clap::Args)]
+struct Details {
+    /// [default for a new account: member]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Role>(Role::NAMES))]
+    role: Option<Role>,
+    /// By which a provider's sign-in finds them. Empty text clears it
+    #[arg(long)]
+    email: Option<String>,
+    /// Who approves when a rule asks their manager. Empty text clears it
+    #[arg(long, value_name = "ID")]
+    manager: Option<String>,
+    /// The tools that agents may call for them, as names or globs [default for a new account: *]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    tools: Option<Vec<String>>,
+}
+
+impl From<Details> for PersonFields {
+    fn from(Details { role, email, manager, mut tools }: Details) -> Self {
+        tools.iter_mut().for_each(|tools| tools.retain(|tool| !tool.trim().is_empty()));
+        Self { role, email, manager, tools, ..Self::default() }
+    }
+}
+
+pub(super) async fn run(Args { action, format }: Args, api: &Api) -> Result<()> {
+    let change = async |id, fields: PersonFields| api.send(Method::PATCH, &format!("/v1/people/{id}"), &fields).await;
+    let disabled = |disabled| PersonFields { disabled: Some(disabled), ..PersonFields::default() };
+    let person: Person = match action.unwrap_or(Action::List) {
+        Action::List => return list(api, format).await,
+        Action::Invite { id } => return invite(api, &id, format).await,
+        Action::Show { id } => api.get(&format!("/v1/people/{id}")).await?,
+        Action::Add { name, service, id, details } => {
+            let fields = PersonFields { name: Some(name), is_service: Some(service), id, ..details.into() };
+            let person: Person = api.post("/v1/people", &fields).await?;
+            format.print(&person, || describe(&person))?;
+            let next = if service { "keys add NAME --for" } else { "people invite" };
+            screen::note(DIM, format_args!("Next: {} {next} {}", api.program, person.id));
+            return Ok(());
+        }
+        Action::Set { id, name, details } => change(id, PersonFields { name, ..details.into() }).await?,
+        Action::Disable { id } => change(id, disabled(true)).await?,
+        Action::Enable { id } => change(id, disabled(false)).await?,
+        Action::Remove { id } => {
+            let person: Person = api.delete(&format!("/v1/people/{id}")).await?;
+            return format.print(&person, || format!("Removed {id}\n"));
+        }
+    };
+    format.print(&person, || describe(&person))
+}
+
+pub(super) async fn whoami(format: Format, api: &Api) -> Result<()> {
+    let caller: Principal = api.get("/v1/me").await?;
+    format.print(&caller, || {
+        let access = &caller.access;
+        let text = format!("{} in {}\n", caller.actor, caller.org) + &field("role", access.role);
+        text + &field("scopes", joined(&access.scopes)) + &field("groups", joined(&access.groups))
+    })
+}
+
+async fn list(api: &Api, format: Format) -> Result<()> {
+    let people: Vec<Person> = api.list("/v1/people", &[], None).await?;
+    table::print(&people, format.json, "No people.", ["ID", "ROLE", "KIND", "NAME", "EMAIL"], |person| {
+        let email = person.email.as_deref().unwrap_or_default();
+        [
+            Cell::new(&person.id),
+            Cell::new(person.role),
+            Cell::new(kind(person)),
+            Cell::prose(&person.name),
+            Cell::new(email),
+        ]
+    })
+}
+
+async fn invite(api: &Api, id: &ActorId, format: Format) -> Result<()> {
+    let link: SignInLink = api.post(&format!("/v1/people/{id}/invitation"), &json!({})).await?;
+    format.print(&link, || format!("{}\n", line(&link.url)))?;
+    screen::note(DIM, format_args!("It signs one browser in as {id}, and works until {}.", link.expires_at));
+    Ok(())
+}
+
+fn kind(person: &Person) -> String {
+    format!(
+        "{}{}",
+        if person.is_service { "service account" } else { "person" },
+        if person.disabled { ", disabled" } else { "" }
+    )
+}
+
+fn describe(person: &Person) -> String {
+    let mut text = format!("{} ({})\n", person.id, line(&person.name))
+        + &field("kind", kind(person))
+        + &field("role", person.role);
+    text.extend(person.email.as_ref().map(|email| field("email", line(email))));
+    text.extend(person.manager.as_ref().map(|manager| field("manager", manager)));
+    text + &field("tools", joined(&person.tools)) + &field("groups", joined(&person.groups))
+}
+
+/// A list on one line.
+pub(super) fn joined(items: impl IntoIterator<Item: std::fmt::Display>) -> String {
+    let items: Vec<_> = items.into_iter().map(line).collect();
+    if items.is_empty() { "none".into() } else { items.join(", ") }
+}

@@ -1,0 +1,97 @@
+//! The organisation: its people, groups, keys, secrets and logs.
+
+mod groups;
+mod keys;
+mod logs;
+mod orgs;
+mod people;
+mod secrets;
+
+use askama::Template;
+use axum::response::Response;
+use gateway::Pages;
+use schemas::{PageRequest, Problem, access::Right};
+use serde::Deserialize;
+
+use crate::{frame::Section, visitor::Visitor};
+
+/// The title and the path of each, and what it takes to see it.
+const TABS: [(&str, &str, Right); 8] = [
+    ("People", "people", Right::Read),
+    ("Teams", "teams", Right::Read),
+    ("Workspaces", "workspaces", Right::Read),
+    ("API keys", "keys", Right::Read),
+    ("Secrets", "secrets", Right::Read),
+    ("Audit log", "audit", Right::Audit),
+    ("Sign-ins", "sign-ins", Right::Read),
+    ("Organisations", "organisations", Right::Installation),
+];
+
+pub(crate) fn routes() -> Pages {
+    [people::routes(), groups::routes(), keys::routes(), secrets::routes(), logs::routes(), orgs::routes()]
+        .into_iter()
+        .fold(Pages::new(), Pages::merge)
+}
+
+#[derive(Deserialize)]
+struct Paging {
+    cursor: Option<String>,
+}
+
+impl From<Paging> for PageRequest {
+    fn from(Paging { cursor }: Paging) -> Self {
+        Self { cursor }
+    }
+}
+
+/// A form whose names may repeat, as those of checkboxes do.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(field, _)| field == name).map(|(_, value)| value.trim())
+    }
+
+    fn one(&self, name: &str) -> Option<String> {
+        self.all(name).next().map(Into::into)
+    }
+
+    fn parsed<T: std::str::FromStr>(&self, name: &str) -> Result<Vec<T>, Problem> {
+        let parse = |text: &str| {
+            text.parse()
+                .map_err(|_| Problem::invalid(format!("`{name}` cannot be {:?}", schemas::text::preview(text, 60))))
+        };
+        self.all(name).filter(|text| !text.is_empty()).map(parse).collect()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "organisation/tabs.html")]
+struct Tabbed<'a> {
+    visitor: &'a Visitor,
+    tab: &'a str,
+    body: String,
+}
+
+/// A key or a link, on the one page that ever shows it.
+#[derive(Template)]
+#[template(path = "organisation/issued.html")]
+struct Issued {
+    heading: String,
+    secret: String,
+    advice: String,
+    back: String,
+}
+
+impl Visitor {
+    async fn tab<T: Template>(&self, tab: &str, body: impl Future<Output = Result<T, Problem>>) -> Response {
+        let page = async { Ok(Tabbed { visitor: self, tab, body: body.await?.render().map_err(Problem::internal)? }) };
+        self.show(Section::ORGANISATION, tab, page).await
+    }
+
+    async fn back_to<T>(&self, path: String, change: impl Future<Output = Result<T, Problem>>) -> Response {
+        self.conclude(Section::ORGANISATION, change.await.map(|_| path)).await
+    }
+}

@@ -1,0 +1,65 @@
+//! Seats: where clients that connect with an API key sit on the bus.
+//!
+//! The broker checks no reply subject, so two people in one account could write to each other's subjects. Accounts
+//! cannot be added to a running cluster either. So the broker has numbered ones, and each person is given one for good.
+//! It stamps whatever leaves a seat with that seat's number, and a queue takes only its own seats' own subjects.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ActorId, OrgId, TaskId,
+    subject::{self, Rights},
+};
+
+pub const DEFAULT_SEATS: u16 = 64;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Seat {
+    pub number: u16,
+    pub org: OrgId,
+    pub actor: ActorId,
+}
+
+/// One of a seat's own subjects, as the services know it.
+pub fn stamped(number: impl std::fmt::Display, subject: &str) -> String {
+    format!("seat.{number}.{subject}")
+}
+
+impl Seat {
+    /// Whose task a queued message is, if it came from a seat.
+    pub fn of_task(subject: &str) -> Option<Self> {
+        let (number, org, actor) = match subject.split('.').collect::<Vec<_>>()[..] {
+            ["seat", number, "tasks", org] => (number, org, ActorId::service_account()),
+            ["seat", number, "tasks", org, actor] => (number, org, actor.parse().ok()?),
+            _ => return None,
+        };
+        Some(Self { number: number.parse().ok()?, org: org.parse().ok()?, actor })
+    }
+
+    /// The organisation's service account has the short forms.
+    fn own(&self, kind: &str) -> String {
+        let Self { org, actor, .. } = self;
+        if *actor == ActorId::service_account() { format!("{kind}.{org}") } else { format!("{kind}.{org}.{actor}") }
+    }
+
+    /// Where its tasks arrive.
+    pub fn queue_subject(&self) -> String {
+        stamped(self.number, &self.own("tasks"))
+    }
+
+    /// What its own stream keeps.
+    pub fn results(&self) -> String {
+        format!("{}.>", self.own("results"))
+    }
+
+    pub fn result(&self, task: &TaskId) -> String {
+        stamped(self.number, &format!("{}.{task}", self.own("results")))
+    }
+
+    pub fn rights(&self, may_run: bool) -> Rights {
+        let mut rights = Rights::of_reader(&subject::results_stream(&self.org), self.results());
+        rights.publish.extend(may_run.then(|| self.own("tasks")));
+        rights
+    }
+}

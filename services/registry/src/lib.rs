@@ -1,0 +1,53 @@
+//! Agents and their versions. It knows nothing of how a task runs.
+
+mod agents;
+mod checks;
+pub mod file;
+mod pack;
+mod store;
+
+use std::{sync::Arc, time::Duration};
+
+use bus::Bus;
+use kit::{cache::Cache, outbox::Outbox, sql::Database};
+use schemas::{Context, OrgId, Problem};
+
+use crate::store::Shelf;
+
+struct Registry {
+    bus: Bus,
+    database: Database,
+    outbox: Outbox,
+    /// The handles to which the configuration gives the network.
+    trusted: Vec<String>,
+    stocked: Cache<OrgId, ()>,
+}
+
+pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+    let (bus, database) = (&service.bus, service.database(store::MIGRATIONS).await?);
+    let registry = Arc::new(Registry {
+        bus: bus.clone(),
+        outbox: Outbox::start(database.clone(), bus.clone()),
+        database,
+        trusted: service.config.sandbox.network_agents.clone(),
+        stocked: Cache::new(Duration::MAX),
+    });
+    bus.serve(&registry, checks::validate).await?;
+    bus.serve(&registry, agents::push).await?;
+    bus.serve(&registry, agents::list).await?;
+    bus.serve(&registry, agents::get).await?;
+    bus.serve(&registry, agents::list_versions).await?;
+    bus.serve(&registry, agents::get_version).await?;
+    bus.serve(&registry, agents::diff).await?;
+    bus.serve(&registry, agents::roll_back).await?;
+    bus.serve(&registry, agents::retire).await?;
+    Ok(())
+}
+
+impl Registry {
+    /// The caller's agents. An organisation gets the pack when it first asks.
+    async fn shelf<'a>(&'a self, context: &'a Context) -> Result<Shelf<'a>, Problem> {
+        self.stocked.get(&context.org, || pack::stock(&self.database, &context.org)).await?;
+        Ok(Shelf::new(&self.database, context))
+    }
+}

@@ -1,0 +1,132 @@
+//! The checks that a task passes on every surface: its session, its workspace, its ring, its agent and its files.
+
+use std::sync::Arc;
+
+use schemas::{
+    Audience, Context, OrgId, Problem, SessionId, TaskId, Timestamp,
+    agents::{self, AgentVersion, Charter, GetAgentVersion},
+    artifact::AttachArtifacts,
+    event::Submission,
+    seat::Seat,
+    session::Home,
+    task::{DEFAULT_AGENT, Encoding, NewTask, Surface},
+};
+
+use crate::{Sessions, door::TOOLS_PATIENCE};
+
+/// How a task came.
+pub(crate) struct Arrival<'a> {
+    /// With their access, by which the session, the agent and the files are found.
+    pub(crate) caller: &'a Context,
+    pub(crate) surface: Surface,
+    pub(crate) seat: Option<&'a Seat>,
+    pub(crate) new_session: fn(&OrgId, &TaskId) -> SessionId,
+    pub(crate) is_redelivered: bool,
+}
+
+/// The context of the caller's work in a session.
+pub(crate) fn at_home(caller: &Context, home: &Home) -> Context {
+    let audience = Some(home.visibility.clone().unwrap_or_default());
+    Context { audience, workspace: home.workspace.clone(), ..caller.without_access() }
+}
+
+/// An admin reads every session, but speaks only in their own rings.
+pub(crate) fn require_voice(caller: &Context, home: &Home) -> Result<(), Problem> {
+    let refusal = || Problem::forbidden("that session is someone else's; fork it to go on from it");
+    caller.stands_in(&home.visibility.clone().unwrap_or_default()).then_some(()).ok_or_else(refusal)
+}
+
+impl Sessions {
+    pub(crate) async fn check_task(
+        &self,
+        arrival: Arrival<'_>,
+        task_id: TaskId,
+        task: NewTask,
+    ) -> Result<Submission, Problem> {
+        let Arrival { caller, surface, seat, new_session, is_redelivered } = arrival;
+        task.validate()?;
+        task.output_schema.as_ref().map_or(Ok(()), crate::turn::output::check_schema)?;
+        let store = self.store.of(&caller.org);
+        let (session_id, home, latest) = match &task.session_id {
+            Some(id) => {
+                let session = self.store.seen_by(caller).session(id).await?;
+                (id.clone(), continued(caller, &task, &session.home)?, Some(store.latest(session).await?))
+            }
+            None => (new_session(&caller.org, &task_id), chosen(caller, &task)?, None),
+        };
+        let requester = at_home(caller, &home);
+        if requester.workspace.is_some() {
+            self.clearances.of(&requester).await?;
+        }
+        // A task that may have run in a session along the way goes through each, and their drivers pass it on.
+        let successor = match latest.filter(|latest| *latest != session_id && !is_redelivered) {
+            Some(latest) => store.task(&task_id).await?.is_none().then_some(latest),
+            None => None,
+        };
+        let agent = task.agent.as_deref().map(agents::handle).or(home.agent).unwrap_or_else(|| DEFAULT_AGENT.into());
+        let charter = self.charter(caller, &agent).await?;
+        let mut attachments = Vec::new();
+        if !task.attachments.is_empty() {
+            let (session_id, task_id) = (session_id.clone(), task_id.clone());
+            let check = AttachArtifacts { session_id, task_id, ids: task.attachments, check_only: true };
+            attachments = self.bus.call(caller, &check, TOOLS_PATIENCE).await?;
+        }
+        let submission = Submission {
+            task_id,
+            session_id,
+            prompt: task.prompt,
+            attachments,
+            agent,
+            requester,
+            surface,
+            encoding: Encoding::default(),
+            created_at: Timestamp::now(),
+            model: task.model,
+            output_schema: task.output_schema,
+            parent: None,
+            sequel: None,
+            request: None,
+            charter,
+            seat: seat.cloned().map(Box::new),
+        };
+        Ok(match successor {
+            Some(session_id) => Submission { session_id, request: Some(submission.request_digest()), ..submission },
+            None => submission,
+        })
+    }
+
+    /// The current version of an agent that the caller sees. `default` has none.
+    pub(crate) async fn charter(&self, caller: &Context, agent: &str) -> Result<Option<Arc<Charter>>, Problem> {
+        if agent == DEFAULT_AGENT {
+            return Ok(None);
+        }
+        let current = GetAgentVersion { handle: agent.into(), version: None };
+        let AgentVersion { version, definition, .. } = self.bus.call(caller, &current, TOOLS_PATIENCE).await?;
+        Ok(Some(Arc::new(Charter { version, definition })))
+    }
+
+    /// The context with the rights that its actor has now.
+    pub(crate) async fn cleared(&self, context: &Context) -> Result<Context, Problem> {
+        Ok(context.clone().with(self.clearances.of(context).await?.access.clone()))
+    }
+}
+
+fn chosen(caller: &Context, task: &NewTask) -> Result<Home, Problem> {
+    let there = Context { workspace: task.workspace.clone(), ..caller.clone() };
+    let visibility = Some(Audience::chosen(task.visibility.as_deref().unwrap_or("private"), &there)?);
+    Ok(Home { visibility, workspace: there.workspace, agent: None })
+}
+
+/// A client may repeat what the session has, but change nothing.
+fn continued(caller: &Context, task: &NewTask, home: &Home) -> Result<Home, Problem> {
+    require_voice(caller, home)?;
+    let there = Context { workspace: home.workspace.clone(), ..caller.clone() };
+    let ring = task.visibility.as_deref().map(|wish| Audience::chosen(wish, &there)).transpose()?;
+    if ring.is_some_and(|ring| ring != home.visibility.clone().unwrap_or_default()) {
+        return Err(Problem::invalid("a session keeps its `visibility`; to share it, fork it with another"));
+    }
+    if task.workspace.is_some() && task.workspace != home.workspace {
+        return Err(Problem::invalid("a session keeps its `workspace`; start another there"));
+    }
+    Ok(home.clone())
+}
