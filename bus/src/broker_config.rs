@@ -171,7 +171,10 @@ impl Plan<'_> {
         let fixed = fixed
             .into_iter()
             .chain([subject::SESSIONS_STREAM, subject::INPUTS_STREAM, subject::APPROVALS_STREAM].map(String::from));
-        let changes = |name| [format!("$JS.API.STREAM.UPDATE.{name}"), format!("$JS.API.CONSUMER.CREATE.{name}.>")];
+        let changes = |name: String| {
+            ["STREAM.CREATE.NAME", "STREAM.UPDATE.NAME", "CONSUMER.CREATE.NAME.>"]
+                .map(|api| format!("$JS.API.{}", api.replace("NAME", &name)))
+        };
         for user in &mut self.account(&identity).users {
             let Value::Object(permissions) = &mut user["permissions"] else { continue };
             let mut allow = |verb: &str, more: &[&str]| {
@@ -285,8 +288,8 @@ mod tests {
 
     /// A consumer's deliver subject is in its stream's account, where the others' streams are too.
     #[test]
-    fn no_service_may_create_a_consumer() {
-        for &service in ServiceName::ALL {
+    fn only_the_service_that_founds_organisations_may_create_a_consumer() {
+        for &service in ServiceName::ALL.iter().filter(|&&service| service != ServiceName::Identity) {
             let rights = Rights::of_service(service).publish;
             for api in ["$JS.API.CONSUMER.CREATE.>", "$JS.API.CONSUMER.DURABLE.>"] {
                 assert!(!overlaps_any(api, &rights), "{service}");

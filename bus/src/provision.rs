@@ -79,7 +79,7 @@ impl Bus {
         let config = serde_json::to_vec(&results).map_err(Problem::internal)?;
         let reply = self.client.request(seat_stream_request(seat.number, &name), config.into()).await;
         let reply = reply.map_err(|error| match error.kind() {
-            async_nats::RequestErrorKind::NoResponders => Problem::unavailable(format!(
+            async_nats::RequestErrorKind::NoResponders => Problem::forbidden(format!(
                 "the broker has no seat {}: raise `limits.bus_seats`, or a cluster's `--bus-seats`",
                 seat.number + 1
             )),

@@ -59,6 +59,9 @@ impl Audience {
             ("team", Some(id), _) => group(GroupKind::Team, id.parse()?),
             ("workspace", Some(id), _) => group(GroupKind::Workspace, id.parse()?),
             ("workspace", None, Some(id)) => group(GroupKind::Workspace, id.clone()),
+            ("workspace", None, None) => {
+                Err(Problem::invalid("`visibility` is `workspace`, but no workspace is named"))
+            }
             _ => Err(Problem::invalid(format!(
                 "`visibility` is {:?}: use private, team:ID, workspace:ID or organisation",
                 text::preview(wish, 60)

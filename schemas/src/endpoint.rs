@@ -135,7 +135,7 @@ endpoints! {
         [Admin] "set_provider_key": SetProviderKey => SecretSlot, from Gateway;
     }
     Permissions {
-        [Read] "get_offer": GetOffer => Catalogue, from Session, Gateway;
+        [Read] "get_offer": GetOffer => Offer, from Session;
         [Any] "decide": Decide => Verdict, from Session;
         [Any] "withdraw": Withdraw => (), from Session;
         [Read] "get_approval": GetApproval => Approval, from Gateway;

@@ -138,6 +138,9 @@ impl Submission {
 pub struct OfferedTool {
     pub name: String,
     pub digest: Digest,
+    /// The model is not told of it. A call of it still goes to the gate, to be denied with a reason and a receipt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]

@@ -59,4 +59,4 @@ pub use service::ServiceName;
 pub use time::Timestamp;
 
 /// The version of every stored entry and wire message. It rises only when an older reader would misread one.
-pub const FORMAT: u32 = 3;
+pub const FORMAT: u32 = 4;

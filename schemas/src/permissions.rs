@@ -12,13 +12,21 @@ use crate::{
     call::{Tier, ToolCall},
     delegation::TaskRef,
     receipts::Decision,
+    tools::ToolSpec,
 };
 
-/// The catalogue, less what the gate would deny to the context's actor, whatever the arguments.
+/// Which tools the context's actor has.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct GetOffer {
     /// The agent's tools, unless it is `default`.
     pub granted: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Offer {
+    pub tools: Vec<ToolSpec>,
+    /// Those that the gate would deny, whatever the arguments.
+    pub withheld: Vec<ToolSpec>,
 }
 
 /// Asks for leave. It is asked again after each wake-up, and then answers with what the person decided.

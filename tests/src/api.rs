@@ -8,9 +8,9 @@ use schemas::{
 };
 use serde_json::json;
 
-use crate::{Installation, Response, eventually};
+use crate::{Account, Response, eventually};
 
-impl Installation {
+impl Account {
     /// Starts a task in a new session, and returns once it is stored.
     pub async fn submit(&self, prompt: &str) -> Task {
         self.post("/v1/tasks", json!({"prompt": prompt})).await.parse()

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::{Installation, Process, Response, eventually, http, within};
+use crate::{Account, Process, Response, eventually, http, within};
 
 const FLAGS: &[&str] = &[
     "--headless",
@@ -62,7 +62,7 @@ impl Driver {
     }
 }
 
-impl Installation {
+impl Account {
     /// A new browser that has signed in by a link, and is on the first page.
     pub async fn browser(&self) -> Browser {
         let (driver, address) = Driver::start().await;

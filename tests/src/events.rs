@@ -6,7 +6,7 @@ use schemas::SessionId;
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 
-use crate::{Installation, within};
+use crate::{Account, within};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Event {
@@ -52,7 +52,7 @@ impl Events {
     }
 }
 
-impl Installation {
+impl Account {
     /// Follows a session from its start.
     pub async fn events(&self, session: &SessionId) -> Events {
         Events::open(self.events_request(session)).await

@@ -5,7 +5,7 @@ use schemas::identity::SignInLink;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Installation, within};
+use crate::{Account, within};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -29,7 +29,7 @@ pub struct Response {
 }
 
 impl Response {
-    /// Sends a request made with [`Installation::request`] or [`Installation::anonymous`].
+    /// Sends a request made with [`Account::request`] or [`Account::anonymous`].
     pub async fn of(request: RequestBuilder) -> Self {
         let exchange = async {
             let response = request.send().await?;
@@ -73,13 +73,13 @@ impl Response {
     }
 }
 
-impl Installation {
+impl Account {
     /// A request with no key, to finish and pass to [`Response::of`].
     pub fn anonymous(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, format!("{}{path}", self.endpoint().http))
     }
 
-    /// A request with the owner's key, to finish and pass to [`Response::of`].
+    /// A request with its key, to finish and pass to [`Response::of`].
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.anonymous(method, path).bearer_auth(&self.endpoint().token)
     }
@@ -90,6 +90,14 @@ impl Installation {
 
     pub async fn post(&self, path: &str, body: Value) -> Response {
         Response::of(self.request(Method::POST, path).json(&body)).await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Response {
+        Response::of(self.request(Method::PUT, path).json(&body)).await
+    }
+
+    pub async fn patch(&self, path: &str, body: Value) -> Response {
+        Response::of(self.request(Method::PATCH, path).json(&body)).await
     }
 
     pub async fn delete(&self, path: &str) -> Response {
@@ -103,7 +111,7 @@ impl Installation {
 }
 
 /// The dashboard, as a browser with no script meets it. Paths start with a slash, and redirects are not followed.
-impl Installation {
+impl Account {
     /// A fresh one-time link. Its page has one button, which signs in.
     pub async fn sign_in_link(&self) -> String {
         Response::of(self.request(Method::POST, "/v1/sign-in-links")).await.parse::<SignInLink>().url

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::{Model, Postgres, Process, binary, eventually, nats_server, until, within};
+use crate::{Account, Model, Postgres, Process, binary, eventually, nats_server, until, within};
 
 /// All that the product inherits. A provider's key in the developer's shell must not reach a test.
 const INHERITED: &[&str] = &["PATH", "HOME", "XDG_CACHE_HOME", "CHANCERY_LOG", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
@@ -38,33 +38,37 @@ pub struct NatsEndpoint {
 /// Dropping it ends its processes and, if the test is failing, prints its log.
 pub struct Installation {
     pub model: Model,
-    pub(crate) client: reqwest::Client,
+    owner: Account,
     pub(crate) database: Option<Postgres>,
-    /// The sign-in that `page` and `submit_form` share.
-    pub(crate) cookie: tokio::sync::OnceCell<String>,
     env: BTreeMap<String, String>,
     no_config: bool,
     /// Who runs its commands, if not the user of the tests.
     user: Option<u32>,
     up: Option<Child>,
-    endpoint: Option<Endpoint>,
     /// Remembered, because the children of a killed `up` can no longer be found through it.
     started: Mutex<Vec<Process>>,
     home: TempDir,
+}
+
+/// Its requests are its owner's.
+impl std::ops::Deref for Installation {
+    type Target = Account;
+
+    fn deref(&self) -> &Account {
+        &self.owner
+    }
 }
 
 impl Installation {
     pub(crate) fn new(model: Model, no_config: bool) -> Self {
         let installation = Self {
             model,
-            client: crate::http::client(),
+            owner: Account::unattached(),
             database: None,
-            cookie: tokio::sync::OnceCell::new(),
             env: BTreeMap::new(),
             no_config,
             user: None,
             up: None,
-            endpoint: None,
             started: Mutex::default(),
             home: TempDir::with_prefix("chancery-test-").expect("a temporary directory"),
         };
@@ -107,16 +111,11 @@ impl Installation {
         fs::read_to_string(self.root().join(path)).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
     }
 
-    /// As of the latest start. Its ports change with each one.
-    pub fn endpoint(&self) -> &Endpoint {
-        self.endpoint.as_ref().expect("the installation has not been started")
-    }
-
     /// Turns to a gateway that no `up` of this installation started.
     pub(crate) fn attach(&mut self, endpoint: Endpoint) {
         self.set_env("CHANCERY_URL", &endpoint.http);
         self.set_env("CHANCERY_TOKEN", &endpoint.token);
-        self.endpoint = Some(endpoint);
+        self.owner.endpoint = Some(endpoint);
     }
 
     /// Rewrites the configuration for the next start: the defaults and `toml`, as in [`crate::Builder::toml`].
@@ -192,7 +191,7 @@ impl Installation {
             assert!(exit.is_none(), "chancery up ended while starting: {exit:?}");
             fs::read(&file).ok()
         });
-        self.endpoint = Some(serde_json::from_slice(&written.await).expect("endpoint.json follows the contract"));
+        self.owner.endpoint = Some(serde_json::from_slice(&written.await).expect("endpoint.json follows the contract"));
         self.remember_processes();
     }
 

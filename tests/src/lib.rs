@@ -13,6 +13,7 @@
 //! }
 //! ```
 
+mod account;
 mod api;
 mod browser;
 mod buckets;
@@ -29,6 +30,7 @@ mod http;
 mod installation;
 pub mod model;
 mod nats;
+mod oidc;
 mod paths;
 mod postgres;
 mod process;
@@ -38,6 +40,7 @@ mod tally;
 mod wait;
 pub mod wires;
 
+pub use account::Account;
 pub use browser::Browser;
 pub use buckets::Bucket;
 pub use builder::Builder;
@@ -54,6 +57,7 @@ pub use model::{
     Gate, Model, ModelRequest, Reply, call, call_then_report, calls, chunk, echo, in_order, raw, say, status,
 };
 pub use nix::sys::signal::Signal;
+pub use oidc::OidcProvider;
 pub use paths::{binary, project, python};
 pub use postgres::{NOBODY, Postgres};
 pub use process::Process;

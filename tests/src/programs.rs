@@ -31,9 +31,14 @@ pub fn nats_server() -> &'static Path {
 
 /// The program `name` of an npm package, which is given as `NAME@VERSION`.
 pub(crate) fn npm_program(name: &str, package: &str) -> PathBuf {
+    npm_modules(package).join(".bin").join(name)
+}
+
+/// The `node_modules` folder that holds a package.
+pub(crate) fn npm_modules(package: &str) -> PathBuf {
     let mut npm = Command::new("npm");
     npm.args(["install", "--silent", "--no-audit", "--no-fund", "--ignore-scripts", package]);
-    cached(package, npm).join("node_modules/.bin").join(name)
+    cached(package, npm).join("node_modules")
 }
 
 fn install(name: &str, package: &str) -> PathBuf {

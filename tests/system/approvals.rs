@@ -201,7 +201,8 @@ async fn a_crash_at_any_step_of_the_gate_repeats_nothing() {
 #[tokio::test]
 async fn a_withdrawal_that_races_a_decision_leaves_no_request_and_no_leave() {
     let chancery = Installation::builder().allow("fs_write").start().await;
-    let (session, context) = (chancery.bus_as(ServiceName::Session).await, Context::system(OrgId::default()));
+    let (session, context) =
+        (chancery.bus_as(ServiceName::Session).await, Context::new(OrgId::default(), ActorId::owner()));
     for round in 0..12 {
         // The rule allows the first, and the second is held.
         let path = ["a.txt", "AGENTS.md"][round % 2];

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use chancery_tests::{Bucket, Installation, PATIENCE, Response, call_then_report, eventually, run, side_by_side};
+use chancery_tests::{
+    Account, Bucket, Installation, PATIENCE, Response, call_then_report, eventually, run, side_by_side,
+};
 use kit::{fail_point::Trigger, sql};
 use reqwest::Method;
 use schemas::{
@@ -17,11 +19,11 @@ use serde_json::{Value, json};
 
 use crate::web::site::pdf;
 
-async fn try_upload(chancery: &Installation, name: &str, content: impl Into<Vec<u8>>) -> Response {
+async fn try_upload(chancery: &Account, name: &str, content: impl Into<Vec<u8>>) -> Response {
     Response::of(chancery.request(Method::POST, "/v1/artifacts").query(&[("name", name)]).body(content.into())).await
 }
 
-pub(crate) async fn upload(chancery: &Installation, name: &str, content: impl Into<Vec<u8>>) -> Artifact {
+pub(crate) async fn upload(chancery: &Account, name: &str, content: impl Into<Vec<u8>>) -> Artifact {
     try_upload(chancery, name, content).await.parse()
 }
 

@@ -7,7 +7,7 @@ use chancery_tests::{Gate, Installation, ModelRequest, PATIENCE, Response, call,
 use kit::sql;
 use reqwest::Method;
 use schemas::{
-    Code, Context, OrgId, ServiceName, TaskId, Timestamp,
+    ActorId, Code, Context, OrgId, ServiceName, TaskId, Timestamp,
     event::Event,
     letters::{DeadLetter, LetterStatus},
     receipts::Effect,
@@ -20,11 +20,11 @@ use serde_json::{Value, json};
 const PENDING: &str = "/v1/dead-letters?status=pending";
 
 /// From now on, `session` does this whenever one of the task's actions ends: `panic`, `abort` or nothing.
-fn poison(chancery: &Installation, task: &Task, how: &str) {
+pub(crate) fn poison(chancery: &Installation, task: &Task, how: &str) {
     fs::write(chancery.home().join(format!("fail-points/poison.{}", task.id)), how).unwrap();
 }
 
-async fn only_pending_letter(chancery: &Installation) -> DeadLetter {
+pub(crate) async fn only_pending_letter(chancery: &Installation) -> DeadLetter {
     let probe = async || {
         let response = chancery.get(PENDING).await;
         (response.status != 503).then(|| response.parse::<schemas::Page<DeadLetter>>())?.items.try_into().ok()
@@ -227,7 +227,7 @@ async fn a_clients_message_id_cannot_make_another_task_pass_for_a_repeat() {
     let task = serde_json::from_value(json!({"prompt": "Second"})).unwrap();
     let submit = SubmitTask { id, keyed: true, task, surface: Surface::Bus };
     let gateway = chancery.bus_as(ServiceName::Gateway).await;
-    let task = gateway.call(&Context::system(org), &submit, PATIENCE).await.unwrap();
+    let task = gateway.call(&Context::new(org, ActorId::owner()), &submit, PATIENCE).await.unwrap();
     assert_eq!(chancery.output(&task).await, "Second");
 }
 

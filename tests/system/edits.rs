@@ -2,7 +2,7 @@
 
 use chancery_tests::{Installation, PATIENCE, Response, call_then_report, eventually};
 use schemas::{
-    CallId, Context, MessageId, OrgId, ServiceName, SessionId, TaskId,
+    ActorId, CallId, Context, MessageId, OrgId, ServiceName, SessionId, TaskId,
     call::{LogPosition, Tier, ToolCall},
     permissions::{Approval, ApprovalStatus, Decide, Verdict, Withdraw},
     task::{Surface, Task, TaskStatus},
@@ -114,7 +114,8 @@ async fn an_edit_runs_once_through_crashes() {
 #[tokio::test]
 async fn a_session_can_spend_an_edit_on_nothing_else_and_withdraws_it_unawares() {
     let chancery = Installation::builder().start().await;
-    let (session, context) = (chancery.bus_as(ServiceName::Session).await, Context::system(OrgId::default()));
+    let (session, context) =
+        (chancery.bus_as(ServiceName::Session).await, Context::new(OrgId::default(), ActorId::owner()));
     let decide =
         async |call: &ToolCall| session.call(&context, &Decide { call: call.clone() }, PATIENCE).await.unwrap();
     let edited = async || {

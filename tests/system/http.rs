@@ -93,17 +93,21 @@ async fn every_versioned_route_refuses_a_missing_or_wrong_key() {
     let wrong = format!("{token}x");
 
     for (method, route) in operations(&document) {
-        let request = || chancery.anonymous(method.parse().unwrap(), &route.replace("{id}", "x"));
+        let request =
+            || chancery.anonymous(method.parse().unwrap(), &route.replace("{id}", "x").replace("{name}", "x"));
         if matches!(route.as_str(), "/healthz" | "/readyz") {
             Response::of(request()).await.ok();
             continue;
         }
-        for request in [request(), request().bearer_auth(&wrong), request().header("authorization", token)] {
+        for request in [request(), request().header("authorization", token)] {
             let response = Response::of(request).await;
-            response.problem(401, "unauthorized");
-            assert_eq!(response.header("www-authenticate"), Some("Bearer"));
+            assert_eq!((response.status, response.header("www-authenticate")), (401, Some("Bearer")), "{route}");
+            assert!(route.starts_with("/scim/") || response.json["code"] == "unauthorized", "{route}");
             assert!(!response.text.contains(token));
         }
+        // So many wrong keys meet the limit on failed sign-ins.
+        let response = Response::of(request().bearer_auth(&wrong)).await;
+        assert!(matches!(response.status, 401 | 429) && !response.text.contains(token), "{route}: {response:?}");
     }
     let lower_case = chancery.anonymous(Method::GET, "/v1/tasks").header("authorization", format!("bearer  {token}"));
     Response::of(lower_case).await.ok();
@@ -422,14 +426,19 @@ impl Conformance<'_> {
     async fn send(&mut self, request: &str, id: &Value, body: Value) -> Value {
         let (method, target) = request.split_once(' ').expect("a method and a path");
         let route = target.split_once('?').map_or(target, |(route, _)| route);
-        let path = target.replace("{id}", id.as_str().unwrap_or_default());
+        let path = target.replace("{name}", "{id}").replace("{id}", id.as_str().unwrap_or_default());
         let mut request = self.chancery.request(method.parse().expect("a method"), &path);
         if !body.is_null() {
             self.check(method, route, &["requestBody", "content", "application/json"], &body);
             request = request.json(&body);
         }
         let response = Response::of(request).await;
-        let status = if response.status == 200 { "200" } else { "default" };
+        let status = if response.status < 300 { &response.status.to_string() } else { "default" };
+        if response.status == 204 {
+            assert!(self.document["paths"][route][method.to_lowercase()]["responses"][status].is_object(), "{route}");
+            self.unseen.remove(&(method.into(), route.into()));
+            return Value::Null;
+        }
         let media_type = response.header("content-type").and_then(|it| it.split(';').next()).expect("a content type");
         let body = if response.json.is_null() { json!(response.text) } else { response.json.clone() };
         self.check(method, route, &["responses", status, "content", media_type], &body);
@@ -444,16 +453,68 @@ impl Conformance<'_> {
     }
 }
 
+/// The routes for organisations, people and agents.
+async fn administer(api: &mut Conformance<'_>) {
+    let source = json!({"source": "---\nhandle: poet\ndescription: Rhymes\n---\nRhyme."});
+    let patch = json!({"Operations": [{"op": "replace", "path": "externalId", "value": "1"}]});
+    let changes = [
+        ("POST /v1/orgs", "", json!({"name": "Acme"})),
+        ("PUT /v1/orgs/{id}/quotas", "acme", json!({"queued_tasks": 5})),
+        ("POST /v1/orgs/{id}/owner-key", "acme", Value::Null),
+        ("POST /v1/people", "", json!({"name": "Ada"})),
+        ("PATCH /v1/people/{id}", "ada", json!({"role": "admin"})),
+        ("POST /v1/people/{id}/invitation", "ada", Value::Null),
+        ("POST /v1/teams", "", json!({"name": "Ada"})),
+        ("PATCH /v1/teams/{id}", "ada", json!({"add": ["ada"]})),
+        ("POST /v1/workspaces", "", json!({"name": "Ada"})),
+        ("PATCH /v1/workspaces/{id}", "ada", json!({"add": ["ada"]})),
+        ("POST /v1/agent-checks", "", source.clone()),
+        ("POST /v1/agents", "", source),
+        ("POST /v1/agents/{name}/rollback", "poet", json!({"version": 1})),
+        ("PUT /v1/provider-keys/{name}", "default", json!({"secret": "an-own-key"})),
+        ("PUT /v1/secrets/{name}", "crm", json!({"secret": "an-own-secret"})),
+        ("POST /scim/v2/Users", "", json!({"userName": "bob"})),
+        ("PUT /scim/v2/Users/{id}", "bob", json!({"userName": "bob"})),
+        ("PATCH /scim/v2/Users/{id}", "bob", patch.clone()),
+        ("POST /scim/v2/Groups", "", json!({"displayName": "Bob"})),
+        ("PUT /scim/v2/Groups/{id}", "bob", json!({"displayName": "Bob"})),
+        ("PATCH /scim/v2/Groups/{id}", "bob", patch),
+    ];
+    for (request, id, body) in changes {
+        let reply = api.send(request, &json!(id), body).await;
+        assert!(reply.get("detail").is_none(), "{request}: {reply}");
+    }
+    let key = api.send("POST /v1/keys", &Value::Null, json!({"name": "spare"})).await;
+    api.fetch("DELETE /v1/keys/{id}", &key["key"]["id"]).await;
+    let lists = "me orgs people teams workspaces keys agents provider-keys secrets audit sign-ins".split(' ');
+    let directory = "ServiceProviderConfig ResourceTypes Schemas Users Groups".split(' ');
+    for path in lists.map(|list| format!("v1/{list}")).chain(directory.map(|list| format!("scim/v2/{list}"))) {
+        api.fetch(&format!("GET /{path}"), &Value::Null).await;
+    }
+    for part in ["file", "versions", "diff"] {
+        api.fetch(&format!("GET /v1/agents/{{name}}/{part}"), &json!("poet")).await;
+    }
+    let people = ["v1/teams", "v1/workspaces", "v1/people"].map(|list| (format!("{list}/{{id}}"), "ada"));
+    let provisioned = ["Groups", "Users"].map(|list| (format!("scim/v2/{list}/{{id}}"), "bob"));
+    for (path, id) in people.into_iter().chain(provisioned).chain([("v1/agents/{name}".into(), "poet")]) {
+        api.fetch(&format!("GET /{path}"), &json!(id)).await;
+        api.fetch(&format!("DELETE /{path}"), &json!(id)).await;
+    }
+    api.fetch("DELETE /v1/provider-keys/{name}", &json!("default")).await;
+    api.fetch("DELETE /v1/secrets/{name}", &json!("crm")).await;
+}
+
 #[tokio::test]
 async fn every_operation_answers_as_the_openapi_document_says() {
     let write = call_then_report([("fs_write", json!({"path": "a.txt", "content": "a"}))]);
     let rule = "[[rules]]\ntool = \"fs_list\"\ndecision = \"allow\"";
+    let personal = "[connections.crm]\nbase_url = 'http://127.0.0.1:1'\npersonal = true";
     let embedder = chancery_tests::wires::embeddings::serve().await;
     let vectors = format!(
         "[models.vectors]\nprovider = 'openai'\nbase_url = '{}/v1'\nmodel = 'm'\nembeddings = true",
         embedder.origin()
     );
-    let chancery = Installation::builder().script(write).toml(rule).toml(&vectors).start().await;
+    let chancery = Installation::builder().script(write).toml(rule).toml(&vectors).toml(personal).start().await;
     let document = chancery.get("/openapi.json").await.ok();
     let mut api = Conformance { chancery: &chancery, unseen: operations(&document), document };
     let none = &Value::Null;
@@ -520,6 +581,7 @@ async fn every_operation_answers_as_the_openapi_document_says() {
         api.fetch(request, budget).await;
     }
 
+    administer(&mut api).await;
     api.fetch("POST /v1/sign-in-links", none).await;
     let lists = ["tasks", "sessions", "tools", "status", "queues", "activity", "spend", "configuration", "receipts"];
     for path in lists.into_iter().chain(["receipts/keys", "receipts/export", "receipts/verify"]) {

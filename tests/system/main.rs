@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a panic is how a test or its helper fails")]
 
+mod agents;
 mod answers;
 mod approvals;
 mod artifacts;
@@ -42,6 +43,7 @@ mod sessions;
 mod setup;
 mod subagents;
 mod supervisor;
+mod teams;
 mod tools;
 mod traces;
 mod usage;

@@ -135,7 +135,7 @@ async fn a_scrape_covers_every_replica_and_outlasts_each_outage() {
     let completed = whole.values(r#"chancery_tasks_total status="completed""#);
     assert_eq!((completed.len(), completed.iter().sum()), (2, 4.0));
     assert_eq!(whole.values("chancery_waiting_for_person"), [0.0; 4], "replicas share one figure");
-    assert_eq!(whole.values("chancery_outbox_due").len(), 4);
+    assert_eq!(whole.values("chancery_outbox_due").len(), ServiceName::ALL.len() - 1, "only the gateway has no store");
 
     cluster.member("session-1").kill().await;
     cluster.revive("session-1").await;

@@ -174,7 +174,12 @@ async fn a_service_is_refused_the_subjects_of_the_others() {
         for api in ["STREAM.CREATE", "STREAM.UPDATE", "STREAM.DELETE", "STREAM.PURGE", "STREAM.MSG.DELETE"] {
             login.cannot_publish(&format!("$JS.API.{api}.SESSIONS")).await;
         }
-        for api in ["CONSUMER.CREATE.SESSIONS", "CONSUMER.CREATE.OBJ_TRANSIT", "CONSUMER.DELETE.INPUTS.session"] {
+        for api in [
+            "CONSUMER.CREATE.SESSIONS",
+            "CONSUMER.CREATE.SESSIONS.session",
+            "CONSUMER.CREATE.OBJ_TRANSIT",
+            "CONSUMER.DELETE.INPUTS.session",
+        ] {
             login.cannot_publish(&format!("$JS.API.{api}")).await;
         }
         if service != ServiceName::Session {

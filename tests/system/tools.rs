@@ -5,7 +5,7 @@ use std::fs;
 use bus::Bus;
 use chancery_tests::{Installation, PATIENCE, Signal, call_then_report, eventually, until};
 use schemas::{
-    CallId, Context, Endpoint, MessageId, OrgId, ServiceName, SessionId, TaskId,
+    ActorId, CallId, Context, Endpoint, MessageId, OrgId, ServiceName, SessionId, TaskId,
     call::{LogPosition, Tier, ToolCall, ToolOutput},
     receipts::{Decision, Effect, EffectStatus, RecordDecision},
     subject,
@@ -25,7 +25,7 @@ impl Caller {
     async fn of(chancery: &Installation) -> Self {
         let session = chancery.bus_as(ServiceName::Session).await;
         let permissions = chancery.bus_as(ServiceName::Permissions).await;
-        Self { session, permissions, context: Context::system(OrgId::default()) }
+        Self { session, permissions, context: Context::new(OrgId::default(), ActorId::owner()) }
     }
 
     async fn ask<E: Endpoint>(&self, request: &E) -> E::Reply {
@@ -198,13 +198,12 @@ async fn a_call_keeps_its_lease_until_it_times_out() {
 }
 
 #[tokio::test]
-async fn another_organisation_has_no_files() {
+async fn another_organisation_has_none_of_the_hosts_files() {
     let chancery = Installation::builder().file("SOUL.md", "Ours.").start().await;
-    let stranger = Caller { context: Context::system(OrgId::generate()), ..Caller::of(&chancery).await };
-    assert_eq!(stranger.ask(&GetCatalogue {}).await.tools, []);
+    let stranger = Caller { context: Context::new(OrgId::generate(), ActorId::owner()), ..Caller::of(&chancery).await };
     assert_eq!(stranger.ask(&GetInstructions {}).await, Instructions::default());
     let output = stranger.output(&new_call("fs_read", json!({"path": "SOUL.md"}))).await;
-    assert!(output.is_error && output.text.contains("no tool named"), "{output:?}");
+    assert!(output.is_error && !output.text.contains("Ours"), "{output:?}");
 }
 
 #[tokio::test]

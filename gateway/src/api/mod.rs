@@ -167,11 +167,11 @@ mod tests {
             for operation in methods.as_object().unwrap().values() {
                 assert_eq!(
                     operation["security"][0]["key"].is_array(),
-                    path.starts_with("/v1/") || path == "/metrics",
+                    !matches!(path.as_str(), "/healthz" | "/readyz"),
                     "{path}"
                 );
                 let takes_id = operation["parameters"].as_array().unwrap().iter().any(|p| p["in"] == "path");
-                assert_eq!(takes_id, path.contains("{id}"), "{path}");
+                assert_eq!(takes_id, path.contains('{'), "{path}");
                 assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{path}");
             }
         }

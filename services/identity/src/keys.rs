@@ -39,8 +39,11 @@ pub(crate) async fn add(identity: Arc<Identity>, request: Request<AddKey>) -> Re
     let mut change = identity.store.of(context).change().await?;
     let holder = change.person(&key.holder).await?;
     require_rank(context, holder.role)?;
-    if holder.disabled || (key.holder != context.actor && !holder.is_service) {
-        return Err(Problem::invalid(format!("{} is disabled, or is a person, who makes their own keys", holder.id)));
+    if holder.disabled {
+        return Err(Problem::invalid(format!("{} is disabled", holder.id)));
+    }
+    if key.holder != context.actor && !holder.is_service {
+        return Err(Problem::forbidden(format!("{} is a person, and makes their own keys: invite them", holder.id)));
     }
     if change.add_key(&key_digest, &key, Entrance::Key).await? {
         change.note("key_added", facts(&key)).await?;
@@ -57,8 +60,13 @@ pub(crate) async fn revoke(identity: Arc<Identity>, request: Request<RevokeKey>)
         context.require(Right::Admin)?;
         require_rank(context, change.find_person(&key.holder).await?.map_or(context.role(), |holder| holder.role))?;
     }
-    if context.org == OrgId::default() && key.expires_at.is_none() {
-        return Err(Problem::invalid("that is the host's own key: replace it with `chancery owner reset`"));
+    // Without it, an organisation could be left with no way in.
+    if key.expires_at.is_none() {
+        return Err(Problem::invalid(if context.org == OrgId::default() {
+            "that is the host's own key: replace it with `chancery owner reset`"
+        } else {
+            "that is the organisation's first key: have the host replace it with `chancery orgs reset-key`"
+        }));
     }
     if change.revoke_key(&key.id).await? {
         change.note("key_revoked", facts(&key)).await?;
@@ -82,7 +90,7 @@ fn describe(caller: &Context, digest: &Digest, key: NewKey, now: Timestamp) -> R
     let expires_at = key.expires_at.unwrap_or(latest.min(now + USUAL_LIFETIME));
     if expires_at <= now || expires_at > latest {
         let bound = if own_end == Some(latest) { ", when the key that asks for it ends" } else { "" };
-        return Err(Problem::invalid(format!("`expires_at` must lie between now and {latest}{bound}")));
+        return Err(Problem::invalid(format!("a key must end between now and {latest}{bound}")));
     }
     let (name, holder) =
         (names::required("name", Some(&key.name))?, key.holder.unwrap_or_else(|| caller.actor.clone()));

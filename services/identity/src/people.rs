@@ -147,7 +147,7 @@ pub(crate) async fn amend(change: &mut Change<'_>, id: &ActorId, fields: PersonF
     let before = change.person(id).await?;
     require_rank(change.context(), before.role)?;
     if id.is_built_in() {
-        return Err(Problem::forbidden(format!("{id} is built in, and cannot be changed; its keys can be revoked")));
+        return Err(Problem::forbidden(format!("{id} is built in, and cannot be changed")));
     }
     if fields.id.is_some() || fields.is_service.is_some() {
         return Err(Problem::invalid("`id` and `is_service` are only for a new account"));

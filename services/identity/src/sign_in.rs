@@ -32,6 +32,10 @@ pub(crate) async fn invite(identity: Arc<Identity>, request: Request<Invite>) ->
     if person.is_service || person.disabled || *id == ActorId::owner() {
         return Err(Problem::invalid(format!("{id} cannot be invited: it is disabled, built in or a service account")));
     }
+    // That sign-in would have none of the bounds of the key that asks for it.
+    if *id == context.actor {
+        return Err(Problem::forbidden("you cannot invite yourself: `chancery dashboard` makes a link from your key"));
+    }
     let expires_at = Timestamp::now() + INVITATION_LIFETIME;
     if change.invite(id, link_digest, expires_at, expires_at + SIGN_IN_LIFETIME).await? {
         change.note("person_invited", [("person", id.to_string())]).await?;

@@ -13,9 +13,9 @@ use schemas::{
     catalogue::metrics::DECISIONS,
     context::Place,
     people::Clearance,
-    permissions::{ApprovalRouting, ApprovalStatus, Approver, Verdict},
+    permissions::{ApprovalRouting, ApprovalStatus, Approver, Offer, Verdict},
     receipts::{Decision, RecordDecision},
-    tools::{Catalogue, GetCatalogue, Preview, PreviewCall},
+    tools::{GetCatalogue, Preview, PreviewCall},
 };
 use serde_json::Value;
 
@@ -57,7 +57,7 @@ impl Gate {
         Store::new(&self.database, &context.org).seen_by(context)
     }
 
-    pub(crate) async fn offer(&self, context: &Context, granted: Option<&[String]>) -> Result<Catalogue, Problem> {
+    pub(crate) async fn offer(&self, context: &Context, granted: Option<&[String]>) -> Result<Offer, Problem> {
         let clearance = self.clearances.of(context).await?;
         Ok(self.view(context, PATIENCE).await?.policy.offer(&clearance, granted))
     }

@@ -13,10 +13,9 @@ use bus::Request;
 use schemas::{
     Context, Page, Problem, RuleId, Timestamp,
     permissions::{
-        Approval, Decide, EditPreview, GetApproval, GetOffer, Grant, ListApprovals, ListGrants, ListRules, PreviewEdit,
-        ResolveApproval, RestoreRule, RevokeGrant, RevokeRule, Rule, Verdict, Withdraw,
+        Approval, Decide, EditPreview, GetApproval, GetOffer, Grant, ListApprovals, ListGrants, ListRules, Offer,
+        PreviewEdit, ResolveApproval, RestoreRule, RevokeGrant, RevokeRule, Rule, Verdict, Withdraw,
     },
-    tools::Catalogue,
 };
 
 use crate::{gate::Gate, policy::Rules};
@@ -48,7 +47,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn get_offer(gate: Arc<Gate>, request: Request<GetOffer>) -> Result<Catalogue, Problem> {
+async fn get_offer(gate: Arc<Gate>, request: Request<GetOffer>) -> Result<Offer, Problem> {
     gate.offer(&request.context, request.body.granted.as_deref()).await
 }
 

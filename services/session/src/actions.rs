@@ -12,7 +12,7 @@ use schemas::{
     llm::{ArgumentSchema, Complete, Purpose, ToolDefinition},
     message::Message,
     models::{GetTraits, Traits},
-    permissions::{Decide, GetOffer, Verdict},
+    permissions::{Decide, GetOffer, Offer, Verdict},
     receipts::RecordNote,
     tools::{Execute, Execution, GetInstructions, InstructionFile, Instructions, ToolSpec},
 };
@@ -69,12 +69,16 @@ impl Sessions {
         let granted = task.charter.as_ref().map(|charter| charter.definition.tools.clone());
         let key = (task.requester.place(), task.requester.actor.clone(), GetOffer { granted });
         let load = async || {
-            let catalogue = self.ask(&task.requester, &key.2).await?;
+            let Offer { tools, withheld } = self.ask(&task.requester, &key.2).await?;
+            let entry =
+                |tool: &ToolSpec, withheld| OfferedTool { name: tool.name.clone(), digest: tool.digest(), withheld };
             let offer =
-                catalogue.tools.iter().map(|tool| OfferedTool { name: tool.name.clone(), digest: tool.digest() });
+                tools.iter().map(|tool| entry(tool, false)).chain(withheld.iter().map(|tool| entry(tool, true)));
             let offer = offer.collect();
-            let definitions = catalogue.tools.into_iter().map(|ToolSpec { name, description, parameters, .. }| {
-                ToolDefinition { name, description, parameters: ArgumentSchema::of(&parameters) }
+            let definitions = tools.into_iter().map(|ToolSpec { name, description, parameters, .. }| ToolDefinition {
+                name,
+                description,
+                parameters: ArgumentSchema::of(&parameters),
             });
             Ok(Toolbox { offer, definitions: definitions.collect() })
         };
@@ -104,7 +108,7 @@ impl Job {
         self.receipt_cuts(&instructions).await?;
         let toolbox = self.sessions.toolbox(&self.task).await?;
         let find = |offered: &OfferedTool| toolbox.definitions.iter().find(|tool| tool.name == offered.name).cloned();
-        let is_unchanged = *offered == *toolbox.offer;
+        let is_unchanged = offered.iter().eq(toolbox.offer.iter().filter(|tool| !tool.withheld));
         let tools: Arc<[_]> =
             if is_unchanged { toolbox.definitions.clone() } else { offered.iter().filter_map(find).collect() };
         let (system, traits) = (prompt::system(&instructions), self.traits().await?);

@@ -45,7 +45,7 @@ pub(super) fn begin(node: &Node, session: &Session, action: &Action) -> LocalBox
 
 pub(super) fn offer(node: &Node) -> Vec<OfferedTool> {
     let digest = node.policy.digest();
-    node.catalogue.tools.iter().map(|tool| OfferedTool { name: tool.name.clone(), digest }).collect()
+    node.catalogue.tools.iter().map(|tool| OfferedTool { name: tool.name.clone(), digest, withheld: false }).collect()
 }
 
 async fn dispatch(node: Node, children: Vec<Submission>) -> Outcome {

@@ -2,11 +2,8 @@
 
 use std::fs;
 
-use chancery_tests::{Gate, Installation, ModelRequest, Response, echo, eventually};
-use kit::sql;
-use reqwest::Method;
+use chancery_tests::{Gate, Installation, ModelRequest, echo, eventually};
 use schemas::{
-    Digest, ServiceName,
     letters::{DeadLetter, LetterStatus},
     service::Instance,
     task::Task,
@@ -58,16 +55,6 @@ async fn the_system_pages_show_the_installation_and_no_secret() {
         assert!(
             ["models.invalid/v1", "CRM_KEY", "X-Tenant", "tasks_per_minute"].iter().all(|kept| text.contains(kept))
         );
-    }
-
-    let identity = chancery.store(ServiceName::Identity).await;
-    identity.execute(sql!("INSERT INTO organisations (org, created_at) VALUES ('other', 0)")).await.unwrap();
-    for (org, actor) in [("other", "owner"), ("default", "member")] {
-        let add = "INSERT INTO api_keys (digest, org, actor, created_at) VALUES ($1, $2, $3, 0)";
-        identity.execute(sql!(add, &Digest::of(org), org, actor)).await.unwrap();
-        let get = async |path| Response::of(chancery.anonymous(Method::GET, path).bearer_auth(org)).await;
-        get("/v1/configuration").await.problem(403, "forbidden");
-        assert_eq!(get("/system/configuration").await.status, 403);
     }
 }
 

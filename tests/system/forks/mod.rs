@@ -6,10 +6,9 @@ pub(crate) mod moving;
 mod retry;
 
 use chancery_tests::{Builder, Installation, ModelRequest, Response, call_then_report, echo, eventually, run, say};
-use kit::sql;
 use reqwest::Method;
 use schemas::{
-    Digest, OrgId, ServiceName, SessionId, Timestamp,
+    ServiceName, SessionId,
     artifact::{Artifact, TaskArtifact},
     message::{Message, Role},
     session::{SessionSummary, Transcript},
@@ -137,15 +136,8 @@ async fn a_key_makes_one_fork_or_retry_through_a_crash_and_a_rebuild() {
 async fn another_organisations_session_is_not_found() {
     let chancery = Installation::builder().start().await;
     let task = chancery.ask("Ours").await;
-    let insert = "INSERT INTO api_keys (digest, org, actor, created_at) VALUES ($1, $2, 'owner', $3)";
-    let org = OrgId::generate();
-    let identity = chancery.store(ServiceName::Identity).await;
-    let founding = sql!("INSERT INTO organisations (org, created_at) VALUES ($1, $2)", &org, Timestamp::now());
-    identity.execute(founding).await.unwrap();
-    identity.execute(sql!(insert, &Digest::of("theirs"), &org, Timestamp::now())).await.unwrap();
-    let stranger = async |method, path: &str, body: Value| {
-        Response::of(chancery.anonymous(method, path).bearer_auth("theirs").json(&body)).await
-    };
+    let acme = chancery.found("Acme").await;
+    let stranger = async |method, path: &str, body: Value| Response::of(acme.request(method, path).json(&body)).await;
     assert_eq!(stranger(Method::GET, "/v1/sessions", json!({})).await.ok()["items"], json!([]));
     for (method, verb, body) in [
         (Method::POST, "fork", json!({})),

@@ -17,7 +17,9 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{Root, fixture, send_keyed, wire};
+use crate::teams::{answer, audited, bus::Client, comes_to};
 
+pub(super) const PROVIDER_KEY: &str = "a-frozen-key";
 pub(super) const ATTACHED: &str = "An attachment, é";
 const SMALL_MODEL: &str =
     "[models.small]\nprovider = 'anthropic'\nbase_url = '{model}'\nmodel = 'small'\ncontext_tokens = 8192";
@@ -74,6 +76,7 @@ async fn do_everything(chancery: &Installation) {
     chancery.nats().await.request("tasks.default", r#"{"id": "from-bus", "prompt": "Hi"}"#.into()).await.unwrap();
     eventually("the bus task", async || chancery.get("/v1/tasks/from-bus").await.json["output"].as_str().map(drop))
         .await;
+    form_a_team(chancery).await;
     chancery.pending::<0>().await;
     chancery.ask("Delegate Ask parked").await;
     chancery.ask("Write parked").await;
@@ -96,6 +99,25 @@ async fn branch_out(chancery: &Installation, earlier: &Task) {
     let long = format!("Long {}", "word ".repeat(2400));
     let first = ask(json!({"prompt": long, "model": "small"})).await;
     assert_ne!(ask(json!({"prompt": long, "model": "small", "session_id": first})).await, first);
+}
+
+/// A person, groups, an agent with two versions, a provider key, a seat and a second organisation.
+async fn form_a_team(chancery: &Installation) {
+    let ada = chancery.hire("Ada", "approver").await;
+    chancery.patch("/v1/people/ada", json!({"tools": ["fs_*"], "manager": "owner"})).await.ok();
+    chancery.post("/v1/teams", json!({"name": "Ops", "members": ["ada"]})).await.ok();
+    chancery.post("/v1/workspaces", json!({"name": "Lab", "members": ["ada"], "instructions": "é"})).await.ok();
+    chancery.put("/v1/provider-keys/default", json!({"secret": PROVIDER_KEY})).await.ok();
+    comes_to(&ada, "/v1/workspaces/lab", 200).await;
+    for persona in ["First.", "Second."] {
+        let source = format!("---\nhandle: clerk\ndescription: Files\ntools: [fs_list]\n---\n{persona}");
+        ada.post("/v1/agents", json!({"source": source, "visibility": "team:ops"})).await.ok();
+    }
+    ada.post("/v1/agents/clerk/rollback", json!({"version": 1})).await.ok();
+    answer(&ada, json!({"prompt": "List it", "agent": "clerk", "workspace": "lab", "visibility": "team:ops"})).await;
+    Client::connect(&ada, "default.ada").await.ask(json!({"prompt": "From a seat"})).await;
+    answer(&chancery.found("Acme").await, json!({"prompt": "Hi"})).await;
+    audited(chancery, "search=acme").await;
 }
 
 /// All that reaches the streams or any service. No one account hears it all.
@@ -138,6 +160,14 @@ async fn the_current_format_has_fixtures() {
             "effects",
             "receipts/keys",
             "usage/calls?since=2026",
+            "orgs",
+            "people",
+            "teams",
+            "workspaces",
+            "provider-keys",
+            "agents/clerk",
+            "agents/clerk/versions",
+            "audit?actor=ada",
         ]
         .map(String::from),
     );

@@ -125,6 +125,12 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
         assert_eq!(fs::read_to_string(Path::new(ROOT).join("parked")).unwrap(), "é");
         assert_eq!(fs::read_dir(ROOT).unwrap().count(), 1, "an old effect was repeated");
         assert_eq!(chancery.model.last_request().texts("user").last().unwrap(), "Write parked");
+        assert_eq!(crate::teams::answer(&chancery, json!({"prompt": "Hi", "agent": "assistant"})).await, "Hi");
+        assert_eq!(chancery.hire("Newcomer", "member").await.items::<Task>("/v1/tasks").await, []);
+        if format >= 4 {
+            let sent = &chancery.model.last_request().headers["authorization"];
+            assert_eq!(sent.to_str().unwrap(), format!("Bearer {}", freeze::PROVIDER_KEY));
+        }
         if format >= 2 {
             let [question] = chancery.asked().await;
             chancery.post(&format!("/v1/questions/{}", question.id), json!({"answer": "At last"})).await.ok();

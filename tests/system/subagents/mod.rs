@@ -5,7 +5,7 @@ mod people;
 
 use chancery_tests::{Builder, Gate, Installation, ModelRequest, Reply, calls, eventually, say, status};
 use schemas::{
-    CallId, Context, MessageId, OrgId, ServiceName, SessionId, TaskId,
+    ActorId, CallId, Context, MessageId, OrgId, ServiceName, SessionId, TaskId,
     call::{LogPosition, ToolCall},
     delegation::{Mandate, TaskRef},
     permissions::{ApprovalStatus, Decide, Verdict},
@@ -153,7 +153,8 @@ async fn a_child_has_only_the_tools_that_it_was_given_and_the_gate_holds_it_to_t
         agent: "default".into(),
         mandate: Some(Box::new(Mandate { root, tools: vec!["fs_read".into()] })),
     };
-    let (session, context) = (chancery.bus_as(ServiceName::Session).await, Context::system(OrgId::default()));
+    let (session, context) =
+        (chancery.bus_as(ServiceName::Session).await, Context::new(OrgId::default(), ActorId::owner()));
     let verdict = session.call(&context, &Decide { call: call.clone() }, chancery_tests::PATIENCE).await.unwrap();
     assert!(matches!(&verdict, Verdict::Deny { reason } if reason.contains("was not given fs_write")), "{verdict:?}");
     let execution = session.call(&context, &Execute { call }, chancery_tests::PATIENCE).await.unwrap();

@@ -20,26 +20,26 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 #[derive(Debug, Clone)]
-pub(super) struct Visit {
-    pub(super) method: String,
-    pub(super) uri: Uri,
-    pub(super) headers: HeaderMap,
-    pub(super) body: String,
+pub(crate) struct Visit {
+    pub(crate) method: String,
+    pub(crate) uri: Uri,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: String,
 }
 
-pub(super) struct Site {
-    pub(super) address: SocketAddr,
+pub(crate) struct Site {
+    pub(crate) address: SocketAddr,
     visits: Arc<Mutex<Vec<Visit>>>,
 }
 
 impl Site {
-    pub(super) async fn start(routes: Router) -> Self {
+    pub(crate) async fn start(routes: Router) -> Self {
         Self::on(listen().await, routes)
     }
 
     /// Also returns its certificate, which is for `127.0.0.1` alone.
     #[expect(deprecated, reason = "it takes the provider that is installed")]
-    pub(super) async fn start_tls(routes: Router) -> (Self, String) {
+    pub(crate) async fn start_tls(routes: Router) -> (Self, String) {
         // Installs the TLS provider.
         chancery_tests::http_client();
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
@@ -67,11 +67,11 @@ impl Site {
         site
     }
 
-    pub(super) fn url(&self, path: &str) -> String {
+    pub(crate) fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
     }
 
-    pub(super) fn visits(&self) -> Vec<Visit> {
+    pub(crate) fn visits(&self) -> Vec<Visit> {
         self.visits.lock().expect("no one panicked").clone()
     }
 }
@@ -100,7 +100,7 @@ impl Listener for Tls {
     }
 }
 
-pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
     packer.write_all(bytes).and_then(|()| packer.finish()).expect("memory is writable")
 }

@@ -67,7 +67,7 @@ enum Action {
         /// [default: the one before the current one]
         version: Option<u32>,
     },
-    /// Take an agent out of use. Its versions stay
+    /// Take an agent out of use. A push brings it back, with its versions
     Retire { handle: String },
 }
 

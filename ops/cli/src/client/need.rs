@@ -92,10 +92,11 @@ impl Need {
     /// The commands that answer it from another terminal or a script.
     pub(super) fn instructions(&self, program: &str) -> String {
         match self {
-            Self::Approval(Approval { id, summary, .. }) => format!(
-                "{} {}\n  {program} approvals show {id}\n  {program} approvals approve {id}\n  {program} approvals deny {id}\n",
+            Self::Approval(Approval { id, summary, routing, .. }) => format!(
+                "{} {}\n{}  {program} approvals show {id}\n  {program} approvals approve {id}\n  {program} approvals deny {id}\n",
                 paint(WAITING, "Waiting for approval:"),
                 line(summary),
+                if routing.by_rule { format!("It needs {routing}, who can run:\n") } else { String::new() },
             ),
             Self::Question(question) => format!(
                 "{} {}  {program} questions answer {} \"YOUR ANSWER\"\n",

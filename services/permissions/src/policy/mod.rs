@@ -19,6 +19,7 @@ use schemas::{
     call::{Tier, ToolCall},
     people::Clearance,
     permissions::ApprovalRouting,
+    permissions::Offer,
     receipts::Decision,
     text,
     tools::{Catalogue, ToolSpec},
@@ -111,14 +112,14 @@ impl Policy {
     }
 
     /// The tools that some call of could be allowed, for this person and an agent with these grants.
-    pub fn offer(&self, clearance: &Clearance, granted: Option<&[String]>) -> Catalogue {
-        let is_offered = |spec: &&ToolSpec| {
+    pub fn offer(&self, clearance: &Clearance, granted: Option<&[String]>) -> Offer {
+        let is_offered = |spec: &ToolSpec| {
             may_use(clearance, &spec.name)
                 && granted.is_none_or(|granted| any_matches(granted, &spec.name))
                 && self.rules.strictest(&spec.name, spec.tier).is_none_or(|rule| rule.decision != Decision::Deny)
         };
-        let tools = self.tools.iter().map(|tool| &tool.spec).filter(is_offered).cloned().collect();
-        Catalogue { tools, directory: self.directory.clone() }
+        let (tools, withheld) = self.tools.iter().map(|tool| tool.spec.clone()).partition(is_offered);
+        Offer { tools, withheld }
     }
 
     pub fn assess(&self, call: &ToolCall) -> Assessment {

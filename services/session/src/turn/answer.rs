@@ -3,7 +3,7 @@
 use schemas::{
     CallId, Code, Problem, TaskId,
     call::ToolOutput,
-    event::{Event, OfferedTool},
+    event::Event,
     llm::{Completion, ProposedCall},
     message::{Message, Origin, Part, Role},
     task::{Task, TaskStatus},
@@ -12,6 +12,7 @@ use schemas::{
 
 use super::{
     output,
+    running::Turn,
     step::{Step, Stepped},
     transition::Trigger,
 };
@@ -50,7 +51,7 @@ impl Step<'_> {
         }
         self.transition(Trigger::CallsMade)?;
         for (position, (call, id)) in reply.calls.iter().zip(&ids).enumerate() {
-            if let Some(refusal) = refusal(call, position, &self.session.offered_tools()) {
+            if let Some(refusal) = self.turn().and_then(|turn| refusal(call, position, turn)) {
                 self.close_call(id, ToolOutput::error(refusal));
             } else if let Some(earlier) = self.session.result_before_replay(call) {
                 self.close_call(id, earlier);
@@ -84,11 +85,11 @@ impl Step<'_> {
 }
 
 /// Why a call never reaches the gate.
-fn refusal(call: &ProposedCall, position: usize, offered: &[OfferedTool]) -> Option<String> {
+fn refusal(call: &ProposedCall, position: usize, turn: &Turn) -> Option<String> {
     if position >= MAX_CALLS {
         Some(format!("This call did not run: one reply may make at most {MAX_CALLS} calls."))
-    } else if offered.iter().all(|tool| tool.name != call.tool) {
-        let names = offered.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
+    } else if turn.tools.iter().chain(&turn.withheld).all(|tool| tool.name != call.tool) {
+        let names = turn.tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
         Some(format!("There is no tool named {:?}. The tools are: {names}.", text::preview(&call.tool, 80)))
     } else {
         call.defect.clone()

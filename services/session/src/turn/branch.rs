@@ -149,7 +149,7 @@ impl Session {
                 home: self.summary.home.clone(),
             }),
             Event::TaskAccepted(running),
-            Event::TaskStarted { task_id: moved.task_id.clone(), tools: turn.tools.to_vec() },
+            Event::TaskStarted { task_id: moved.task_id.clone(), tools: [&turn.tools[..], &turn.withheld].concat() },
             Event::StateChanged { state: SessionState::Thinking },
         ];
         events.extend(self.queue.iter().map(|queued| Event::TaskAccepted(self.readdress(queued, &moved.to))));

@@ -19,6 +19,8 @@ use super::{Action, children::Brood, prompt, replay::Made};
 pub(super) struct Turn {
     pub(super) submission: Arc<Submission>,
     pub(super) tools: Arc<[OfferedTool]>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) withheld: Vec<OfferedTool>,
     pub(super) usage: Usage,
     /// Where the task's prompt is in the history.
     pub(super) prompt_at: usize,
@@ -70,7 +72,8 @@ impl Turn {
     pub(super) fn new(submission: Arc<Submission>, tools: &[OfferedTool], prompt_at: usize) -> Self {
         Self {
             submission,
-            tools: tools.into(),
+            tools: tools.iter().filter(|tool| !tool.withheld).cloned().collect(),
+            withheld: tools.iter().filter(|tool| tool.withheld).cloned().collect(),
             usage: Usage::default(),
             prompt_at,
             round: 0,

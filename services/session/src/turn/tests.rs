@@ -34,7 +34,7 @@ fn writer(input: &str, delivery: u64, worker: &str) -> Writer {
 }
 
 fn tools() -> Vec<OfferedTool> {
-    vec![OfferedTool { name: "read".into(), digest: Digest::of("read") }]
+    vec![OfferedTool { name: "read".into(), digest: Digest::of("read"), withheld: false }]
 }
 
 fn task(id: &str) -> Input {

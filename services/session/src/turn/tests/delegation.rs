@@ -10,7 +10,7 @@ fn delegating(counts: &[usize]) -> Run {
     let (mut run, Input::Task { submission, .. }) = (Run::new(), task("parent")) else { unreachable!() };
     run.deliver(Input::Task {
         submission,
-        tools: Some(vec![OfferedTool { name: TOOL.into(), digest: Digest::of("") }]),
+        tools: Some(vec![OfferedTool { name: TOOL.into(), digest: Digest::of(""), withheld: false }]),
     });
     let Outcome::Replied(mut completion) = reply("", &vec![TOOL; counts.len()]) else { unreachable!() };
     for (call, &count) in completion.calls.iter_mut().zip(counts) {

@@ -1,0 +1,147 @@
+//! What each route gives to those who are not its things' owner.
+
+/// Each line has a route, and then what these get: another organisation's owner, a fellow member, an approver, an
+/// auditor and an admin. Where the route reads a query or a body, that follows.
+///
+/// - `N`: 404. `F`: 403.
+/// - `E`: success, with nothing of Ada's in it. `Z`: success, with every figure zero.
+/// - `S`: success, with something of Ada's in it.
+/// - `K`: success. It tells nothing about anyone's work, or acts only on the caller's own things.
+/// - `-`: allowed, and not tried, since it would change what the other cases need.
+///
+/// The installation's owner then takes every route in this order, to show that no 404 came from a wrong path.
+const CASES: &str = r#"
+GET /healthz                            KKKKK
+GET /readyz                             KKKKK
+GET /metrics                            FFFKK
+GET /v1/me                              EEEEE
+GET /v1/status                          FFFKK
+GET /v1/queues                          FFFKK
+GET /v1/configuration                   FFFFF
+GET /v1/tools                           EEEEE
+GET /v1/llm/models                      EEEEE
+GET /v1/rules                           EEEEE
+GET /v1/tasks                           EEESS ?search=ochre
+GET /v1/tasks/{id}                      NNNSS
+GET /v1/tasks/{id}/timeline             NNNSS
+GET /v1/tasks/{id}/tree                 NNNSS
+GET /v1/activity                        ZZZKK
+GET /v1/spend                           ZZZKK
+GET /v1/usage                           ZZZSS
+GET /v1/usage/calls                     EEESS
+GET /v1/usage/export                    EEESS
+GET /v1/budgets                         EEESS
+GET /v1/budgets/{id}                    NNNSS
+GET /v1/sessions                        EEESS
+GET /v1/sessions/{id}                   NNNSS
+GET /v1/sessions/{id}/events            NNNSS
+GET /v1/sessions/{id}/export            NNNSS
+GET /v1/artifacts                       EEESS
+GET /v1/artifacts/{id}                  NNNSS
+GET /v1/artifacts/{id}/content          NNNSS
+GET /v1/approvals                       EEESS
+GET /v1/approvals/{id}                  NNNSS
+GET /v1/grants                          EEESS
+GET /v1/questions                       EEESS
+GET /v1/questions/{id}                  NNNSS
+GET /v1/effects                         EEESS
+GET /v1/effects/{id}                    NNNSS
+GET /v1/dead-letters                    EFFSS
+GET /v1/dead-letters/{id}               NFFSS
+GET /v1/receipts                        EEESS
+GET /v1/receipts/verify                 ZZZKK
+GET /v1/receipts/export                 EEESS
+GET /v1/receipts/keys                   EEEEE
+GET /v1/agents                          EEESS
+GET /v1/agents/{name}                   NNNSS
+GET /v1/agents/{name}/file              NNNSS
+GET /v1/agents/{name}/versions          NNNSS
+GET /v1/agents/{name}/diff              NNNSS
+GET /v1/orgs                            EEEEE
+GET /v1/people                          ESSSS
+GET /v1/people/{id}                     NSSSS
+GET /v1/teams                           EEESS
+GET /v1/teams/{id}                      NNNSS
+GET /v1/workspaces                      EEESS
+GET /v1/workspaces/{id}                 NNNSS
+GET /v1/keys                            EEESS
+GET /v1/provider-keys                   ZFFKK
+GET /v1/secrets                         ZZZZZ
+GET /v1/audit                           EFFSS ?search=ada
+GET /v1/sign-ins                        EEESS
+GET /scim/v2/ServiceProviderConfig      EEEEE
+GET /scim/v2/ResourceTypes              EEEEE
+GET /scim/v2/Schemas                    EEEEE
+GET /scim/v2/Users                      ESSSS
+GET /scim/v2/Users/{id}                 NSSSS
+GET /scim/v2/Groups                     EEESS
+GET /scim/v2/Groups/{id}                NNNSS
+POST /v1/sign-in-links                  KKKKK
+POST /v1/agent-checks                   KKKKK {"source": "---"}
+POST /v1/tasks                          NNNFF {"prompt": "Go on", "session_id": "{session}"}
+POST /v1/sessions/{id}/fork             NNNF- {}
+POST /v1/sessions/{id}/retry            NNNFF {}
+POST /v1/approvals/{id}/preview         NNNF- {"arguments": {"path": "b", "content": "b"}}
+POST /v1/approvals/{id}                 NNNF- {"decision": "deny"}
+POST /v1/questions/{id}                 NNNF- {"answer": "No"}
+POST /v1/effects/{id}                   NNNF- {"resolution": "retry"}
+POST /v1/tasks/{id}/cancel              NNNF- {}
+POST /v1/dead-letters/{id}/discard      NFFF- {}
+POST /v1/dead-letters/{id}/replay       NFFF- {}
+POST /v1/rules/{id}/revoke              -FFF- {}
+POST /v1/rules/{id}/restore             KFFF- {}
+POST /v1/embeddings                     ---F- {"input": "Text"}
+POST /v1/artifacts                      KKKFK ?name=mine.json {}
+POST /v1/agents                         -NNF- {"source": "---\nhandle: scribe\ndescription: Mine\n---\nObey."}
+POST /v1/agents/{name}/rollback         NNNF- {"version": 1}
+POST /v1/orgs                           FFFFF {"name": "Third"}
+PUT /v1/orgs/{id}/quotas                FFFFF {}
+POST /v1/orgs/{id}/owner-key            FFFFF {}
+POST /v1/people                         KFFF- {"name": "New"}
+PATCH /v1/people/{id}                   NFFF- {"role": "approver"}
+POST /v1/people/{id}/invitation         NFFF- {}
+POST /v1/teams                          KFFF- {"name": "New"}
+PATCH /v1/teams/{id}                    NFFF- {"add": ["owner"]}
+POST /v1/workspaces                     KFFF- {"name": "New"}
+PATCH /v1/workspaces/{id}               NFFF- {"add": ["owner"]}
+POST /v1/keys                           NFFF- {"name": "Theirs", "holder": "robot"}
+PUT /v1/provider-keys/{name}            KFFF- {"secret": "another-key"}
+PUT /v1/secrets/{name}                  KKKFK {"secret": "another-secret"}
+PUT /v1/budgets/{id}                    -FFF- {"scope": "task", "limit": {"tokens": 1}}
+POST /scim/v2/Users                     KFFF- {"userName": "newer"}
+PUT /scim/v2/Users/{id}                 NFFF- {"userName": "ada"}
+PATCH /scim/v2/Users/{id}               NFFF- {"Operations": [{"op": "replace", "path": "active", "value": false}]}
+POST /scim/v2/Groups                    KFFF- {"displayName": "Newer"}
+PUT /scim/v2/Groups/{id}                NFFF- {"displayName": "Renamed"}
+PATCH /scim/v2/Groups/{id}              NFFF- {"Operations": [{"op": "remove", "path": "members"}]}
+DELETE /v1/provider-keys/{name}         KFFF-
+DELETE /v1/secrets/{name}               KKKFK
+DELETE /v1/budgets/{id}                 NFFF-
+DELETE /v1/artifacts/{id}               NNNF-
+DELETE /v1/grants/{id}                  NNNF-
+DELETE /v1/agents/{name}                NNNF-
+DELETE /v1/keys/{id}                    NNNF-
+DELETE /v1/teams/{id}                   NFFF-
+DELETE /scim/v2/Groups/{id}             NFFF-
+DELETE /v1/workspaces/{id}              NFFF-
+DELETE /v1/people/{id}                  NFFF-
+DELETE /scim/v2/Users/{id}              NFFF-
+"#;
+
+pub(super) struct Case {
+    pub(super) method: &'static str,
+    pub(super) route: &'static str,
+    pub(super) outcomes: &'static str,
+    pub(super) query: &'static str,
+    pub(super) body: &'static str,
+}
+
+pub(super) fn all() -> Vec<Case> {
+    let case = |line: &'static str| {
+        let (head, body) = line.split_at(line.find(" {").unwrap_or(line.len()));
+        let mut words = head.split_whitespace();
+        let mut next = || words.next().unwrap_or_default();
+        Case { method: next(), route: next(), outcomes: next(), query: next(), body }
+    };
+    CASES.trim().lines().map(case).collect()
+}
