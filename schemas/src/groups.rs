@@ -47,6 +47,7 @@ pub struct Group {
 /// What to set. A field that is left out stays as it is.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = []))]
 pub struct GroupFields {
     /// Needed for a new one.
     pub name: Option<String>,

@@ -19,6 +19,7 @@ pub struct Org {
 /// One that is not set is that of `[limits]`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = []))]
 pub struct Quotas {
     pub tasks_per_minute: Option<NonZeroU32>,
     pub concurrent_tasks: Option<NonZeroU32>,
@@ -27,6 +28,7 @@ pub struct Quotas {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["name"]))]
 pub struct NewOrg {
     pub name: String,
     #[serde(default)]

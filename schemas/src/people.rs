@@ -47,6 +47,7 @@ impl Person {
 /// What to set. A field that is left out stays as it is, and empty text clears one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = []))]
 pub struct PersonFields {
     /// Needed for a new account.
     pub name: Option<String>,

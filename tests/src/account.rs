@@ -57,7 +57,10 @@ impl Account {
 
     /// Options that log in to the bus with its key.
     pub fn bus_options(&self) -> raw::ConnectOptions {
-        raw::ConnectOptions::with_token(self.key().into()).connection_timeout(PATIENCE).request_timeout(Some(PATIENCE))
+        let options = raw::ConnectOptions::with_token(self.key().into());
+        let options =
+            self.endpoint().nats.ca_file.iter().cloned().fold(options, raw::ConnectOptions::add_root_certificates);
+        options.connection_timeout(PATIENCE).request_timeout(Some(PATIENCE))
     }
 }
 

@@ -33,6 +33,7 @@ pub struct NatsEndpoint {
     pub url: String,
     pub user: String,
     pub password: String,
+    pub ca_file: Option<PathBuf>,
 }
 
 /// Dropping it ends its processes and, if the test is failing, prints its log.

@@ -20,7 +20,7 @@ pub struct OidcProvider {
 }
 
 impl OidcProvider {
-    pub const SECRET: &str = "s3cret+/= of the client";
+    pub const SECRET: &str = "s3cret+/=of:the%client";
 
     /// `accounts` holds each person's claims, by their login.
     pub async fn start(accounts: Value) -> Self {

@@ -6,7 +6,6 @@ use chancery_tests::{Account, Installation, ModelRequest, call};
 use schemas::{
     Code,
     agents::{Agent, AgentVersion, Validation},
-    task::Task,
 };
 use serde_json::json;
 
@@ -110,9 +109,9 @@ async fn a_private_agent_cannot_be_run_or_delegated_to_by_others() {
     let (ada, bob) = (chancery.hire("Ada", "member").await, chancery.hire("Bob", "member").await);
     ada.post("/v1/agents", json!({"source": file("diary", "", "Ochre.")})).await.ok();
     assert!(bob.post("/v1/tasks", json!({"prompt": "Hello", "agent": "diary"})).await.status >= 400);
-    answer(&bob, json!({"prompt": order("delegate", json!({"agent": "diary", "briefs": ["Hello"]}))})).await;
+    let delegation = order("delegate", json!({"agent": "diary", "briefs": ["Hello"]}));
+    assert!(answer(&bob, json!({"prompt": delegation})).await.contains("not_found"));
     assert!(chancery.model.requests().iter().all(|request| !request.system().contains("Ochre")));
-    assert_eq!(bob.items::<Task>("/v1/tasks").await.len(), 1);
 }
 
 #[tokio::test]

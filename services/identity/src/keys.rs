@@ -100,5 +100,6 @@ fn describe(caller: &Context, digest: &Digest, key: NewKey, now: Timestamp) -> R
 fn facts(key: &ApiKey) -> impl Iterator<Item = (&'static str, String)> + use<> {
     let scopes = key.scopes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
     let end = key.expires_at.map(|end| ("expires_at", end.to_string()));
-    [("key", key.id.to_string()), ("holder", key.holder.to_string()), ("scopes", scopes)].into_iter().chain(end)
+    let named = [("key", key.id.to_string()), ("name", key.name.clone()), ("holder", key.holder.to_string())];
+    named.into_iter().chain([("scopes", scopes)]).chain(end)
 }

@@ -93,7 +93,7 @@ async fn a_tasks_actor_is_the_keys_holder_and_only_they_get_its_result() {
     assert_eq!(intruding.error.unwrap().code, Code::NotFound);
     // Her task's id must not fetch him its result.
     let again = his.ask(json!({"id": "one", "prompt": "Hello"})).await;
-    assert!(requester(&again) == "bob" && again.session_id != task.session_id, "{again:?}");
+    assert_eq!((again.output, again.error.unwrap().code), (None, Code::IdempotencyConflict));
     assert_eq!(ada.task(&task).await, task);
 
     chancery.restart().await;

@@ -22,7 +22,7 @@ async fn a_full_queue_holds_up_its_own_organisation_alone() {
         tasks.push(acme.submit("Slow").await);
     }
     gate.reached_by(2).await;
-    assert_eq!(acme.post("/v1/tasks", json!({"prompt": "Slow"})).await.status, 429);
+    acme.post("/v1/tasks", json!({"prompt": "Slow"})).await.problem(503, "overloaded");
     assert_eq!(answer(&chancery, json!({"prompt": "Quick"})).await, "Quick");
     assert_eq!(acme.task(&tasks[2]).await.status, TaskStatus::Queued);
 

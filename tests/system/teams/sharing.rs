@@ -88,7 +88,7 @@ async fn knowing_an_artifacts_id_or_an_idempotency_key_gives_nothing() {
     let chancery = Installation::builder().script(obey).start().await;
     let (ada, bob) = (chancery.hire("Ada", "member").await, chancery.hire("Bob", "member").await);
     let artifact = upload(&ada, "notes.txt", "ochre").await;
-    let read = order("read_artifact", json!({"id": artifact.id}));
+    let read = order("read_artifact", json!({"artifact": artifact.id}));
     assert!(answer(&ada, json!({"prompt": read, "attachments": [artifact.id]})).await.contains("ochre"));
     assert!(!answer(&bob, json!({"prompt": read})).await.contains("ochre"));
     bob.post("/v1/tasks", json!({"prompt": "Look", "attachments": [artifact.id]})).await.problem(404, "not_found");

@@ -47,7 +47,8 @@ impl World {
         chancery.post("/v1/people", json!({"name": "Robot", "is_service": true})).await.ok();
         chancery.post("/v1/people", json!({"name": "Ochre user"})).await.ok();
         chancery.put("/v1/provider-keys/default", json!({"secret": "the-own-key"})).await.ok();
-        let budget = json!({"scope": "person", "subject": "ada-ochre", "limit": {"tokens": 1_000_000}});
+        let budget =
+            json!({"scope": "person", "subject": "ada-ochre", "period": "day", "limit": {"tokens": 1_000_000}});
         chancery.put("/v1/budgets/ochre", budget).await.ok();
         comes_to(&ada, "/v1/workspaces/ochre-space", 200).await;
         ada.put("/v1/secrets/crm", json!({"secret": "her-own-secret"})).await.ok();
