@@ -429,13 +429,16 @@ impl Conformance<'_> {
         let path = target.replace("{name}", "{id}").replace("{id}", id.as_str().unwrap_or_default());
         let mut request = self.chancery.request(method.parse().expect("a method"), &path);
         if !body.is_null() {
-            self.check(method, route, &["requestBody", "content", "application/json"], &body);
+            let media_type = if route.starts_with("/scim/") { "application/scim+json" } else { "application/json" };
+            self.check(method, route, &["requestBody", "content", media_type], &body);
             request = request.json(&body);
         }
         let response = Response::of(request).await;
-        let status = if response.status < 300 { &response.status.to_string() } else { "default" };
+        let responses = &self.document["paths"][route][method.to_lowercase()]["responses"];
+        let success = if responses["200"].is_object() { "200" } else { "2XX" };
+        let status = if response.status < 300 { success } else { "default" };
         if response.status == 204 {
-            assert!(self.document["paths"][route][method.to_lowercase()]["responses"][status].is_object(), "{route}");
+            assert_eq!(success, "2XX", "{route}");
             self.unseen.remove(&(method.into(), route.into()));
             return Value::Null;
         }
@@ -485,7 +488,7 @@ async fn administer(api: &mut Conformance<'_>) {
         assert!(reply.get("detail").is_none(), "{request}: {reply}");
     }
     let key = api.send("POST /v1/keys", &Value::Null, json!({"name": "spare"})).await;
-    api.fetch("DELETE /v1/keys/{id}", &key["key"]["id"]).await;
+    api.fetch("DELETE /v1/keys/{id}", &key["id"]).await;
     let lists = "me orgs people teams workspaces keys agents provider-keys secrets audit sign-ins".split(' ');
     let directory = "ServiceProviderConfig ResourceTypes Schemas Users Groups".split(' ');
     for path in lists.map(|list| format!("v1/{list}")).chain(directory.map(|list| format!("scim/v2/{list}"))) {

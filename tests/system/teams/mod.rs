@@ -18,10 +18,12 @@ use serde_json::{Value, json};
 
 /// A model that makes the call which its prompt spells out, and answers with the result. It echoes any other prompt.
 pub(crate) fn obey(request: &ModelRequest) -> Reply {
-    match (request.tool_results().pop(), serde_json::from_str::<(String, Value)>(&request.prompt())) {
+    // A note of its attachments can follow.
+    let ordered = serde_json::Deserializer::from_str(&request.prompt()).into_iter::<(String, Value)>().next();
+    match (request.tool_results().pop(), ordered) {
         (Some(result), _) => say(&result),
-        (None, Ok((tool, arguments))) => call(&tool, arguments),
-        (None, Err(_)) => echo(request),
+        (None, Some(Ok((tool, arguments)))) => call(&tool, arguments),
+        (None, _) => echo(request),
     }
 }
 

@@ -9,7 +9,7 @@ use super::walk::world::World;
 async fn no_page_shows_anyone_what_is_not_theirs() {
     let world = World::new().await;
     let lists = "/ /tasks /tasks?search=och /chat /approvals /approvals/leave /approvals/history /receipts /usage /agents \
-        /agent-editor /teams /workspaces /keys /secrets /sign-ins /organisations /system/tools /system/models";
+        /agent-editor /teams /workspaces /keys /secrets /sign-ins /system/tools /system/models";
     let details = [("tasks", "tasks"), ("chat", "sessions"), ("approvals", "approvals"), ("agents", "agents")];
     let details = details.map(|(page, kind)| format!("/{page}/{}", world.ids[kind]));
     for (who, account) in &world.others[..3] {
@@ -20,7 +20,7 @@ async fn no_page_shows_anyone_what_is_not_theirs() {
         for path in &details {
             assert_eq!(account.page(path).await.status, 404, "{path} as {who}");
         }
-        for path in ["/system", "/system/configuration"] {
+        for path in ["/organisations", "/system/configuration"] {
             assert_eq!(account.page(path).await.status, 403, "{path} as {who}");
         }
     }

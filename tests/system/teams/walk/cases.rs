@@ -3,7 +3,7 @@
 /// Each line has a route, and then what these get: another organisation's owner, a fellow member, an approver, an
 /// auditor and an admin. Where the route reads a query or a body, that follows.
 ///
-/// - `N`: 404. `F`: 403.
+/// - `N`: 404. `F`: 403. `T`: 409, since a handle is unique in its organisation.
 /// - `E`: success, with nothing of Ada's in it. `Z`: success, with every figure zero.
 /// - `S`: success, with something of Ada's in it.
 /// - `K`: success. It tells nothing about anyone's work, or acts only on the caller's own things.
@@ -16,7 +16,7 @@ GET /readyz                             KKKKK
 GET /metrics                            FFFKK
 GET /v1/me                              EEEEE
 GET /v1/status                          FFFKK
-GET /v1/queues                          FFFKK
+GET /v1/queues                          ZFFKK
 GET /v1/configuration                   FFFFF
 GET /v1/tools                           EEEEE
 GET /v1/llm/models                      EEEEE
@@ -49,8 +49,8 @@ GET /v1/effects/{id}                    NNNSS
 GET /v1/dead-letters                    EFFSS
 GET /v1/dead-letters/{id}               NFFSS
 GET /v1/receipts                        EEESS
-GET /v1/receipts/verify                 ZZZKK
-GET /v1/receipts/export                 EEESS
+GET /v1/receipts/verify                 KFFKK
+GET /v1/receipts/export                 EFFSS
 GET /v1/receipts/keys                   EEEEE
 GET /v1/agents                          EEESS
 GET /v1/agents/{name}                   NNNSS
@@ -69,13 +69,13 @@ GET /v1/provider-keys                   ZFFKK
 GET /v1/secrets                         ZZZZZ
 GET /v1/audit                           EFFSS ?search=ada
 GET /v1/sign-ins                        EEESS
-GET /scim/v2/ServiceProviderConfig      EEEEE
-GET /scim/v2/ResourceTypes              EEEEE
-GET /scim/v2/Schemas                    EEEEE
-GET /scim/v2/Users                      ESSSS
-GET /scim/v2/Users/{id}                 NSSSS
-GET /scim/v2/Groups                     EEESS
-GET /scim/v2/Groups/{id}                NNNSS
+GET /scim/v2/ServiceProviderConfig      EFFFE
+GET /scim/v2/ResourceTypes              EFFFE
+GET /scim/v2/Schemas                    EFFFE
+GET /scim/v2/Users                      EFFFS
+GET /scim/v2/Users/{id}                 NFFFS
+GET /scim/v2/Groups                     EFFFS
+GET /scim/v2/Groups/{id}                NFFFS
 POST /v1/sign-in-links                  KKKKK
 POST /v1/agent-checks                   KKKKK {"source": "---"}
 POST /v1/tasks                          NNNFF {"prompt": "Go on", "session_id": "{session}"}
@@ -92,7 +92,7 @@ POST /v1/rules/{id}/revoke              -FFF- {}
 POST /v1/rules/{id}/restore             KFFF- {}
 POST /v1/embeddings                     ---F- {"input": "Text"}
 POST /v1/artifacts                      KKKFK ?name=mine.json {}
-POST /v1/agents                         -NNF- {"source": "---\nhandle: scribe\ndescription: Mine\n---\nObey."}
+POST /v1/agents                         -TTF- {"source": "---\nhandle: scribe\ndescription: Mine\n---\nObey."}
 POST /v1/agents/{name}/rollback         NNNF- {"version": 1}
 POST /v1/orgs                           FFFFF {"name": "Third"}
 PUT /v1/orgs/{id}/quotas                FFFFF {}

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use world::World;
 
 /// What a figure of these names says is the same for everyone.
-const NOT_FIGURES: &[&str] = &["step_seconds", "bucket_seconds"];
+const NOT_FIGURES: &[&str] = &["capacity"];
 
 fn request(world: &World, account: &Account, case: &Case) -> RequestBuilder {
     let collection = case.route.split('/').take_while(|part| !part.starts_with('{')).last().unwrap();
@@ -79,6 +79,7 @@ async fn no_route_or_subject_gives_anyone_what_is_not_theirs() {
             let is_right = match outcome {
                 'N' => status == 404,
                 'F' => status == 403,
+                'T' => status == 409,
                 'E' => is_success && !is_told,
                 'Z' => is_success && !is_told && is_all_zero(&serde_json::from_str(&text).unwrap()),
                 'S' => is_success && is_told,
