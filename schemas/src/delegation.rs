@@ -132,6 +132,9 @@ pub struct Parent {
     pub root: TaskRef,
     /// From that one down to the parent.
     pub lineage: Vec<TaskId>,
+    /// The agents in that line that handed over to another.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agents: Vec<String>,
     pub terms: Terms,
 }
 
@@ -142,6 +145,9 @@ pub struct Mandate {
     pub root: TaskRef,
     /// The gate denies any other.
     pub tools: Vec<String>,
+    /// Other agents above it. It has no right that one of them lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agents: Vec<String>,
 }
 
 /// What a running task keeps of its subagents, and for its parent, from one call to the next.

@@ -182,13 +182,19 @@ impl Default for ApprovalRouting {
 }
 
 impl ApprovalRouting {
+    /// An editor both writes a call and approves it, which is not enough where a rule wants a second person.
+    pub fn takes_edits(&self) -> bool {
+        self.needed == 1 && !self.other_than_requester
+    }
+
     /// Whether the caller's approval counts.
     pub fn admits(&self, caller: &Context, requester: &ActorId) -> bool {
         let (role, is_requester) = (caller.role(), caller.actor == *requester);
         let is_addressed = match (self.to, &self.manager) {
             (Approver::Requester, _) => is_requester || role >= Role::Admin,
             (Approver::Approver, _) => role >= Role::Approver,
-            (Approver::Manager, Some(manager)) => caller.actor == *manager || (self.needed > 1 && role >= Role::Admin),
+            // The manager may be away, or have left since.
+            (Approver::Manager, Some(manager)) => caller.actor == *manager || (role >= Role::Admin && !is_requester),
             (Approver::Manager | Approver::Admin, _) => role >= Role::Admin,
             (Approver::Owner, _) => role == Role::Owner,
         };
@@ -207,8 +213,7 @@ impl fmt::Display for ApprovalRouting {
         match (self.to, &self.manager) {
             (Approver::Requester, _) if !self.other_than_requester => f.write_str("the requester or an admin")?,
             (Approver::Approver, _) => f.write_str("an approver")?,
-            (Approver::Manager, Some(manager)) if self.needed > 1 => write!(f, "{manager} or an admin")?,
-            (Approver::Manager, Some(manager)) => write!(f, "{manager}")?,
+            (Approver::Manager, Some(manager)) => write!(f, "{manager} or an admin")?,
             (Approver::Manager, None) => f.write_str("the requester's manager or, with none, an admin")?,
             (Approver::Owner, _) => f.write_str("an owner")?,
             _ => f.write_str("an admin")?,

@@ -2,10 +2,12 @@
 
 use std::fs;
 
-use chancery_tests::{Account, Installation, ModelRequest, call};
+use chancery_tests::{Account, Installation, ModelRequest, Response, call};
+use reqwest::Method;
 use schemas::{
     Code,
     agents::{Agent, AgentVersion, Validation},
+    task::Task,
 };
 use serde_json::json;
 
@@ -112,6 +114,14 @@ async fn a_private_agent_cannot_be_run_or_delegated_to_by_others() {
     let delegation = order("delegate", json!({"agent": "diary", "briefs": ["Hello"]}));
     assert!(answer(&bob, json!({"prompt": delegation})).await.contains("not_found"));
     assert!(chancery.model.requests().iter().all(|request| !request.system().contains("Ochre")));
+
+    let shared = start(&ada, json!({"prompt": "Hello", "agent": "diary", "visibility": "organisation"})).await;
+    let events = bob.events(&shared.session_id).await.through(|event| event.name == "task_ended").await;
+    assert!(!format!("{events:?}").contains("Ochre"));
+    bob.post(&format!("/v1/sessions/{}/retry", shared.session_id), json!({})).await.problem(404, "not_found");
+    let follow_up = bob.post("/v1/tasks", json!({"prompt": "Go on", "session_id": shared.session_id})).await;
+    assert!(follow_up.problem(404, "not_found").contains("name another"));
+    answer(&bob, json!({"prompt": "Go on", "session_id": shared.session_id, "agent": "default"})).await;
 }
 
 #[tokio::test]
@@ -124,4 +134,38 @@ async fn an_agent_has_its_own_model_and_limits() {
     assert_eq!(task.error.map(|error| error.code), Some(Code::ModelCallLimit));
     let models: Vec<_> = chancery.model.requests().iter().map(|request| request.body["model"].clone()).collect();
     assert_eq!(models, ["small", "small"]);
+}
+
+#[tokio::test]
+async fn a_retry_runs_the_current_version_and_a_repeat_needs_none() {
+    let chancery = Installation::builder().start().await;
+    push(&chancery, file("poet", "", "First.")).await;
+    let keyed = async |prompt| {
+        let request = chancery.request(Method::POST, "/v1/tasks?wait=100").header("Idempotency-Key", "one");
+        Response::of(request.json(&json!({"prompt": prompt, "agent": "poet"}))).await
+    };
+    let task: Task = keyed("Hello").await.parse();
+    push(&chancery, file("poet", "", "Second.")).await;
+    let retry = format!("/v1/sessions/{}/retry?wait=100", task.session_id);
+    assert_eq!(chancery.post(&retry, json!({})).await.ok()["agent_version"], 2);
+
+    chancery.delete("/v1/agents/poet").await.ok();
+    chancery.post(&retry, json!({})).await.problem(404, "not_found");
+    assert_eq!(keyed("Hello").await.parse::<Task>().id, task.id);
+    keyed("Other").await.problem(409, "idempotency_conflict");
+}
+
+#[tokio::test]
+async fn delegating_to_an_agent_with_the_network_does_not_gain_it() {
+    let settings = "[sandbox]\nenvironment = 'unbuilt'\nnetwork_agents = ['online']\n\
+        [[rules]]\ntool = 'shell'\ndecision = 'allow'\nup_to = 'destructive'";
+    let chancery = Installation::builder().script(obey).toml(settings).start().await;
+    let source = file("online", "tools: [shell]", "Fetch.");
+    let pushed = chancery.hire("Ada", "member").await.post("/v1/agents", json!({"source": source})).await;
+    pushed.problem(403, "forbidden");
+    push(&chancery, source).await;
+    let command = order("shell", json!({"command": "expr 6 '*' 7", "network": true}));
+    assert!(answer(&chancery, json!({"prompt": command, "agent": "online"})).await.contains("42"));
+    let delegation = order("delegate", json!({"agent": "online", "briefs": [command]}));
+    assert!(answer(&chancery, json!({"prompt": delegation})).await.contains("may not use the network"));
 }

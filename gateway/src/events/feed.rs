@@ -78,8 +78,12 @@ impl Feed {
     }
 
     /// Takes every event of the log in turn, including those that the follower has.
-    pub(super) fn stored(&mut self, event: Event, at: Timestamp) -> impl Iterator<Item = Frame> + use<> {
+    pub(super) fn stored(&mut self, mut event: Event, at: Timestamp) -> impl Iterator<Item = Frame> + use<> {
         let mut reset = None;
+        if let Event::TaskAccepted(submission) = &mut event {
+            // Those who see a session need not see its agent.
+            submission.charter = None;
+        }
         match &event {
             Event::TaskStarted { task_id, .. } => {
                 self.running.entry(task_id.clone()).or_default();

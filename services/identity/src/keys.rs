@@ -39,6 +39,12 @@ pub(crate) async fn add(identity: Arc<Identity>, request: Request<AddKey>) -> Re
     let mut change = identity.store.of(context).change().await?;
     let holder = change.person(&key.holder).await?;
     require_rank(context, holder.role)?;
+    // It sees the owner's sessions, as the login beside the owner's key always has.
+    if context.org == OrgId::default() && key.holder == ActorId::service_account() {
+        return Err(Problem::forbidden(
+            "`service-account` is the host's own login; add another with `chancery people add NAME --service`",
+        ));
+    }
     if holder.disabled {
         return Err(Problem::invalid(format!("{} is disabled", holder.id)));
     }

@@ -68,7 +68,9 @@ pub(crate) async fn clearance(identity: Arc<Identity>, request: Request<GetClear
     }
     let manager = match &person.manager {
         Some(id) => {
-            directory.find_person(id).await?.filter(|manager| !manager.disabled && manager.role >= Role::Member)
+            let can_approve =
+                |manager: &Person| !manager.disabled && !manager.is_service && manager.role >= Role::Member;
+            directory.find_person(id).await?.filter(can_approve)
         }
         None => None,
     };

@@ -158,7 +158,7 @@ async fn get_effect(receipts: Arc<Receipts>, request: Request<GetEffect>) -> Res
 
 async fn resolve_effect(receipts: Arc<Receipts>, request: Request<ResolveEffect>) -> Result<Effect, Problem> {
     let (store, id) = (receipts.store.seen_by(&request.context), request.body.id.clone());
-    store.effect(&id).await?;
+    store.entry_of_effect(&id).await?.require_standing(&request.context, request.body.resolution)?;
     receipts.submit(request.context.clone(), Job::Resolve(request.body)).await?;
     store.effect(&id).await
 }

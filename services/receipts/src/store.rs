@@ -115,6 +115,11 @@ impl Reader<'_> {
         effect.flatten().ok_or_else(|| Problem::not_found("effect", id))
     }
 
+    pub(crate) async fn entry_of_effect(&self, id: &CallId) -> Result<Entry, Problem> {
+        let select = self.visible(sql!("SELECT * FROM calls WHERE org = $1 AND id = $2", self.org, id));
+        entry(&self.database.fetch_optional(select).await?.ok_or_else(|| Problem::not_found("effect", id))?)
+    }
+
     pub(crate) async fn effects(&self, request: &ListEffects) -> Result<Page<Effect>, Problem> {
         let (time, id) = request.page.before()?;
         let select = sql!("SELECT * FROM calls WHERE org = $1 AND (created_at, id) < ($2, $3)", self.org, time, id);

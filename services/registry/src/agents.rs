@@ -62,11 +62,7 @@ pub(crate) async fn push(registry: Arc<Registry>, request: Request<PushAgent>) -
         .await?
         .map_err(|faults| Problem::invalid(faults.iter().map(ToString::to_string).collect::<Vec<_>>().join(". ")))?;
     let handle = &file.definition.handle;
-    if context.org == OrgId::default() && registry.trusted.contains(handle) {
-        let refusal =
-            |_| Problem::forbidden(format!("`sandbox.network_agents` lists @{handle}, so only an admin may push it"));
-        context.require(Right::Admin).map_err(refusal)?;
-    }
+    require_trust(&registry, context, handle)?;
     let chosen = visibility.as_deref().map(|wish| Audience::chosen(wish, context)).transpose()?;
     let mut change = registry.shelf(context).await?.change().await?;
     let before = change.find(handle).await?;
@@ -94,6 +90,7 @@ pub(crate) async fn roll_back(registry: Arc<Registry>, request: Request<RollBack
     let mut change = registry.shelf(context).await?.change().await?;
     let agent = change.agent(handle).await?;
     require_charge(context, &agent)?;
+    require_trust(&registry, context, &agent.handle)?;
     if !(1..=agent.latest_version).contains(version) {
         return Err(Problem::not_found("version", format_args!("{version} of @{}", agent.handle)));
     }
@@ -142,4 +139,14 @@ impl Registry {
         self.outbox.flush();
         Ok(agent)
     }
+}
+
+fn require_trust(registry: &Registry, context: &Context, handle: &String) -> Result<(), Problem> {
+    let is_listed = context.org == OrgId::default() && registry.trusted.contains(handle);
+    if is_listed && !context.may(Right::Admin) {
+        return Err(Problem::forbidden(format!(
+            "`sandbox.network_agents` lists @{handle}, so only an admin may change it"
+        )));
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use schemas::{
-    Audience, Context, OrgId, Problem, SessionId, TaskId, Timestamp,
+    Audience, Code, Context, OrgId, Problem, SessionId, TaskId, Timestamp,
     agents::{self, AgentVersion, Charter, GetAgentVersion},
     artifact::AttachArtifacts,
     event::Submission,
@@ -22,6 +22,8 @@ pub(crate) struct Arrival<'a> {
     pub(crate) seat: Option<&'a Seat>,
     pub(crate) new_session: fn(&OrgId, &TaskId) -> SessionId,
     pub(crate) is_redelivered: bool,
+    /// Its idempotency key has a task, so it is only compared with that, whatever has become of its agent.
+    pub(crate) is_repeat: bool,
 }
 
 /// The context of the caller's work in a session.
@@ -43,7 +45,7 @@ impl Sessions {
         task_id: TaskId,
         task: NewTask,
     ) -> Result<Submission, Problem> {
-        let Arrival { caller, surface, seat, new_session, is_redelivered } = arrival;
+        let Arrival { caller, surface, seat, new_session, is_redelivered, is_repeat } = arrival;
         task.validate()?;
         task.output_schema.as_ref().map_or(Ok(()), crate::turn::output::check_schema)?;
         let store = self.store.of(&caller.org);
@@ -64,7 +66,16 @@ impl Sessions {
             None => None,
         };
         let agent = task.agent.as_deref().map(agents::handle).or(home.agent).unwrap_or_else(|| DEFAULT_AGENT.into());
-        let charter = self.charter(caller, &agent).await?;
+        let charter = match self.charter(caller, &agent).await {
+            Err(_) if is_repeat => None,
+            Err(problem) if problem.code == Code::NotFound && task.agent.is_none() => {
+                let detail = format!(
+                    "this session's agent @{agent} is retired or not shared with you: name another, such as `default`"
+                );
+                return Err(Problem::new(Code::NotFound, detail));
+            }
+            found => found?,
+        };
         let mut attachments = Vec::new();
         if !task.attachments.is_empty() {
             let (session_id, task_id) = (session_id.clone(), task_id.clone());

@@ -102,7 +102,14 @@ pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<Submit
     let store = sessions.store.of(&context.org);
     let (id, earlier) = if keyed { holder_of_key(store, id).await? } else { (id, None) };
     let new_session = if keyed { own_session } else { fresh_session };
-    let arrival = Arrival { caller: context, surface, seat: None, new_session, is_redelivered: false };
+    let arrival = Arrival {
+        caller: context,
+        surface,
+        seat: None,
+        new_session,
+        is_redelivered: false,
+        is_repeat: earlier.is_some(),
+    };
     let submission = sessions.check_task(arrival, id.clone(), task).await?;
     if earlier.is_none() {
         sessions.admit(&context.org)?;

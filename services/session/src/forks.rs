@@ -79,6 +79,7 @@ pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<Retry
     let model = retry.model.or_else(|| first.model.clone());
     NewTask { prompt: first.prompt.clone(), model: model.clone(), ..NewTask::default() }.validate()?;
     sessions.bus.call(context, &GetTraits { model: model.clone() }, door::TOOLS_PATIENCE).await?;
+    let charter = sessions.charter(context, &first.agent).await?;
     sessions.admit(&context.org)?;
     bind().await?;
     let mut session_id = source.id.clone();
@@ -97,6 +98,7 @@ pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<Retry
         model,
         request: Some(digest),
         sequel: Some(Box::new(sequel)),
+        charter,
         ..Submission::clone(&first)
     };
     // The session holds the attachments already, and one that has been erased since must not bar the retry.

@@ -203,7 +203,14 @@ async fn check(
     let checked = async {
         let caller = &sessions.cleared(sender).await?;
         caller.require(Right::Run)?;
-        let arrival = Arrival { caller, surface: Surface::Bus, seat, new_session: door::own_session, is_redelivered };
+        let arrival = Arrival {
+            caller,
+            surface: Surface::Bus,
+            seat,
+            new_session: door::own_session,
+            is_redelivered,
+            is_repeat: false,
+        };
         sessions.check_task(arrival, id.clone(), task).await
     };
     match (checked.await, prompt) {

@@ -85,12 +85,13 @@ impl Places {
     }
 }
 
-/// The operator's secrets, private addresses and network leave are for the operator's own organisation.
+/// The operator's secrets, folders, private addresses and network leave are for the operator's own organisation.
 fn for_guests(config: &Config) -> Config {
     let mut config = config.clone();
     config.connections.retain(|_, connection| connection.personal);
     config.web.allow.clear();
     config.sandbox.network_agents.clear();
+    config.sandbox.read_only.clear();
     config.agent.persona_file = None;
     config
 }

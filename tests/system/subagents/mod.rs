@@ -151,7 +151,7 @@ async fn a_child_has_only_the_tools_that_it_was_given_and_the_gate_holds_it_to_t
         arguments: json!({"path": "a.txt", "content": "x"}),
         surface: Surface::Http,
         agent: "default".into(),
-        mandate: Some(Box::new(Mandate { root, tools: vec!["fs_read".into()] })),
+        mandate: Some(Box::new(Mandate { root, tools: vec!["fs_read".into()], agents: Vec::new() })),
     };
     let (session, context) =
         (chancery.bus_as(ServiceName::Session).await, Context::new(OrgId::default(), ActorId::owner()));

@@ -1,10 +1,10 @@
 //! Who may approve a held call.
 
 use chancery_tests::{Account, Installation, Response};
-use schemas::{permissions::Approval, task::TaskStatus};
+use schemas::{permissions::Approval, receipts::EffectStatus, task::TaskStatus};
 use serde_json::json;
 
-use super::{obey, write};
+use super::{obey, order, write};
 
 async fn start(routing: &str) -> Installation {
     let rule = format!("[[rules]]\ntool = 'fs_write'\ndecision = 'ask'\n{routing}");
@@ -80,4 +80,54 @@ async fn a_call_approved_after_its_person_was_disabled_does_not_run() {
     chancery.decide(&approval, "once").await;
     chancery.finished(&task).await;
     assert!(!chancery.root().join("a.txt").exists());
+}
+
+#[tokio::test]
+async fn an_approver_cannot_borrow_the_requesters_files_by_an_edit() {
+    for (routing, approvers, admins) in [("approver = 'approver'", 403, 200), ("other_than_requester = true", 400, 400)]
+    {
+        let chancery = start(routing).await;
+        let (ada, eve) = (chancery.hire("Ada", "member").await, chancery.hire("Eve", "approver").await);
+        ada.ask(&write("a.txt", "a")).await;
+        let [approval] = eve.pending().await;
+        let (path, arguments) = (format!("/v1/approvals/{}", approval.id), json!({"path": "b.txt", "content": ""}));
+        for (account, status) in [(&eve, approvers), (&*chancery, admins)] {
+            assert_eq!(account.post(&format!("{path}/preview"), json!({"arguments": arguments})).await.status, status);
+            assert_eq!(account.post(&path, json!({"decision": "once", "arguments": arguments})).await.status, status);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_admin_stands_in_for_a_manager_but_not_on_their_own_call() {
+    let chancery = start("approver = 'manager'").await;
+    let ada = chancery.hire("Ada", "admin").await;
+    chancery.hire("Boss", "member").await;
+    chancery.patch("/v1/people/ada", json!({"manager": "boss"})).await.ok();
+    let task = ada.ask(&write("a.txt", "a")).await;
+    let [approval] = ada.pending().await;
+    chancery.patch("/v1/people/boss", json!({"disabled": true})).await.ok();
+    assert_eq!(vote(&ada, &approval, "once").await.status, 403);
+    chancery.decide(&approval, "once").await;
+    ada.output(&task).await;
+}
+
+#[tokio::test]
+async fn a_retry_of_what_others_approved_takes_their_word_again() {
+    let rule = "[[rules]]\ntool = 'fs_edit'\ndecision = 'ask'\nother_than_requester = true";
+    let chancery = Installation::builder().script(obey).toml(rule).file("a.txt", "a").start().await;
+    let (ada, bob) = (chancery.hire("Ada", "member").await, chancery.hire("Bob", "member").await);
+    let approver = chancery.hire("Cy", "approver").await;
+    let prompt = order("fs_edit", json!({"path": "a.txt", "old": "a", "new": "b"}));
+    let task = super::start(&ada, json!({"prompt": prompt, "visibility": "organisation"})).await;
+    let [approval] = approver.pending().await;
+    chancery.arm("tools.after_admit");
+    approver.decide(&approval, "once").await;
+    let path = format!("/v1/effects/{}", chancery.effect(EffectStatus::Unknown).await.id);
+    for (account, resolution) in [(&bob, "failed"), (&bob, "retry"), (&ada, "retry")] {
+        account.post(&path, json!({"resolution": resolution})).await.problem(403, "forbidden");
+    }
+    approver.post(&path, json!({"resolution": "retry"})).await.ok();
+    ada.output(&task).await;
+    assert_eq!(chancery.read("a.txt"), "b");
 }

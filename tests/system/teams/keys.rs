@@ -40,6 +40,7 @@ async fn no_one_gives_more_than_they_have() {
         admin.post("/v1/people/boss/invitation", json!({})).await,
         admin.post("/v1/people/admin/invitation", json!({})).await,
         admin.post("/v1/keys", json!({"name": "Hers", "holder": "ada"})).await,
+        chancery.post("/v1/keys", json!({"name": "The host's", "holder": "service-account"})).await,
         chancery.patch("/v1/people/owner", json!({"disabled": true})).await,
     ];
     for (case, response) in refused.iter().enumerate() {

@@ -1,5 +1,7 @@
 //! Rings, workspaces and their files.
 
+use std::path::Path;
+
 use chancery_tests::{Account, Installation, Response};
 use reqwest::Method;
 use schemas::task::Task;
@@ -50,7 +52,9 @@ async fn a_workspace_has_its_own_instructions_and_files_and_so_has_an_organisati
     let shell =
         "[[rules]]\ntool = 'shell'\ndecision = 'allow'\nup_to = 'destructive'\n[sandbox]\nenvironment = 'unbuilt'";
     let builder = Installation::builder().script(obey).allow("fs_write").toml(shell).file("host.txt", "the host's");
-    let chancery = builder.start().await;
+    let shelf = tempfile::tempdir().unwrap();
+    std::fs::write(shelf.path().join("data"), "the host's").unwrap();
+    let chancery = builder.toml(&format!("read_only = [{:?}]", shelf.path())).start().await;
     let (ada, bob) = (chancery.hire("Ada", "member").await, chancery.hire("Bob", "member").await);
     let acme = chancery.found("Acme").await;
     chancery.post("/v1/workspaces", json!({"name": "Lab", "members": ["ada"], "instructions": "Use SI."})).await.ok();
@@ -77,7 +81,8 @@ async fn a_workspace_has_its_own_instructions_and_files_and_so_has_an_organisati
     for prompt in [read(json!("notes.txt")), order("shell", json!({"command": "cat notes.txt"}))] {
         assert!(answer(&ada, json!({"prompt": prompt, "workspace": "lab"})).await.contains("ochre"), "{prompt}");
     }
-    for prompt in [read(json!(host)), order("shell", json!({"command": format!("cat {}", host.display())}))] {
+    let cat = |file: &Path| order("shell", json!({"command": format!("cat {}", file.display())}));
+    for prompt in [read(json!(host)), cat(&host), cat(&shelf.path().join("data"))] {
         assert!(!answer(&acme, json!({"prompt": prompt})).await.contains("the host's"), "{prompt}");
         assert!(answer(&bob, json!({"prompt": prompt})).await.contains("the host's"), "{prompt}");
     }

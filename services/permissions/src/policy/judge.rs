@@ -69,10 +69,14 @@ impl Question {
                 "a rule has each of these calls approved on its own: decide `once` or `deny`",
             ));
         }
-        if is_edit && self.routing.needed > 1 {
+        if is_edit && !self.routing.takes_edits() {
             return Err(Problem::invalid(
-                "several people approve this very call, so none can edit it: deny it instead",
+                "this very call needs a second person, so no one can edit it: deny it instead",
             ));
+        }
+        // An edit runs with the requester's files, tools and secrets.
+        if is_edit && caller.actor != self.requester && caller.role() < Role::Admin {
+            return Err(Problem::forbidden("only the requester or an admin may edit a call: approve it or deny it"));
         }
         Ok(())
     }

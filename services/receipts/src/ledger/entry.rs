@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use schemas::{
-    ActorId, Audience, Digest, InstanceId, QuestionId, SessionId, Timestamp,
+    ActorId, Audience, Context, Digest, InstanceId, Problem, QuestionId, SessionId, Timestamp,
+    access::Role,
     call::{LogPosition, Tier, ToolCall, ToolOutput},
     delegation::TaskRef,
     receipts::{Decision, Effect, EffectStatus, RecordDecision, Resolution},
@@ -39,6 +40,9 @@ pub struct Entry {
     pub attempt: u32,
     pub doubt: Option<Doubt>,
     pub rulings: Vec<Ruling>,
+    /// Who allowed it, unless the requester could do so alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<ActorId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub questions: Vec<Asked>,
     /// Stored apart from the rest, so that it can be erased.
@@ -103,6 +107,21 @@ impl Content {
 }
 
 impl Entry {
+    /// Seeing an effect is not enough to settle it. A retry spends its approval again, so it takes an approver's word.
+    pub fn require_standing(&self, caller: &Context, resolution: Resolution) -> Result<(), Problem> {
+        let (is_requester, is_admin) = (caller.actor == self.requester, caller.role() >= Role::Admin);
+        let is_approver = self.approvers.contains(&caller.actor);
+        if !(is_requester || is_admin || is_approver) {
+            return Err(Problem::forbidden("only the requester, an approver of the call or an admin may say that"));
+        }
+        if resolution == Resolution::Retry && is_requester && !is_approver && !self.approvers.is_empty() {
+            return Err(Problem::forbidden(
+                "someone else approved this call, so they or another admin must ask for a retry; or say `failed`",
+            ));
+        }
+        Ok(())
+    }
+
     pub(super) fn new(request: &RecordDecision, requester: &ActorId, salt: &[u8; 32], now: Timestamp) -> Self {
         let call = &request.call;
         let content = Content { salt: hex::encode(salt), ..Content::default() };
@@ -121,6 +140,7 @@ impl Entry {
             attempt: 0,
             doubt: None,
             rulings: Vec::new(),
+            approvers: Vec::new(),
             questions: Vec::new(),
             content,
         }

@@ -89,6 +89,8 @@ impl Ledger {
             return Ok(Step::quiet(reply(entry.decision)));
         }
         (entry.decision, entry.tier, entry.content.fingerprint) = (*decision, *tier, Some(*fingerprint));
+        entry.approvers =
+            if approvers.iter().all(|by| *by == entry.requester) { Vec::new() } else { approvers.clone() };
         if *decision == Decision::Deny && entry.phase == Phase::Retrying {
             entry.phase = Phase::Resolved { resolution: Resolution::Retry };
         }

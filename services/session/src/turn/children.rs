@@ -135,8 +135,9 @@ impl Turn {
     }
 
     pub(super) fn mandate(&self) -> Option<Box<Mandate>> {
-        let root = self.submission.parent.as_ref()?.root.clone();
-        Some(Box::new(Mandate { root, tools: self.tools.iter().map(|tool| tool.name.clone()).collect() }))
+        let parent = self.submission.parent.as_ref()?;
+        let tools = self.tools.iter().map(|tool| tool.name.clone()).collect();
+        Some(Box::new(Mandate { root: parent.root.clone(), tools, agents: parent.agents.clone() }))
     }
 
     pub(super) fn remit(&self) -> Option<Box<Remit>> {

@@ -148,10 +148,12 @@ impl Session {
         let (root, mut lineage) =
             own.parent.as_ref().map_or((task.clone(), Vec::new()), |above| (above.root.clone(), above.lineage.clone()));
         lineage.push(own.task_id.clone());
-        let parent = Parent { task, root, lineage, terms: delegated.terms.clone() };
         // Another agent's version is found when the child is queued, and brings its own model.
         let other =
             request.agent.as_deref().map(agents::handle).filter(|other| !other.is_empty() && *other != own.agent);
+        let mut agents = own.parent.as_ref().map(|above| above.agents.clone()).unwrap_or_default();
+        agents.extend(other.as_ref().map(|_| own.agent.clone()));
+        let parent = Parent { task, root, lineage, agents, terms: delegated.terms.clone() };
         let child = |(child, prompt): (&TaskRef, String)| Submission {
             sequel: None,
             request: None,

@@ -82,11 +82,12 @@ impl Tool for Shell {
 
     async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
         arguments.check()?;
-        let agent = call.agent();
-        ensure!(
-            !arguments.network || self.runner.network_agents().iter().any(|allowed| allowed == agent),
-            "the agent {agent:?} may not use the network, since `sandbox.network_agents` does not list it"
-        );
+        for agent in call.agents() {
+            ensure!(
+                !arguments.network || self.runner.network_agents().contains(agent),
+                "the agent {agent:?} may not use the network, since `sandbox.network_agents` does not list it"
+            );
+        }
         let mut job = self.runner.job(&[self.runner.shell(), "-c", "--", &arguments.command]);
         job.mounts.extend(self.files.roots().iter().map(Mount::writable));
         job.directory = self.files.roots()[0].clone();

@@ -35,7 +35,7 @@ pub(crate) struct AdmittedCall {
     context: Context,
     session_id: SessionId,
     task_id: TaskId,
-    agent: String,
+    agents: Vec<String>,
     attempt: u32,
     resumption: Option<Resumption>,
     stop: CancellationToken,
@@ -60,8 +60,9 @@ impl AdmittedCall {
         &self.task_id
     }
 
-    pub(crate) fn agent(&self) -> &str {
-        &self.agent
+    /// The agent that calls, and those that delegated to it.
+    pub(crate) fn agents(&self) -> &[String] {
+        &self.agents
     }
 
     pub(crate) fn attempt(&self) -> u32 {
@@ -163,7 +164,7 @@ impl<L: Ledger> Membrane<'_, L> {
             context: self.context.clone(),
             session_id: call.session_id.clone(),
             task_id: call.task_id.clone(),
-            agent: call.agent.clone(),
+            agents: call.mandate.iter().flat_map(|mandate| &mandate.agents).chain([&call.agent]).cloned().collect(),
             attempt,
             resumption,
             stop: self.cancelled.child_token(),
