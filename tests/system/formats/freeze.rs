@@ -21,7 +21,7 @@ use crate::teams::{answer, audited, bus::Client, comes_to};
 
 pub(super) const PROVIDER_KEY: &str = "a-frozen-key";
 pub(super) const ATTACHED: &str = "An attachment, é";
-const SMALL_MODEL: &str =
+pub(super) const SMALL_MODEL: &str =
     "[models.small]\nprovider = 'anthropic'\nbase_url = '{model}'\nmodel = 'small'\ncontext_tokens = 8192";
 const OVERFLOW: &str = r#"{"error":{"code":"context_length_exceeded","message":"maximum context length"}}"#;
 

@@ -96,7 +96,7 @@ async fn count_rows(data: &Path) -> BTreeMap<String, u64> {
 async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
     for format in 1..=FORMAT {
         let (root, folder) = (Root::take().await, fixture(format));
-        let mut chancery = root.installation().script(freeze::script).prepare().await;
+        let mut chancery = root.installation().toml(freeze::SMALL_MODEL).script(freeze::script).prepare().await;
         fs::create_dir(chancery.data()).unwrap();
         let mut tar = Command::new("tar");
         run(tar.arg("-xzof").arg(folder.join("data.tar.gz")).current_dir(chancery.data()), b"").await.ok();

@@ -24,6 +24,7 @@ async fn an_owner_sets_up_an_organisation_and_reads_it_back_from_the_audit_log()
         let printed = cli(line).await.ok();
         assert!(printed.contains(words), "{line}: {printed}");
     }
+    assert!(cli("people set ada --tools fs_raed,web_*").await.stderr.contains("No tool matches `fs_raed`"));
     let orders = key(cli("keys add nightly --for orders --days 7 --json").await.json());
     let task = chancery.cli_as(&orders, &["run", "Hello", "--workspace", "lab", "--visibility", "team:ops"]).await;
     assert_eq!(task.ok().trim(), "Hello");

@@ -3,6 +3,7 @@
 mod approvals;
 pub(crate) mod bus;
 mod cli;
+mod crashes;
 mod keys;
 mod oidc;
 mod pages;

@@ -1,12 +1,14 @@
 //! `chancery people` and `chancery whoami`.
 
 use anyhow::Result;
+use globset::Glob;
 use reqwest::Method;
 use schemas::{
     ActorId,
     access::Role,
     identity::{Principal, SignInLink},
     people::{Person, PersonFields},
+    tools::ToolSpec,
 };
 use serde_json::json;
 
@@ -15,7 +17,7 @@ use super::{
     api::Api,
     describe::field,
     one_of,
-    screen::{self, DIM, line},
+    screen::{self, DIM, WAITING, line},
     table::{self, Cell},
 };
 
@@ -97,11 +99,16 @@ pub(super) async fn run(Args { action, format }: Args, api: &Api) -> Result<()> 
             let fields = PersonFields { name: Some(name), is_service: Some(service), id, ..details.into() };
             let person: Person = api.post("/v1/people", &fields).await?;
             format.print(&person, || describe(&person))?;
+            warn_of_unknown_tools(api, &person).await;
             let next = if service { "keys add NAME --for" } else { "people invite" };
             screen::note(DIM, format_args!("Next: {} {next} {}", api.program, person.id));
             return Ok(());
         }
-        Action::Set { id, name, details } => change(id, PersonFields { name, ..details.into() }).await?,
+        Action::Set { id, name, details } => {
+            let person = change(id, PersonFields { name, ..details.into() }).await?;
+            warn_of_unknown_tools(api, &person).await;
+            person
+        }
         Action::Disable { id } => change(id, disabled(true)).await?,
         Action::Enable { id } => change(id, disabled(false)).await?,
         Action::Remove { id } => {
@@ -110,6 +117,20 @@ pub(super) async fn run(Args { action, format }: Args, api: &Api) -> Result<()> 
         }
     };
     format.print(&person, || describe(&person))
+}
+
+/// Not an error, since the tool may be configured later.
+async fn warn_of_unknown_tools(api: &Api, person: &Person) {
+    let Ok(tools) = api.list::<ToolSpec>("/v1/tools", &[], None).await else { return };
+    for glob in person.tools.iter().filter_map(|pattern| Glob::new(pattern).ok()) {
+        let matcher = glob.compile_matcher();
+        if !tools.iter().any(|tool| matcher.is_match(&tool.name)) {
+            screen::note(
+                WAITING,
+                format_args!("No tool matches `{}`; `{} tools` lists them.", line(glob.glob()), api.program),
+            );
+        }
+    }
 }
 
 pub(super) async fn whoami(format: Format, api: &Api) -> Result<()> {
