@@ -5,30 +5,61 @@ use std::{
     time::{Duration, Instant},
 };
 
-use chancery_tests::{Account, Installation};
+use chancery_tests::{Gate, Installation, ModelRequest, echo};
 use futures::{StreamExt, future::join_all, stream};
-use schemas::task::Task;
+use schemas::service::QueueDepth;
 use serde_json::json;
+use tokio::sync::mpsc::unbounded_channel;
 
-const BACKLOG: usize = 5000;
-const PROBES: usize = 20;
+const BACKLOG: u64 = 5000;
+const PROBE: &str = "Probe";
 const ROUNDS: usize = 10;
 
 #[tokio::main]
 async fn main() {
-    let chancery = Installation::builder().start().await;
-    let (busy, calm) = (chancery.found("Busy").await, chancery.found("Calm").await);
-    report("a task, with no backlog", probe(&calm).await);
+    backlog().await;
+    revocation().await;
+}
 
+/// The worst case for a neighbour: the whole backlog is let go at once, at a model that takes no time.
+async fn backlog() {
+    let (gate, (asked, mut arrivals)) = (Gate::new(), unbounded_channel());
+    let held = gate.clone();
+    let script = move |request: &ModelRequest| {
+        if request.prompt() == PROBE {
+            asked.send(Instant::now()).expect("the probe is waiting");
+            return echo(request);
+        }
+        echo(request).after(&held)
+    };
+    let chancery = Installation::builder().script(script).toml("limits.tasks_per_minute = 1000000").start().await;
+    let (busy, calm) = (chancery.found("Busy").await, chancery.found("Calm").await);
+    let mut probe = async || {
+        let began = Instant::now();
+        calm.post("/v1/tasks?wait=100", json!({"prompt": PROBE})).await.ok();
+        arrivals.recv().await.expect("the model was asked") - began
+    };
+    let mut times = Vec::new();
+    for _ in 0..ROUNDS {
+        times.push(probe().await);
+    }
+    report("to the model, with no backlog", times);
+
+    chancery.put("/v1/orgs/busy/quotas", json!({"concurrent_tasks": 1})).await.ok();
     let key = busy.issue(json!({"name": "load", "holder": "service-account"})).await;
     let nats = busy.with_key(&key.token).bus_options().connect(&busy.endpoint().nats.url).await.expect("a connection");
     let publish = async |_| nats.request("tasks.busy", "Hello".into()).await.expect("the task is stored");
-    stream::iter(0..BACKLOG + BACKLOG / 2).map(publish).buffer_unordered(256).count().await;
-    let waiting = async || chancery.metric("chancery_queue_waiting", "TASKS_busy").await;
-    let (before, times, after) = (waiting().await, probe(&calm).await, waiting().await);
-    report(&format!("a task, beside {before} to {after} queued"), times);
-    drop(chancery);
+    stream::iter(0..2 * BACKLOG).map(publish).buffer_unordered(256).count().await;
+    chancery.put("/v1/orgs/busy/quotas", json!({})).await.ok();
+    gate.release();
+    let mut times = Vec::new();
+    while busy.items::<QueueDepth>("/v1/queues").await[0].waiting >= BACKLOG {
+        times.push(probe().await);
+    }
+    report("to the model, beside the backlog", times);
+}
 
+async fn revocation() {
     let mut cluster = Installation::builder().cluster().await;
     let mut times = Vec::new();
     for _ in 0..ROUNDS {
@@ -39,7 +70,7 @@ async fn main() {
         });
         let task = holders[0].ask("Hello").await;
         let streams = join_all(holders.iter().map(|holder| holder.events(&task.session_id))).await;
-        let (dropped, mut drops) = tokio::sync::mpsc::unbounded_channel();
+        let (dropped, mut drops) = unbounded_channel();
         let options = holders[0].bus_options().event_callback(move |event| {
             let _ = dropped.send(event);
             ready(())
@@ -57,19 +88,7 @@ async fn main() {
     report("a revoked key, on two gateways and the bus", times);
 }
 
-/// From submission to answer, which is more than the time to start.
-async fn probe(account: &Account) -> Vec<Duration> {
-    let mut times = Vec::new();
-    for _ in 0..PROBES {
-        let began = Instant::now();
-        let task: Task = account.post("/v1/tasks?wait=100", json!({"prompt": "Hello"})).await.parse();
-        assert_eq!(task.output.as_deref(), Some("Hello"));
-        times.push(began.elapsed());
-    }
-    times
-}
-
 fn report(label: &str, mut times: Vec<Duration>) {
     times.sort();
-    println!("{label}: median {:.0?}, worst {:.0?}", times[times.len() / 2], times[times.len() - 1]);
+    println!("{label}: median {:.2?}, worst {:.2?} of {}", times[times.len() / 2], times[times.len() - 1], times.len());
 }

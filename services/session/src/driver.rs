@@ -130,7 +130,8 @@ impl Driver {
         Ok(())
     }
 
-    async fn take_in(&mut self, Parcel { delivery, mut input, strikes }: Parcel) -> Result<(), Problem> {
+    async fn take_in(&mut self, parcel: Parcel) -> Result<(), Problem> {
+        let Parcel { delivery, mut input, strikes, entering: _entering } = parcel;
         let worker = self.sessions.bus.instance().clone();
         let writer = Writer { input: delivery.id.clone(), delivery: delivery.attempt, worker };
         self.holds.retain(|hold| hold.writer.input != writer.input);

@@ -8,7 +8,10 @@ use std::{
 use bus::Delivery;
 use futures::StreamExt;
 use schemas::{OrgId, Problem, SessionId, subject};
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::{
+    mpsc::{self, UnboundedReceiver, UnboundedSender},
+    oneshot,
+};
 
 use crate::{Sessions, driver::Driver, letters::Strikes, turn::Input};
 
@@ -17,6 +20,8 @@ pub(crate) struct Parcel {
     pub(crate) delivery: Delivery,
     pub(crate) input: Input,
     pub(crate) strikes: Option<Strikes>,
+    /// Dropped once the log has the input, which lets its queue hand over another.
+    pub(crate) entering: Option<oneshot::Sender<()>>,
 }
 
 pub(crate) enum Mail {

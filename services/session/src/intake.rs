@@ -1,9 +1,12 @@
 //! Taking messages off the queues and handing each to its session's driver.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bus::{Delivery, trace::Parent};
-use futures::{StreamExt, stream};
+use futures::{
+    StreamExt,
+    stream::{self, FuturesUnordered},
+};
 use schemas::{
     ActorId, Code, Context, Digest, OrgId, Problem, ServiceName, SessionId, TaskId, Timestamp,
     access::Right,
@@ -13,6 +16,7 @@ use schemas::{
     subject,
     task::{Encoding, NewTask, Surface, Task, TaskStatus},
 };
+use tokio::sync::oneshot;
 
 use crate::{
     Sessions,
@@ -27,6 +31,11 @@ use crate::{
 
 /// Messages are read side by side, and still handed over in the order of their queue.
 const READ_AHEAD: usize = 256;
+/// How many of a queue's tasks may be on their way into their logs. Every organisation shares the logs' stream and the
+/// cores, so without this a burst would stand in front of the others' tasks there.
+const ENTERING: usize = 64;
+/// A session that is stuck gives its tasks' places up.
+const ENTRY_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Addressed {
     pub(crate) org: OrgId,
@@ -52,10 +61,17 @@ async fn drain(sessions: Arc<Sessions>, stream: String) {
         tokio::spawn(async move { (screen(&sessions, &mut delivery).await, delivery) })
     };
     let mut messages = stream::poll_fn(|context| queue.poll_recv(context)).map(start_reading).buffered(READ_AHEAD);
+    let mut entries = FuturesUnordered::new();
     while let Some(message) = messages.next().await {
         match message {
             Ok((Ok(Some((Addressed { org, session, input }, strikes))), delivery)) => {
-                drivers::deliver(&sessions, org, session, Parcel { delivery, input, strikes });
+                let (entering, entered) = oneshot::channel();
+                let entering = matches!(input, Input::Task { .. }).then_some(entering);
+                drivers::deliver(&sessions, org, session, Parcel { delivery, input, strikes, entering });
+                entries.push(tokio::time::timeout(ENTRY_PATIENCE, entered));
+                if entries.len() >= ENTERING {
+                    entries.next().await;
+                }
             }
             Ok((Ok(None), delivery)) => delivery.ack().await,
             Ok((Err(forged), delivery)) if forged.code == Code::Forbidden => {

@@ -23,7 +23,7 @@ impl Driver {
         fail_point("session.before_hand_over");
         for Hold { delivery, input, strikes, .. } in std::mem::take(&mut self.holds) {
             let input = self.for_successor(input, &to).await?;
-            let parcel = Parcel { delivery, input, strikes };
+            let parcel = Parcel { delivery, input, strikes, entering: None };
             drivers::deliver(&self.sessions, self.session.org().clone(), to.clone(), parcel);
         }
         Ok(())
