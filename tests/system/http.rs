@@ -494,6 +494,8 @@ async fn administer(api: &mut Conformance<'_>) {
     for path in lists.map(|list| format!("v1/{list}")).chain(directory.map(|list| format!("scim/v2/{list}"))) {
         api.fetch(&format!("GET /{path}"), &Value::Null).await;
     }
+    api.fetch("GET /scim/v2/ResourceTypes/{id}", &json!("Group")).await;
+    api.fetch("GET /scim/v2/Schemas/{id}", &json!("urn:ietf:params:scim:schemas:core:2.0:Group")).await;
     for part in ["file", "versions", "diff"] {
         api.fetch(&format!("GET /v1/agents/{{name}}/{part}"), &json!("poet")).await;
     }

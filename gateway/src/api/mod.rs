@@ -135,6 +135,8 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/sign-ins",             list_sign_ins,    "List sign-ins and failures, newest first")
         .route(Method::GET,    "/scim/v2/ServiceProviderConfig", scim::get_features, "SCIM: what is supported")
         .route(Method::GET,    "/scim/v2/ResourceTypes",   scim::list_resource_types, "SCIM: the kinds of resource")
+        .route(Method::GET,    "/scim/v2/ResourceTypes/{id}", scim::get_resource_type, "SCIM: one kind")
+        .route(Method::GET,    "/scim/v2/Schemas/{id}",    scim::get_schema, "SCIM: one kind's attributes")
         .route(Method::GET,    "/scim/v2/Schemas",         scim::list_schemas, "SCIM: their attributes")
         .route(Method::GET,    "/scim/v2/Users",           scim::list_users, "SCIM: list or find people")
         .route(Method::POST,   "/scim/v2/Users",           scim::add_user,   "SCIM: add a person")

@@ -1,10 +1,10 @@
 //! What this server says of itself.
 
-use schemas::page::Listing;
+use schemas::{Problem, access::Role, page::Listing};
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Directory, Resource,
+    Answer, Directory, Resource, ResourceId,
     groups::GROUP,
     users::{ENTERPRISE, NAME_PARTS, USER},
 };
@@ -28,14 +28,30 @@ pub(crate) async fn get_features(_: Directory) -> Answer {
 }
 
 pub(crate) async fn list_resource_types(_: Directory) -> Answer {
+    Ok(all(resource_types()))
+}
+
+pub(crate) async fn get_resource_type(_: Directory, ResourceId(id): ResourceId<String>) -> Answer {
+    one(resource_types(), &id)
+}
+
+pub(crate) async fn list_schemas(_: Directory) -> Answer {
+    Ok(all(schemas()))
+}
+
+pub(crate) async fn get_schema(_: Directory, ResourceId(id): ResourceId<String>) -> Answer {
+    one(schemas(), &id)
+}
+
+fn resource_types() -> [Value; 2] {
     let kind = |name: &str, schema, extensions: Value| {
         let (own, endpoint) = (format!("{CORE}:ResourceType"), format!("/{name}s"));
         json!({"schemas": [own], "id": name, "name": name, "endpoint": endpoint, "schema": schema, "schemaExtensions": extensions})
     };
-    Ok(all([kind("User", USER, json!([{"schema": ENTERPRISE, "required": false}])), kind("Group", GROUP, json!([]))]))
+    [kind("User", USER, json!([{"schema": ENTERPRISE, "required": false}])), kind("Group", GROUP, json!([]))]
 }
 
-pub(crate) async fn list_schemas(_: Directory) -> Answer {
+fn schemas() -> [Value; 3] {
     let schema = |id, name, attributes: Value| json!({"schemas": [format!("{CORE}:Schema")], "id": id, "name": name, "attributes": attributes});
     let (text, flag) = (|name| attribute(name, "string"), |name| attribute(name, "boolean"));
     let unique = |name| with(text(name), json!({"required": true, "uniqueness": "server"}));
@@ -46,20 +62,17 @@ pub(crate) async fn list_schemas(_: Directory) -> Answer {
         text("displayName"),
         complex("name", &NAME_PARTS.map(text)),
         flag("active"),
-        many("emails", &[text("value"), text("type"), flag("primary")]),
-        many("roles", &[text("value"), flag("primary")]),
+        many("emails", &[text("value"), with(text("type"), json!({"canonicalValues": ["work"]})), flag("primary")]),
+        many("roles", &[with(text("value"), json!({"canonicalValues": Role::NAMES})), flag("primary")]),
         with(many("groups", &[text("value")]), json!({"mutability": "readOnly"})),
     ]);
+    let kind = with(text("type"), json!({"canonicalValues": ["User"]}));
     let reference = with(attribute("$ref", "reference"), json!({"referenceTypes": ["User"]}));
-    Ok(all([
+    [
         schema(USER, "User", user),
         schema(ENTERPRISE, "EnterpriseUser", json!([complex("manager", &[text("value")])])),
-        schema(
-            GROUP,
-            "Group",
-            json!([unique("displayName"), many("members", &[text("value"), text("type"), reference])]),
-        ),
-    ]))
+        schema(GROUP, "Group", json!([unique("displayName"), many("members", &[text("value"), kind, reference])])),
+    ]
 }
 
 fn attribute(name: &str, kind: &str) -> Value {
@@ -75,4 +88,9 @@ fn with(mut attribute: Value, more: Value) -> Value {
 
 fn all<const N: usize>(items: [Value; N]) -> Resource {
     Resource::list(Listing { items: items.into(), offset: 0, total: N as u64 }, |item| item)
+}
+
+fn one<const N: usize>(items: [Value; N], id: &str) -> Answer {
+    let found = items.into_iter().find(|item| item["id"] == id);
+    Ok(Resource::Found(found.ok_or_else(|| Problem::not_found("resource", "with that id"))?))
 }

@@ -9,19 +9,27 @@ use serde_json::{Value, json};
 use super::{
     Answer, Directory, Document, Refusal, Resource, ResourceId,
     patch::{self, Edit, Verb},
-    query::{Search, equality},
+    query::{Search, Selection, equality},
     text,
 };
 
 pub(super) const GROUP: &str = "urn:ietf:params:scim:schemas:core:2.0:Group";
 
-pub(crate) async fn list_groups(directory: Directory, Search(matching, window): Search) -> Answer {
+pub(crate) async fn list_groups(
+    directory: Directory,
+    selection: Selection,
+    Search(matching, window): Search,
+) -> Answer {
     let teams = directory.caller.ask(&ListGroups { kind: Team, matching, window }).await?;
-    Ok(Resource::list(teams, |team| directory.group(&team)))
+    Ok(Resource::list(teams, |team| selection.apply(directory.group(&team))))
 }
 
-pub(crate) async fn get_group(directory: Directory, ResourceId(id): ResourceId<GroupId>) -> Answer {
-    Ok(Resource::Found(directory.group(&directory.caller.ask(&GetGroup { kind: Team, id }).await?)))
+pub(crate) async fn get_group(
+    directory: Directory,
+    selection: Selection,
+    ResourceId(id): ResourceId<GroupId>,
+) -> Answer {
+    Ok(Resource::Found(selection.apply(directory.group(&directory.caller.ask(&GetGroup { kind: Team, id }).await?))))
 }
 
 pub(crate) async fn add_group(directory: Directory, Document(group): Document) -> Answer {

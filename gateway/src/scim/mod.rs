@@ -14,7 +14,7 @@ use axum::{
     http::{StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-pub(crate) use discovery::{get_features, list_resource_types, list_schemas};
+pub(crate) use discovery::{get_features, get_resource_type, get_schema, list_resource_types, list_schemas};
 pub(crate) use groups::{add_group, get_group, list_groups, patch_group, remove_group, replace_group};
 use schemas::{Code, Problem, Timestamp, access::Right, page::Listing};
 use serde_json::{Map, Value, json};
@@ -159,12 +159,9 @@ impl IntoResponse for Refusal {
             _ => None,
         });
         let body = json!({"schemas": [ERROR], "status": problem.status.to_string(), "scimType": kind, "detail": problem.detail});
-        (
-            Failure(problem).into_response().into_parts().0,
-            [(header::CONTENT_TYPE, SCIM_JSON)],
-            without_nulls(body).to_string(),
-        )
-            .into_response()
+        let mut response = Failure(problem).into_response().map(|_| without_nulls(body).to_string().into());
+        response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(SCIM_JSON));
+        response
     }
 }
 

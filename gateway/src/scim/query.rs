@@ -7,11 +7,14 @@ use axum::{
 use schemars::JsonSchema;
 use schemas::{Problem, page::Window, people::Match};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Refusal;
 use crate::openapi::{Describe, Operation};
 
-/// Other parameters, such as `attributes`, are ignored.
+/// An extension's name alone has nine.
+const MAX_PATH_PARTS: usize = 16;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Parameters {
@@ -40,6 +43,55 @@ impl<S: Sync> FromRequestParts<S> for Search {
 impl Describe for Search {
     fn describe(operation: &mut Operation<'_>) {
         operation.query::<Parameters>();
+    }
+}
+
+/// Which attributes a reply holds. A part, such as `name.givenName`, keeps its whole attribute.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Selection {
+    /// Only these, with commas between.
+    attributes: Option<String>,
+    excluded_attributes: Option<String>,
+}
+
+impl Selection {
+    pub(super) fn apply(&self, mut resource: Value) -> Value {
+        let is_kept = |name: &str| {
+            let is_wanted = |list: &str| list.split(',').any(|path| leads_to(path.trim(), name));
+            let is_unwanted = |list: &str| list.split(',').any(|path| is_whole(path.trim(), name));
+            matches!(name, "id" | "schemas")
+                || (self.attributes.as_deref().is_none_or(is_wanted)
+                    && !self.excluded_attributes.as_deref().is_some_and(is_unwanted))
+        };
+        if let Value::Object(attributes) = &mut resource {
+            attributes.retain(|name, _| is_kept(name));
+        }
+        resource
+    }
+}
+
+/// A path may begin with its schema's name.
+fn is_whole(path: &str, name: &str) -> bool {
+    path.eq_ignore_ascii_case(name) || path.rsplit(':').next().is_some_and(|last| last.eq_ignore_ascii_case(name))
+}
+
+fn leads_to(path: &str, name: &str) -> bool {
+    let ends = path.match_indices(['.', ':']).map(|(at, _)| at).chain([path.len()]);
+    ends.take(MAX_PATH_PARTS).any(|end| is_whole(path.split_at(end).0, name))
+}
+
+impl<S: Sync> FromRequestParts<S> for Selection {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        Ok(Query::try_from_uri(&parts.uri).map_err(|rejection| Problem::invalid(rejection.body_text()))?.0)
+    }
+}
+
+impl Describe for Selection {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.query::<Self>();
     }
 }
 

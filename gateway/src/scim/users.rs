@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Answer, Directory, Document, Refusal, Resource, ResourceId,
     patch::{self, Edit, Verb},
-    query::Search,
+    query::{Search, Selection},
     text,
 };
 
@@ -18,13 +18,17 @@ pub(super) const USER: &str = "urn:ietf:params:scim:schemas:core:2.0:User";
 pub(super) const ENTERPRISE: &str = "urn:ietf:params:scim:schemas:extension:enterprise:2.0:User";
 pub(super) const NAME_PARTS: [&str; 4] = ["formatted", "givenName", "middleName", "familyName"];
 
-pub(crate) async fn list_users(directory: Directory, Search(matching, window): Search) -> Answer {
+pub(crate) async fn list_users(directory: Directory, selection: Selection, Search(matching, window): Search) -> Answer {
     let people = directory.caller.ask(&ListPeople { only_people: true, matching, window }).await?;
-    Ok(Resource::list(people, |person| directory.user(&person)))
+    Ok(Resource::list(people, |person| selection.apply(directory.user(&person))))
 }
 
-pub(crate) async fn get_user(directory: Directory, ResourceId(id): ResourceId<ActorId>) -> Answer {
-    Ok(Resource::Found(directory.user(&directory.person(id).await?)))
+pub(crate) async fn get_user(
+    directory: Directory,
+    selection: Selection,
+    ResourceId(id): ResourceId<ActorId>,
+) -> Answer {
+    Ok(Resource::Found(selection.apply(directory.user(&directory.person(id).await?))))
 }
 
 pub(crate) async fn add_user(directory: Directory, Document(user): Document) -> Answer {

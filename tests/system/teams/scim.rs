@@ -30,6 +30,14 @@ async fn a_directory_adds_finds_changes_and_removes_a_person() {
     let path = format!("/scim/v2/Users/{}", added.json["id"].as_str().unwrap());
     let again = directory.post("/scim/v2/Users", user).await;
     assert_eq!((again.status, &again.json["scimType"]), (409, &json!("uniqueness")));
+    assert_eq!(again.header("content-type"), Some("application/scim+json"));
+    let names = async |query: &str| {
+        let user = directory.get(&format!("{path}?{query}")).await.ok();
+        ["id", "userName", "name", "emails"].map(|name| user.get(name).is_some())
+    };
+    let chosen = "attributes=urn:ietf:params:scim:schemas:core:2.0:User:username, name.givenName";
+    assert_eq!(names(chosen).await, [true, true, true, false]);
+    assert_eq!(names("excludedAttributes=id,emails,name.givenName").await, [true, true, true, false]);
     let find = async |filter: &str| directory.get(&format!("/scim/v2/Users?filter={filter}")).await;
     assert_eq!(find(r#"userName eq "ADA@example.com""#).await.ok()["Resources"][0], added.json);
     assert_eq!(find(r#"externalId eq "00u2""#).await.ok()["totalResults"], 0);

@@ -72,6 +72,8 @@ GET /v1/sign-ins                        EEESS
 GET /scim/v2/ServiceProviderConfig      EFFFE
 GET /scim/v2/ResourceTypes              EFFFE
 GET /scim/v2/Schemas                    EFFFE
+GET /scim/v2/ResourceTypes/{id}         EFFFE
+GET /scim/v2/Schemas/{id}               EFFFE
 GET /scim/v2/Users                      EFFFS
 GET /scim/v2/Users/{id}                 NFFFS
 GET /scim/v2/Groups                     EFFFS

@@ -90,6 +90,8 @@ impl World {
             ("teams", "ochre-team".into()),
             ("Groups", "ochre-group".into()),
             ("workspaces", "ochre-space".into()),
+            ("ResourceTypes", "User".into()),
+            ("Schemas", "urn:ietf:params:scim:schemas:core:2.0:User".into()),
             ("orgs", "acme".into()),
             ("provider-keys", "default".into()),
             ("secrets", "crm".into()),
