@@ -73,7 +73,7 @@ async fn five_run_at_once_on_their_briefs_alone_while_the_parent_parks() {
         let [request] = requests_for(&chancery, brief).try_into().unwrap();
         assert_eq!(request.messages().len(), 2, "the system prompt and the brief: {}", request.body);
     }
-    assert_eq!(chancery.task(&parent).await.status, TaskStatus::Running);
+    chancery.reaches(&parent, TaskStatus::Running).await;
     gate.release();
 
     let output = chancery.output(&parent).await;
