@@ -2,7 +2,13 @@
 
 use std::time::Duration;
 
-use async_nats::{header::NATS_SEQUENCE, jetstream::stream::LastRawMessageErrorKind};
+use async_nats::{
+    header::NATS_SEQUENCE,
+    jetstream::{
+        message::StreamMessage,
+        stream::{self, LastRawMessageErrorKind},
+    },
+};
 use futures::{Stream, StreamExt};
 use schemas::{Problem, SessionId, event::Entry, subject};
 
@@ -79,6 +85,25 @@ impl Bus {
         }
     }
 
+    /// Overwrites and removes the entries before `sequence`, oldest first, with any bodies that are stored apart.
+    pub async fn erase_log_before(&self, session: &SessionId, sequence: u64) -> Result<(), Problem> {
+        let subject = subject::session_log(session);
+        let stream = self.jetstream.get_stream_no_info(subject::SESSIONS_STREAM).await.map_err(unavailable)?;
+        let bodies =
+            self.jetstream.get_stream_no_info(format!("OBJ_{}", subject::BODIES_BUCKET)).await.map_err(unavailable)?;
+        while let Some(stored) = first(&stream, &subject).await?.filter(|stored| stored.sequence < sequence) {
+            if let Some((bucket, name)) = (Packet { headers: stored.headers, payload: stored.payload }).body_at() {
+                let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
+                let chunks = format!("$O.{bucket}.C.{}", store.info(name).await.map_err(unavailable)?.nuid);
+                while let Some(chunk) = first(&bodies, &chunks).await? {
+                    bodies.delete_message(chunk.sequence).await.map_err(unavailable)?;
+                }
+            }
+            stream.delete_message(stored.sequence).await.map_err(unavailable)?;
+        }
+        Ok(())
+    }
+
     /// Every session that has a log.
     pub async fn list_logs(&self) -> Result<Vec<SessionId>, Problem> {
         let stream = self.jetstream.get_stream_no_info(subject::SESSIONS_STREAM).await.map_err(unavailable)?;
@@ -127,5 +152,12 @@ impl Bus {
         }
         tail.sequence = sequence;
         Ok(())
+    }
+}
+
+async fn first(stream: &stream::Stream<()>, subject: &str) -> Result<Option<StreamMessage>, Problem> {
+    match stream.get_first_raw_message_by_subject(subject, 1).await {
+        Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+        found => found.map(Some).map_err(unavailable),
     }
 }

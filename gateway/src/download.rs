@@ -95,7 +95,8 @@ mod tests {
 
     async fn download(stored: [&'static str; 2]) -> Vec<Result<Bytes, Problem>> {
         let (id, digest) = (ArtifactId::generate(), Digest::of("abcd"));
-        let artifact = Artifact { id, name: "a".into(), media_type: BYTES.into(), size: 4, digest };
+        let artifact =
+            Artifact { id, name: "a".into(), media_type: BYTES.into(), size: 4, digest, labels: Default::default() };
         let read = |at: u64| std::future::ready(Ok(Piece { content: stored[at as usize].into(), next: at + 1 }));
         pieces(artifact, read).collect().await
     }

@@ -79,6 +79,11 @@ impl Client {
 
     /// Follows redirects. It takes no header and no body, so there is nothing for one to carry off.
     pub async fn get(&self, url: Url) -> Result<Response, Error> {
+        self.get_unless(url, |_| None).await
+    }
+
+    /// The same, but it follows no redirect to a host against which `objection` gives a reason.
+    pub async fn get_unless(&self, url: Url, objection: impl Fn(&str) -> Option<String>) -> Result<Response, Error> {
         self.in_time(async {
             let mut response = self.open(Request::new(Method::GET, url)).await?;
             let mut followed = 0;
@@ -87,7 +92,13 @@ impl Client {
                     return Err(Error::TooManyRedirects(MAX_REDIRECTS));
                 }
                 followed += 1;
-                let hop = async { self.open(Request::new(Method::GET, next?)).await };
+                let hop = async {
+                    let next = next?;
+                    match next.host_str().and_then(&objection) {
+                        Some(reason) => Err(Error::Forbidden(reason)),
+                        None => self.open(Request::new(Method::GET, next)).await,
+                    }
+                };
                 response = hop.await.map_err(|error| Error::Redirect(error.into()))?;
             }
             Ok(response)

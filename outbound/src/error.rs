@@ -10,6 +10,8 @@ pub enum Error {
     BadUrl(&'static str),
     #[error("{host} is at a {restricted} address, which is out of reach unless the operator lists it in `web.allow`")]
     Refused { host: String, restricted: Restricted },
+    #[error("{0}")]
+    Forbidden(String),
     #[error("cannot connect to {host}: {cause}")]
     Unreachable { host: String, cause: String },
     #[error("a redirect was not followed: {0}")]
@@ -27,7 +29,7 @@ pub enum Error {
 impl Error {
     /// Whether the server may have received the request, and acted on it.
     pub fn may_have_arrived(&self) -> bool {
-        !matches!(self, Self::BadUrl(_) | Self::Refused { .. } | Self::Unreachable { .. })
+        !matches!(self, Self::BadUrl(_) | Self::Refused { .. } | Self::Forbidden(_) | Self::Unreachable { .. })
     }
 }
 

@@ -99,6 +99,8 @@ pub enum Right {
     /// Changing people and groups.
     Provision,
     Admin,
+    /// Clearing an alarm.
+    Owner,
     /// Reading what covers every organisation.
     Observe,
     /// Changing organisations, and reading the configuration.
@@ -116,7 +118,7 @@ impl Right {
             Self::Run => &[Run],
             Self::Approve => &[Approve],
             Self::Provision => &[Manage, Scim],
-            Self::Account | Self::Admin | Self::Installation => &[Manage],
+            Self::Account | Self::Admin | Self::Owner | Self::Installation => &[Manage],
         }
     }
 
@@ -128,6 +130,7 @@ impl Right {
             Self::Run | Self::Approve => (role >= Role::Member, "a member, an approver, an admin or an owner"),
             Self::Audit => (role.oversees(), "an auditor, an admin or an owner"),
             Self::Provision | Self::Admin => (role >= Role::Admin, "an admin or an owner"),
+            Self::Owner => (role == Role::Owner, "an owner"),
             Self::Observe => (is_host && role.oversees(), "an auditor, admin or owner of the `default` organisation"),
             Self::Installation => (is_host && role == Role::Owner, "the installation's owner"),
         }

@@ -6,7 +6,9 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ArtifactId, CallId, Code, Digest, PageRequest, Problem, SessionId, TaskId, Timestamp, text};
+use crate::{
+    ArtifactId, CallId, Code, Digest, PageRequest, Problem, SessionId, TaskId, Timestamp, perimeter::Labels, text,
+};
 
 pub const MAX_ARTIFACT_BYTES: usize = 64 << 20;
 pub const MAX_NAME_BYTES: usize = 255;
@@ -24,6 +26,9 @@ pub struct Artifact {
     pub size: u64,
     /// The SHA-256 of the content.
     pub digest: Digest,
+    /// A session that holds it has them too.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
 }
 
 /// How a model is told of it.
@@ -72,6 +77,8 @@ pub struct UploadArtifact {
     pub ticket: String,
     pub name: String,
     pub content: Bytes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 /// Gives a task these artifacts. Fails with `not_found`, and gives it none, unless the organisation has them all.

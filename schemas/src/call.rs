@@ -5,7 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    CallId, MessageId, SessionId, TaskId, agents::Remit, artifact::Artifact, delegation::Mandate, task::Surface,
+    CallId, MessageId, SessionId, TaskId,
+    agents::Remit,
+    artifact::Artifact,
+    delegation::Mandate,
+    perimeter::{Exposure, Labels},
+    task::Surface,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +29,9 @@ pub struct ToolCall {
     /// Set unless the agent is `default`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remit: Option<Box<Remit>>,
+    /// What the session had read when the model made it.
+    #[serde(default, skip_serializing_if = "Exposure::is_empty")]
+    pub exposure: Exposure,
 }
 
 /// Which of a session's replies made a call. The ledger uses it to notice a log that has lost entries.
@@ -63,7 +71,7 @@ pub enum Tier {
 }
 
 /// What the model reads after a call.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolOutput {
     pub text: String,
     pub is_error: bool,
@@ -75,12 +83,18 @@ pub struct ToolOutput {
     /// The layers of the sandbox that held while it ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub confinement: Vec<String>,
+    /// Of what the call could read.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    /// Why it may hold injected instructions. It completes "The result …".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspicion: Option<String>,
 }
 
 impl ToolOutput {
     /// Chancery's own report of a success.
     pub fn report(text: impl Into<String>) -> Self {
-        Self { text: text.into(), is_error: false, tainted: false, artifacts: Vec::new(), confinement: Vec::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 
     /// Content from outside.

@@ -54,7 +54,7 @@ pub enum InvalidDay {
     Malformed,
     #[error("its day and month could be either way round: write the year first, as in 2026-12-01")]
     AmbiguousOrder,
-    #[error("`m` means minutes, and usage is counted by the day: write months as `mo`")]
+    #[error("`m` means minutes, and this goes by the day: write months as `mo`")]
     Minutes,
     #[error("the calendar has no such day")]
     NoSuchDay,
@@ -68,19 +68,21 @@ impl Days {
 
     /// From the first day that `since` names to the last that `until` does. By default, the 30 days up to today.
     pub fn between(since: Option<&str>, until: Option<&str>, now: Timestamp) -> Result<Self, Problem> {
-        let read = |name: &str, text: Option<&str>| {
-            let days = text.filter(|text| !text.trim().is_empty()).map(|text| {
-                let refusal = |cause| Problem::invalid(format!("`{name}` cannot be {:?}: {cause}", preview(text, 40)));
-                Self::named(text, now).map_err(refusal)
-            });
-            days.transpose()
-        };
-        let until = read("until", until)?.map_or(Day::of(now), |days| days.until);
-        let since = read("since", since)?.unwrap_or(Self::ending(until, DAYS_BY_DEFAULT)).since;
+        let until = Self::read("until", until, now)?.map_or(Day::of(now), |days| days.until);
+        let since = Self::read("since", since, now)?.unwrap_or(Self::ending(until, DAYS_BY_DEFAULT)).since;
         if since > until {
             return Err(Problem::invalid(format!("`since` is {since}, which is after `until`, {until}")));
         }
         Ok(Self { since, until })
+    }
+
+    /// The value of the field `name`, unless it is blank.
+    pub fn read(name: &str, text: Option<&str>, now: Timestamp) -> Result<Option<Self>, Problem> {
+        let days = text.filter(|text| !text.trim().is_empty()).map(|text| {
+            let refusal = |cause| Problem::invalid(format!("`{name}` cannot be {:?}: {cause}", preview(text, 40)));
+            Self::named(text, now).map_err(refusal)
+        });
+        days.transpose()
     }
 
     /// The day, week, month or year that a person means. An instant or an age means the day that holds it.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CallId, OrgId, Problem, SessionId, TaskId, Timestamp,
+    perimeter::{Exposure, Labels},
     task::{TaskStatus, Usage},
     timeline::Awaited,
 };
@@ -122,6 +123,9 @@ pub struct Terms {
     pub tools: Vec<String>,
     /// The parent had read untrusted text when it wrote the brief.
     pub tainted: bool,
+    /// All that it had read then.
+    #[serde(default, skip_serializing_if = "Exposure::is_empty")]
+    pub exposure: Exposure,
 }
 
 /// Where a subagent's task came from.
@@ -203,6 +207,8 @@ pub enum ChildState {
         text: String,
         /// By itself and its subagents.
         spent: Effort,
+        #[serde(default, skip_serializing_if = "Labels::is_empty")]
+        labels: Labels,
     },
 }
 

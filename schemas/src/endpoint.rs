@@ -5,9 +5,10 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use crate::context::Context;
 use crate::{
-    Page, ServiceName, access::Right, agents::*, artifact::*, audit::*, budgets::*, embeddings::*, fork::*, groups::*,
-    identity::*, keys::*, letters::*, llm::*, models::*, orgs::*, page::Listing, people::*, permissions::*,
-    questions::*, receipts::*, secrets::*, session::*, task::Task, timeline::*, tools::*, tree::*, usage::*,
+    Page, ServiceName, access::Right, agents::*, artifact::*, audit::*, budgets::*, containment::*, dlp::*,
+    embeddings::*, erasure::*, evidence::*, fork::*, groups::*, identity::*, keys::*, letters::*, llm::*, models::*,
+    orgs::*, page::Listing, people::*, permissions::*, policy::*, questions::*, receipts::*, secrets::*, session::*,
+    task::Task, timeline::*, tools::*, tree::*, usage::*,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -78,7 +79,7 @@ endpoints! {
         [Provision] "remove_person": RemovePerson => Person, from Gateway;
         [Admin] "invite": Invite => IssuedLink, from Gateway;
         [Directory] "list_groups": ListGroups => Listing<Group>, from Gateway;
-        [Directory] "get_group": GetGroup => Group, from Gateway;
+        [Directory] "get_group": GetGroup => Group, from Gateway, Permissions;
         [Provision] "add_group": AddGroup => Group, from Gateway;
         [Provision] "change_group": ChangeGroup => Group, from Gateway;
         [Provision] "remove_group": RemoveGroup => Group, from Gateway;
@@ -90,7 +91,7 @@ endpoints! {
         [Read] "validate_agent": ValidateAgent => Validation, from Gateway;
         [Run] "push_agent": PushAgent => Agent, from Gateway;
         [Read] "list_agents": ListAgents => Page<Agent>, from Gateway;
-        [Read] "get_agent": GetAgent => Agent, from Gateway;
+        [Read] "get_agent": GetAgent => Agent, from Gateway, Permissions;
         [Read] "list_agent_versions": ListAgentVersions => Page<AgentVersion>, from Gateway;
         [Read] "get_agent_version": GetAgentVersion => AgentVersion, from Gateway, Session;
         [Read] "diff_agent": DiffAgent => AgentDiff, from Gateway;
@@ -111,6 +112,7 @@ endpoints! {
         [Read] "list_sessions": ListSessions => Page<SessionSummary>, from Gateway;
         [Run] "fork_session": ForkSession => SessionSummary, from Gateway;
         [Run] "retry_answer": RetryAnswer => Task, from Gateway;
+        [Admin] "erase_person": ErasePerson => Erasure, from Gateway;
         [Audit] "list_dead_letters": ListDeadLetters => Page<DeadLetter>, from Gateway;
         [Audit] "get_dead_letter": GetDeadLetter => DeadLetter, from Gateway;
         [Admin] "replay_dead_letter": ReplayDeadLetter => DeadLetter, from Gateway;
@@ -147,6 +149,24 @@ endpoints! {
         [Read] "list_rules": ListRules => Page<Rule>, from Gateway;
         [Admin] "revoke_rule": RevokeRule => Rule, from Gateway;
         [Admin] "restore_rule": RestoreRule => Rule, from Gateway;
+        [Audit] "list_policies": ListPolicies => Page<PolicyRow>, from Gateway;
+        [Audit] "get_policy": GetPolicy => PolicyRow, from Gateway;
+        [Audit] "list_policy_versions": ListPolicyVersions => Page<PolicyRow>, from Gateway;
+        [Admin] "save_policy": SavePolicy => SavedPolicy, from Gateway;
+        [Admin] "remove_policy": RemovePolicy => PolicyRow, from Gateway;
+        [Audit] "explain_call": ExplainCall => Explanation, from Gateway;
+        [Audit] "simulate_policy": SimulatePolicy => Simulation, from Gateway;
+        [Audit] "suggest_rules": SuggestRules => Page<Suggestion>, from Gateway;
+        [Audit] "simulate_dlp": SimulateDlp => DlpTrial, from Gateway;
+        [Read] "list_switches": ListSwitches => Page<KillSwitch>, from Gateway;
+        [Admin] "throw_switch": ThrowSwitch => KillSwitch, from Gateway;
+        [Admin] "lift_switch": LiftSwitch => KillSwitch, from Gateway;
+        [Audit] "list_incidents": ListIncidents => Page<Incident>, from Gateway;
+        [Audit] "get_incident": GetIncident => Incident, from Gateway;
+        [Admin] "close_incident": CloseIncident => Incident, from Gateway;
+        [Any] "report_signal": ReportSignal => (), from Session, Llm, Tools;
+        [Any] "get_safeguards": GetSafeguards => Option<Safeguards>, from Session, Llm, Tools;
+        [Any] "erase_approvals": EraseApprovals => (), from Session;
     }
     Tools {
         [Read] "get_catalogue": GetCatalogue => Catalogue, from Session, Permissions, Registry, Gateway;
@@ -160,6 +180,7 @@ endpoints! {
         [Read] "get_artifact": GetArtifact => Artifact, from Gateway;
         [Read] "read_artifact": ReadArtifact => Piece, from Gateway, Session;
         [Run] "delete_artifact": DeleteArtifact => (), from Gateway;
+        [Any] "erase_artifacts": EraseArtifacts => (), from Session;
         [Read] "list_secrets": ListSecrets => Page<SecretSlot>, from Gateway;
         [Run] "set_secret": SetSecret => SecretSlot, from Gateway;
     }
@@ -181,5 +202,13 @@ endpoints! {
         [Read] "verify_receipts": VerifyReceipts => Verification, from Gateway;
         [Audit] "search_audit": SearchAudit => Page<AuditEntry>, from Gateway;
         [Read] "get_keys": GetKeys => PublicKeys, from Gateway;
+        [Installation] "compromise_key": CompromiseKey => PublicKeys, from Gateway;
+        [Read] "prove_task": ProveTask => ExportPage, from Gateway;
+        [Observe] "checkpoint_installation": CheckpointInstallation => ExportPage, from Gateway;
+        [Read] "get_alarm": GetAlarm => AlarmState, from Gateway;
+        [Owner] "clear_alarm": ClearAlarm => AlarmState, from Gateway;
+        [Any] "raise_epoch": RaiseEpoch => (), from Permissions;
+        [Any] "list_past_calls": ListPastCalls => Page<PastCall>, from Permissions;
+        [Any] "erase_calls": EraseCalls => (), from Session;
     }
 }

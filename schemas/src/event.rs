@@ -16,6 +16,7 @@ use crate::{
     fork::{Forked, Moved, Sequel},
     message::Message,
     models::Routing,
+    perimeter::Exposure,
     seat::Seat,
     session::Home,
     task::{Encoding, Surface, Task, Usage},
@@ -91,6 +92,9 @@ pub struct Submission {
     /// Where its result goes, if it came from a client with an API key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seat: Option<Box<Seat>>,
+    /// Of its prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 impl Submission {
@@ -105,11 +109,21 @@ impl Submission {
         let digest = if attachments.is_empty() { digest } else { Digest::of_json(&(digest, attachments)) };
         let is_plain = model.is_none() && output_schema.is_none();
         let digest = if is_plain { digest } else { Digest::of_json(&(digest, model, output_schema)) };
+        let digest = self.label.as_ref().map_or(digest, |label| Digest::of_json(&(digest, label)));
         // One person's repeat of another's task must not be answered with its result.
         let Context { actor, audience, workspace, .. } = &self.requester;
         let is_hosts =
             actor.is_built_in() && self.seat.is_none() && audience.as_ref().is_none_or(Audience::is_built_in);
         if is_hosts && workspace.is_none() { digest } else { Digest::of_json(&(digest, actor, audience, workspace)) }
+    }
+
+    /// What its session has read once it starts.
+    pub fn exposure(&self) -> Exposure {
+        let mut exposure = self.parent.as_ref().map(|parent| parent.terms.exposure.clone()).unwrap_or_default();
+        exposure.labels.extend(self.attachments.iter().flat_map(|file| &file.labels).chain(&self.label).cloned());
+        exposure.untrusted |=
+            !self.attachments.is_empty() || self.parent.as_ref().is_some_and(|parent| parent.terms.tainted);
+        exposure
     }
 
     /// Of the session that it begins.
@@ -177,6 +191,12 @@ pub enum Event {
     ModelResumed {
         task_id: TaskId,
     },
+    /// A model is above its ceiling for this session. The call, named `model:NAME`, goes through the gate and no further.
+    LeaveSought {
+        task_id: TaskId,
+        call_id: CallId,
+        tool: String,
+    },
     CallHeld {
         task_id: TaskId,
         call_id: CallId,
@@ -240,6 +260,12 @@ pub enum Event {
     ChildChanged(ChildChanged),
     Forked(Forked),
     Moved(Moved),
+    /// All that came before is erased. The entry goes on to end each task again, without its content.
+    Erased {
+        home: Home,
+        /// How many the model had given.
+        replies: u64,
+    },
     TaskEnded {
         task: Task,
     },

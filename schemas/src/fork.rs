@@ -8,6 +8,7 @@ use crate::{
     call::{ToolCall, ToolOutput},
     event::Submission,
     message::Message,
+    perimeter::Exposure,
     session::Home,
     task::{Surface, Usage},
 };
@@ -35,6 +36,9 @@ pub struct Forked {
     pub unsummarised: Vec<Message>,
     #[serde(default)]
     pub home: Home,
+    /// What that session had read.
+    #[serde(default, skip_serializing_if = "Exposure::is_empty")]
+    pub exposure: Exposure,
 }
 
 /// The conversation goes on in another session, and so do this task and those queued behind it.

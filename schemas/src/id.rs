@@ -106,6 +106,8 @@ ids! {
     GroupId "grp";
     /// An API key, by the start of its digest.
     KeyId "key";
+    /// What breakers have found against one agent.
+    IncidentId "inc";
     /// One run of one process.
     InstanceId "ins";
     /// A message that was set aside.
@@ -114,12 +116,16 @@ ids! {
     MessageId "msg";
     /// An organisation.
     OrgId "org";
+    /// A policy, by the name that its author gave it.
+    PolicyName "pol";
     /// What a call asked of a person.
     QuestionId "qst";
     /// A rule of the configuration, by what it says and not by its place.
     RuleId "rul";
     /// A conversation.
     SessionId "ses";
+    /// A kill switch.
+    SwitchId "ksw";
     /// One prompt and the work that answers it. Unique within its organisation.
     TaskId "tsk";
 }

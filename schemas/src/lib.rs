@@ -8,13 +8,17 @@ pub mod audit;
 pub mod budgets;
 pub mod call;
 pub mod catalogue;
+pub mod containment;
 pub mod context;
 pub mod day;
 pub mod delegation;
 pub mod digest;
+pub mod dlp;
 pub mod embeddings;
 pub mod endpoint;
+pub mod erasure;
 pub mod event;
+pub mod evidence;
 pub mod fork;
 pub mod groups;
 pub mod id;
@@ -27,8 +31,11 @@ pub mod models;
 pub mod money;
 pub mod orgs;
 pub mod page;
+pub mod patterns;
 pub mod people;
+pub mod perimeter;
 pub mod permissions;
+pub mod policy;
 pub mod problem;
 pub mod questions;
 pub mod receipts;
@@ -50,8 +57,8 @@ pub use audience::Audience;
 pub use digest::Digest;
 pub use endpoint::{Context, Endpoint};
 pub use id::{
-    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, GrantId, GroupId, InstanceId, KeyId, LetterId, MessageId, OrgId,
-    QuestionId, RuleId, SessionId, TaskId,
+    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, GrantId, GroupId, IncidentId, InstanceId, KeyId, LetterId,
+    MessageId, OrgId, PolicyName, QuestionId, RuleId, SessionId, SwitchId, TaskId,
 };
 pub use page::{Page, PageRequest};
 pub use problem::{Code, Problem};
@@ -59,4 +66,4 @@ pub use service::ServiceName;
 pub use time::Timestamp;
 
 /// The version of every stored entry and wire message. It rises only when an older reader would misread one.
-pub const FORMAT: u32 = 4;
+pub const FORMAT: u32 = 5;

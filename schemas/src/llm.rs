@@ -11,6 +11,7 @@ use crate::{
     message::{Message, Reasoning},
     models::Routing,
     money::Money,
+    perimeter::Labels,
     task::Usage,
     timeline::Span,
 };
@@ -38,6 +39,15 @@ pub struct Complete {
     /// What the final answer must match. The messages say so too, and `session` checks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
+    /// The agents that delegated to this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delegators: Vec<String>,
+    /// Of what the session has read.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    /// The `model:NAME` calls that people have allowed since those labels last grew.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leave: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]

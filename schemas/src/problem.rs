@@ -38,6 +38,8 @@ codes! {
     IdempotencyConflict 409 "The key was used for another request";
     NameTaken 409 "That name is in use";
     Busy 409 "The task is still at work";
+    Outdated 409 "That has changed in the meantime";
+    LegalHold 409 "A legal hold keeps the content";
     TooLarge 413 "The request is too large";
     ModelCallLimit 422 "The task reached its limit of model calls";
     TokenLimit 422 "The task reached its limit of tokens";
@@ -46,6 +48,10 @@ codes! {
     InvalidOutput 422 "The answer does not match the task's schema";
     BudgetExceeded 422 "A budget has no room for the call";
     ContextOverflow 422 "The conversation does not fit the model's window";
+    BlockedContent 422 "The text holds what policy blocks";
+    ModelForbidden 422 "Policy keeps the task from the model";
+    NeedsLeave 422 "A person must allow the task to use the model";
+    Halted 423 "A kill switch, an incident or an alarm has stopped the work";
     RateLimited 429 "Too many requests";
     ModelRateLimited 429 "The model's provider asked for a pause";
     DeadLetter 500 "The work kept failing and was set aside";
@@ -73,6 +79,9 @@ pub struct Problem {
     /// Seconds to wait before trying again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<u64>,
+    /// For `needs_leave`, the call by which to ask.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Box<String>>,
 }
 
 impl Problem {
@@ -84,6 +93,7 @@ impl Problem {
             code,
             detail: detail.into(),
             retry_after: None,
+            instance: None,
         }
     }
 

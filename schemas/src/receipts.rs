@@ -10,6 +10,7 @@ use crate::{
     ActorId, CallId, Digest, InstanceId, PageRequest, QuestionId, SessionId, TaskId, Timestamp,
     call::{Tier, ToolCall, ToolOutput},
     delegation::TaskRef,
+    evidence::Selection,
     questions::Resumption,
 };
 
@@ -38,6 +39,12 @@ pub struct RecordDecision {
     /// Names what decided it, such as `tier:read`, `rule:2`, `grant:ID` or `approval:ID`. Never an argument's text.
     pub basis: String,
     pub approvers: Vec<ActorId>,
+    /// Of the policy that decided. If a later one has been raised, this fails with `outdated`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<u64>,
+    /// The session's highest, if it has any but the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 /// Spends the call's `allow`.
@@ -74,6 +81,8 @@ pub enum Admission {
         output: ToolOutput,
     },
     InDoubt,
+    /// Its `allow` is from an earlier epoch.
+    Undecided,
     /// No `allow` stands for this call and fingerprint.
     Refused {
         reason: String,
@@ -214,6 +223,9 @@ pub struct ListReceipts {
     pub call_id: Option<CallId>,
     pub kind: Option<ReceiptKind>,
     pub tool: Option<String>,
+    /// Narrows the list further.
+    #[serde(default, skip_serializing_if = "Selection::is_empty")]
+    pub selection: Selection,
     pub page: PageRequest,
 }
 
@@ -271,6 +283,9 @@ pub enum Verification {
 pub struct ExportReceipts {
     /// Only this session's chain.
     pub session_id: Option<SessionId>,
+    /// Unless this is empty, the file is a slice.
+    #[serde(default, skip_serializing_if = "Selection::is_empty")]
+    pub selection: Selection,
     pub cursor: Option<String>,
 }
 
@@ -284,7 +299,7 @@ pub struct ExportPage {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct GetKeys {}
 
-/// The keys that an auditor trusts.
+/// The keys that an auditor trusts, in the order in which they came into use.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PublicKeys {
     pub keys: Vec<PublicKey>,

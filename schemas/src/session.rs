@@ -9,6 +9,7 @@ use crate::{
     event::SessionState,
     fork::ForkOrigin,
     message::Message,
+    perimeter::Labels,
     task::{NewTask, Surface, Task, TaskStatus, Usage},
 };
 
@@ -106,6 +107,9 @@ pub struct SessionSummary {
     /// Set on a subagent's session, which lists leave out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_task: Option<TaskId>,
+    /// Of all that it has read. The highest counts.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
     #[serde(flatten)]
     pub home: Home,
 }
@@ -126,8 +130,8 @@ pub struct Home {
 
 impl SessionSummary {
     pub fn new(id: SessionId, title: String, at: Timestamp) -> Self {
-        let (state, origin, moved_to, parent_task, home) = Default::default();
-        Self { id, title, state, created_at: at, updated_at: at, origin, moved_to, parent_task, home }
+        let (state, origin, moved_to, parent_task, labels, home) = Default::default();
+        Self { id, title, state, created_at: at, updated_at: at, origin, moved_to, parent_task, labels, home }
     }
 }
 

@@ -147,6 +147,8 @@ impl Rights {
                 rights.subscribe(&["nudge.*", ORGS_CHANGED]);
                 rights.read_logs();
                 rights.write_bucket(BODIES_BUCKET);
+                let erasable = [SESSIONS_STREAM.into(), format!("OBJ_{BODIES_BUCKET}")];
+                rights.publish.extend(erasable.map(|stream| format!("$JS.API.STREAM.MSG.DELETE.{stream}")));
             }
             ServiceName::Gateway => {
                 rights.publish(&[ROLL_CALL, SCRAPE, RECAP, "$JS.API.CONSUMER.INFO.*.session"]);

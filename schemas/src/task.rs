@@ -10,6 +10,7 @@ use crate::{
     ActorId, ArtifactId, Audience, CallId, Code, GroupId, Problem, QuestionId, SessionId, TaskId, Timestamp,
     artifact::MAX_ATTACHMENTS,
     delegation::{Effort, Need, TaskRef},
+    perimeter::Labels,
 };
 
 pub const MAX_PROMPT_BYTES: usize = 4 << 20;
@@ -42,6 +43,9 @@ pub struct NewTask {
     /// A JSON Schema. The task's `output` is then JSON text that matches it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
+    /// The label of the prompt, such as `confidential`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 impl NewTask {
@@ -171,6 +175,9 @@ pub struct Task {
     /// The version of it that the task runs, from start to end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent_version: Option<u32>,
+    /// Of all that its session has read, and so of its answer. The highest counts.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
 }
 
 impl Task {
@@ -195,6 +202,7 @@ impl Task {
             visibility: None,
             agent: None,
             agent_version: None,
+            labels: Labels::new(),
         }
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     CallId, Digest, OrgId, QuestionId, Timestamp,
     call::{Tier, ToolCall, ToolOutput},
+    perimeter::{FileReach, Outlet, is_default},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +24,10 @@ pub struct ToolSpec {
     /// Data, not code, so that the gate applies them without trusting the caller or asking `tools`.
     #[serde(default)]
     pub escalations: Vec<Escalation>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reads: FileReach,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sends: Outlet,
 }
 
 /// Raises a call's tier when an argument matches. A boolean is matched as `true` or `false`.
@@ -128,6 +133,8 @@ pub enum Execution {
     },
     /// A person must say what happened. `receipts` wakes the session when one has.
     InDoubt,
+    /// The policy has changed since the call was allowed, so it must be decided again.
+    Undecided,
     /// The call has asked a person. `receipts` wakes the session when the question is answered or has expired.
     Parked {
         question_id: QuestionId,

@@ -41,6 +41,7 @@ pub(crate) async fn client(node: Node, number: u64) {
         parent: None,
         sequel: None,
         request: None,
+        label: None,
     };
     let Submission { task_id, session_id, created_at, .. } = submission.clone();
     node.note(format_args!("submit {task_id} to {session_id}"));

@@ -217,6 +217,7 @@ async fn a_withdrawal_that_races_a_decision_leaves_no_request_and_no_leave() {
             surface: Surface::Http,
             agent: "default".into(),
             mandate: None,
+            exposure: Default::default(),
         };
         let (decide, withdraw) = (Decide { call: call.clone() }, Withdraw { calls: vec![call.clone()] });
         let decide = async || session.call(&context, &decide, PATIENCE).await.unwrap();

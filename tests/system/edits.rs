@@ -130,6 +130,7 @@ async fn a_session_can_spend_an_edit_on_nothing_else_and_withdraws_it_unawares()
             surface: Surface::Http,
             agent: "default".into(),
             mandate: None,
+            exposure: Default::default(),
         };
         decide(&call).await;
         let [held] = chancery.pending().await;

@@ -42,6 +42,8 @@ impl Caller {
             decision: Decision::Allow,
             basis: "rule:1".into(),
             approvers: Vec::new(),
+            epoch: None,
+            label: None,
         };
         self.permissions.call(&self.context, &allow, PATIENCE).await.expect("receipts answers");
         call
@@ -71,6 +73,7 @@ fn new_call(tool: &str, arguments: Value) -> ToolCall {
         surface: Surface::Http,
         agent: "default".into(),
         mandate: None,
+        exposure: Default::default(),
     }
 }
 

@@ -21,14 +21,18 @@ use crate::{
 pub(super) struct UploadQuery {
     /// The file's name. Its extension decides the media type.
     name: Option<String>,
+    /// Such as `confidential`. A session that is given the file has it too.
+    label: Option<String>,
 }
 
 pub(super) async fn upload_artifact(
     caller: Caller,
-    Params(UploadQuery { name }): Params<UploadQuery>,
+    Params(UploadQuery { name, label }): Params<UploadQuery>,
     FileBody(content): FileBody,
 ) -> Reply<Artifact> {
-    caller.relay(&UploadArtifact { ticket: caller.gateway.ticket(), name: name.unwrap_or_default(), content }).await
+    caller
+        .relay(&UploadArtifact { ticket: caller.gateway.ticket(), name: name.unwrap_or_default(), content, label })
+        .await
 }
 
 #[derive(Deserialize, JsonSchema)]

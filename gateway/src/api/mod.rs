@@ -6,6 +6,7 @@ mod artifacts;
 mod audit;
 mod budgets;
 mod configuration;
+mod containment;
 mod dead_letters;
 mod effects;
 mod embeddings;
@@ -16,6 +17,7 @@ mod metrics;
 mod models;
 mod orgs;
 mod people;
+mod policies;
 mod questions;
 mod receipts;
 mod secrets;
@@ -33,7 +35,7 @@ use crate::{openapi::Api, scim};
 pub(crate) fn routes() -> Api {
     use {approvals::*, artifacts::*, budgets::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
     use {embeddings::*, forks::*, models::*, receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
-    use {agents::*, audit::*, groups::*, keys::*, orgs::*, people::*, secrets::*};
+    use {agents::*, audit::*, containment::*, groups::*, keys::*, orgs::*, people::*, policies::*, secrets::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
@@ -71,6 +73,22 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/rules",                list_rules,       "List the configuration's rules")
         .route(Method::POST,   "/v1/rules/{id}/revoke",    revoke_rule,      "Revoke a rule that allows")
         .route(Method::POST,   "/v1/rules/{id}/restore",   restore_rule,     "Put a revoked rule back in force")
+        .route(Method::GET,    "/v1/policies",             list_policies,    "List the policies in force")
+        .route(Method::GET,    "/v1/policies/{id}",        get_policy,       "Read a policy")
+        .route(Method::PUT,    "/v1/policies/{id}",        save_policy,      "Make a policy, or add a version")
+        .route(Method::DELETE, "/v1/policies/{id}",        remove_policy,    "Take a policy out of force")
+        .route(Method::GET,    "/v1/policies/{id}/versions", list_policy_versions, "List its versions, newest first")
+        .route(Method::POST,   "/v1/policy/explain",       explain_call,     "Say which rules decide a call")
+        .route(Method::POST,   "/v1/policy/simulate",      simulate_policy,  "Replay past calls under a draft")
+        .route(Method::GET,    "/v1/policy/suggestions",   suggest_rules,    "Suggest rules for what is always approved")
+        .route(Method::POST,   "/v1/dlp/simulate",         simulate_dlp,     "Pass a text through the DLP rules")
+        .route(Method::GET,    "/v1/kill-switches",        list_switches,    "List the kill switches that are on")
+        .route(Method::POST,   "/v1/kill-switches",        throw_switch,     "Stop all work in a scope")
+        .route(Method::DELETE, "/v1/kill-switches/{id}",   lift_switch,      "Lift a kill switch")
+        .route(Method::GET,    "/v1/incidents",            list_incidents,   "List incidents, newest first")
+        .route(Method::GET,    "/v1/incidents/{id}",       get_incident,     "Read an incident")
+        .route(Method::POST,   "/v1/incidents/{id}/close", close_incident,   "Close an incident, and end its containment")
+        .route(Method::POST,   "/v1/erasures",             erase_person,     "Erase a person's content")
         .route(Method::GET,    "/v1/questions",            list_questions,   "List questions, newest first")
         .route(Method::GET,    "/v1/questions/{id}",       get_question,     "Read a question")
         .route(Method::POST,   "/v1/questions/{id}",       answer_question,  "Answer a question")
@@ -85,6 +103,11 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/receipts/verify",      verify_receipts,  "Verify the stored receipts")
         .route(Method::GET,    "/v1/receipts/export",      export_receipts,  "Export receipts and checkpoints")
         .route(Method::GET,    "/v1/receipts/keys",        get_keys,         "Read the keys that verify receipts")
+        .route(Method::POST,   "/v1/receipts/keys/{name}/compromise", compromise_key, "Mark a signing key as compromised")
+        .route(Method::GET,    "/v1/receipts/checkpoint",  get_checkpoint,   "Sign the heads of all the installation's chains")
+        .route(Method::GET,    "/v1/receipts/alarm",       get_alarm,        "Say whether the stored receipts are broken")
+        .route(Method::DELETE, "/v1/receipts/alarm",       clear_alarm,      "Clear the alarm, and let calls run again")
+        .route(Method::GET,    "/v1/tasks/{id}/proof",     prove_task,       "Export a task's receipts with their content")
         .route(Method::GET,    "/v1/tools",                list_tools,       "List the tools")
         .route(Method::GET,    "/v1/llm/models",           list_named_models, "List the models, with tiers and health")
         .route(Method::POST,   "/v1/embeddings",           embed,            "Turn texts into vectors")

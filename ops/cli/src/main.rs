@@ -11,6 +11,7 @@ mod nats;
 mod owner;
 mod ports;
 mod process;
+mod rotate;
 mod sandbox_build;
 mod sandbox_run;
 mod secret_command;

@@ -7,18 +7,18 @@ use std::{
     process::ExitCode,
 };
 
-use receipts::verify::{Cause, Fault, Pins, Trust, Verified, verify};
+use receipts::verify::{Cause, Fault, Pins, Sliced, Trust, Verified, verify};
 use schemas::text::{escape_controls, preview};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits 0 verified, 1 invalid, 2 usage, 5 unknown key, 6 compromised key.")]
 pub(crate) struct Args {
-    /// What `chancery receipts export` printed
+    /// What `chancery receipts export` or `prove` printed
     file: PathBuf,
     /// The keys to trust, as `chancery receipts keys` prints them
     #[arg(long, value_name = "KEYS")]
     trust: PathBuf,
-    /// An earlier export, or checkpoint lines from one, which FILE must still agree with. May be repeated
+    /// An earlier export, checkpoint lines from one, or the installation's checkpoints, which FILE must still agree with. May be repeated
     #[arg(long, value_name = "EARLIER")]
     checkpoint: Vec<PathBuf>,
 }
@@ -63,8 +63,17 @@ fn unreadable(error: std::io::Error) -> Fault {
 }
 
 fn summary(verified: &Verified, has_checkpoint: bool) -> String {
-    let Verified { org, only, receipts, chains, sealed_at } = verified;
+    let Verified { org, only, receipts, chains, sealed_at, slice } = verified;
     let count = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    if let Some(Sliced { selection, calls, disclosed }) = slice {
+        let (receipts, selection) = (count(*receipts, "receipt"), escape_controls(&selection.to_string()));
+        let (within, calls) =
+            (only.iter().map(|chain| format!(" in {chain}")).collect::<String>(), count(*calls as u64, "call"));
+        let content = if *disclosed > 0 { format!("; it discloses {disclosed} of {calls}") } else { String::new() };
+        return format!(
+            "verified: a slice of {receipts}, all that the organisation {org} had{within} for {selection} at {sealed_at}{content}"
+        );
+    }
     let scope = match only {
         Some(chain) => format!("{chain} alone, of the organisation {org}"),
         None => format!("{}, all that the organisation {org} had", count(*chains as u64, "chain")),

@@ -2,7 +2,6 @@
 
 use askama::Template;
 use axum::{
-    http::StatusCode,
     response::Response,
     routing::{get, post},
 };
@@ -123,13 +122,11 @@ async fn push(visitor: Visitor, Form(draft): Form<Draft>) -> Response {
         Ok(agent) => return visitor.redirect(&format!("agents/{}", agent.handle)),
         Err(problem) => problem,
     };
-    let status = StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST);
+    let status = Some(refusal.status);
     let faults =
         visitor.read(&ValidateAgent { source: request.source }).await.map(|checked| checked.errors).unwrap_or_default();
     let editor = Editor { draft, rings: visitor.rings(), refusal: faults.is_empty().then_some(refusal), faults };
-    let mut response = visitor.show(Section::AGENTS, "Edit an agent", async { Ok(editor) }).await;
-    *response.status_mut() = status;
-    response
+    Visitor::refused(visitor.show(Section::AGENTS, "Edit an agent", async { Ok(editor) }).await, status)
 }
 
 #[derive(Deserialize)]

@@ -21,6 +21,7 @@ const STYLE: &str = joined!(
     "tasks.css",
     "usage.css",
     "receipts.css",
+    "governance.css",
     "organisation.css",
     "system.css"
 );

@@ -9,9 +9,12 @@ use axum::{
 use gateway::{Gateway, Pages};
 use schemas::{
     Page, Problem,
+    containment::{KillSwitch, ListSwitches},
+    evidence::GetAlarm,
     permissions::{Approval, ApprovalStatus, ListApprovals},
     questions::{ListQuestions, Question, QuestionStatus},
     receipts::{Effect, EffectStatus, ListEffects},
+    text::preview,
 };
 
 use crate::visitor::Visitor;
@@ -37,6 +40,8 @@ impl Section {
         Self { name: "Usage", path: "usage", icon: "M12 3a9 9 0 1 0 9 9h-9zM15.5 3.7a9 9 0 0 1 4.8 4.8h-4.8z" };
     pub(crate) const RECEIPTS: Self =
         Self { name: "Receipts", path: "receipts", icon: "M6 3h12v18l-3-2-3 2-3-2-3 2zM9 8h6M9 12h6" };
+    pub(crate) const GOVERNANCE: Self =
+        Self { name: "Policy", path: "policies", icon: "M12 4v16M7 20h10M5 7h14M5 7l-2.5 7h5zM19 7l-2.5 7h5z" };
     pub(crate) const SYSTEM: Self =
         Self { name: "System", path: "system", icon: "M4 4h16v7H4zM4 13h16v7H4zM8 7.5h.01M8 16.5h.01" };
     pub(crate) const AGENTS: Self =
@@ -53,6 +58,7 @@ impl Section {
         Self::TASKS,
         Self::AGENTS,
         Self::USAGE,
+        Self::GOVERNANCE,
         Self::RECEIPTS,
         Self::ORGANISATION,
         Self::SYSTEM,
@@ -93,6 +99,8 @@ struct Navigation {
     current: Section,
     waiting: String,
     absent: Vec<&'static str>,
+    /// Kill switches and the alarm: where to go, and what to say.
+    halts: Vec<(&'static str, String)>,
     who: String,
 }
 
@@ -119,10 +127,33 @@ impl Visitor {
         title: &str,
         body: impl Future<Output = Result<T, Problem>>,
     ) -> Response {
-        let (body, waiting, absent) = tokio::join!(body, Waiting::read(self), self.absent());
+        let (body, waiting, absent, halts) = tokio::join!(body, Waiting::read(self), self.absent(), self.halts());
         let context = &self.caller.context;
         let who = format!("{} in {}, as {}", context.actor, context.org, context.role());
-        respond(&self.caller.gateway, title, Some(Navigation { current, waiting: waiting.tally(), absent, who }), body)
+        respond(
+            &self.caller.gateway,
+            title,
+            Some(Navigation { current, waiting: waiting.tally(), absent, halts, who }),
+            body,
+        )
+    }
+
+    async fn halts(&self) -> Vec<(&'static str, String)> {
+        let (switches, state) = tokio::join!(self.read(&ListSwitches {}), self.read(&GetAlarm {}));
+        let stopped: Vec<_> = switches.iter().flat_map(|page| &page.items).map(KillSwitch::subject).collect();
+        let switch = (!stopped.is_empty())
+            .then(|| ("kill-switches", format!("A kill switch has stopped {}.", preview(&stopped.join(", "), 300))));
+        let alarm = state.ok().and_then(|state| state.alarm);
+        let alarm = alarm.map(|_| ("receipts", "The stored receipts are broken, so every call is refused.".into()));
+        switch.into_iter().chain(alarm).collect()
+    }
+
+    /// The same page as [`Self::show`] made, with the status of a form's refusal.
+    pub(crate) fn refused(mut page: Response, refusal: Option<u16>) -> Response {
+        if let Some(status) = refusal.and_then(|status| StatusCode::from_u16(status).ok()) {
+            *page.status_mut() = status;
+        }
+        page
     }
 
     /// Ends a form's request: on to the path that `outcome` gives, or a page with its problem.

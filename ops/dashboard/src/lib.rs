@@ -8,6 +8,7 @@ mod approvals;
 mod assets;
 mod chat;
 mod frame;
+mod governance;
 mod input;
 mod markdown;
 mod organisation;
@@ -16,6 +17,7 @@ mod receipts;
 mod show;
 mod sign_in;
 mod system;
+mod tabs;
 mod tasks;
 mod usage;
 mod visitor;
@@ -42,6 +44,7 @@ pub fn pages() -> Pages {
         .merge(tasks::routes())
         .merge(usage::routes())
         .merge(receipts::routes())
+        .merge(governance::routes())
         .merge(agents::routes())
         .merge(organisation::routes())
         .merge(system::routes())

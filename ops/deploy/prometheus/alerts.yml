@@ -69,7 +69,7 @@ groups:
           description: "Wake-ups and receipts are late. Its log has the cause."
 
       - alert: ChanceryNeedsReview
-        expr: max by (job, kind) (chancery_waiting_for_person{kind=~"unknown_effect|dead_letter"}) > 0
+        expr: max by (job, kind) (chancery_waiting_for_person{kind=~"unknown_effect|dead_letter|incident|alarm"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -98,7 +98,7 @@ const SLOW: &[f64] = &[0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40
 const SERVICE: Label = one_of("service", ServiceName::NAMES);
 const ENDING: Label = one_of("status", &["completed", "failed", "cancelled"]);
 const QUEUE: Label = one_of("queue", &["tasks", "inputs"]);
-const MATTER: Label = one_of("kind", &["approval", "question", "unknown_effect", "dead_letter"]);
+const MATTER: Label = one_of("kind", &["approval", "question", "unknown_effect", "dead_letter", "incident", "alarm"]);
 const MODEL: Label = from("model", "the configuration");
 const MODEL_NAME: Label = from("name", "the configuration's `[models.NAME]` tables");
 const OUTAGE: Label = one_of("cause", crate::models::Outage::NAMES);
@@ -163,6 +163,12 @@ metrics! {
         [one_of("decision", &["allow", "ask", "deny"]),
          one_of("tier", &["read", "network", "write", "exec", "destructive", "unknown"])],
         "The gate's decisions. A held call has `ask`, and later `allow` or `deny`.";
+    DLP_HITS: Counter "chancery_dlp_hits_total", Replica(Permissions),
+        [one_of("stage", &["prompt", "arguments", "result", "answer"]), one_of("action", &["flag", "redact", "block"])],
+        "Matches of DLP rules.";
+    BREAKER_TRIPS: Counter "chancery_breaker_trips_total", Replica(Permissions),
+        [one_of("signal", &["error_rate", "denials", "dlp_hits", "spend"])],
+        "Trips of breakers. Each opens an incident, or joins an open one.";
     TOOL_CALLS: Counter "chancery_tool_calls_total", Replica(Tools),
         [TOOL, one_of("outcome", &["ok", "error", "question", "in_doubt", "replaced"])],
         "Admitted attempts at tool calls that have ended.";

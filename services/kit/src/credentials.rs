@@ -47,7 +47,7 @@ pub struct Credentials {
     /// A PostgreSQL URL. Without one, the store is a SQLite file in the data directory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub database_url: Option<Secret>,
-    /// For `receipts` alone: an Ed25519 seed, in hex.
+    /// For `receipts` alone: a seed in hex, after `ALGORITHM:` unless that is Ed25519.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signing_key: Option<Secret>,
     /// For `identity` alone: the digest of the owner's first API key.

@@ -17,5 +17,6 @@ pub mod roll;
 pub mod sql;
 pub mod telemetry;
 pub mod vault;
+pub mod webhook;
 
 pub use boot::Service;

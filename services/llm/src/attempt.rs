@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use bus::{Request, trace::Span};
+use guard::{Subject, dlp::Sieve};
 use kit::telemetry::content;
 use schemas::{
     Problem,
     catalogue::spans::{CHAT, key},
+    dlp::DlpStage,
     llm::{Complete, Completion, Purpose},
     task::Usage,
 };
@@ -22,6 +24,7 @@ use crate::{
     models::Model,
     providers::configured_ceiling,
     reply::{Omitted, Reply},
+    safeguards::{self, Reporter},
     settings::Settings,
     store::Payer,
 };
@@ -70,6 +73,10 @@ async fn send(
         Ok(slot) => slot,
         Err(failure) => return Ok(Ending::Failed(failure)),
     };
+    // The wait for a turn may have been long.
+    let (org, setting) = (&request.context.org, safeguards::setting(&request.context, body));
+    let guard = llm.guards.of(org).await?;
+    safeguards::check(&guard, &setting, &settings.name, &body.labels, &body.leave)?;
     // Only now, since a crash charges every reservation in full, and a call in the queue has cost nothing.
     let mut meter = Meter::open(llm, model, payer, body.purpose, worst, &request.abandoned).await?;
     if request.abandoned.is_cancelled() {
@@ -87,9 +94,14 @@ async fn send(
         }
     });
     (reply.ceiling, reply.omitted) = (meter.ceiling().or(settings.max_output_tokens), omitted);
-    let deltas = Deltas::new(llm, body, message_id.clone(), pieces);
+    let deltas =
+        Deltas::new(llm, body, message_id.clone(), pieces, Sieve::new(&guard.scanner(&setting, DlpStage::Answer)));
     let streaming = within(llm.task_time, model.provider.stream(body, &mut reply));
-    let streamed = request.abandoned.run_until_cancelled(span.scope().around(deltas.during(streaming))).await;
+    let (streamed, halt) = tokio::select! {
+        biased;
+        streamed = request.abandoned.run_until_cancelled(span.scope().around(deltas.during(streaming))) => (streamed, None),
+        halt = llm.guards.halted(org, &setting, Subject::Model(&settings.name)) => (None, Some(halt)),
+    };
 
     let ended = streamed.as_ref().map(|streamed| streamed.as_ref().copied());
     let (failure, cache) = (ended.and_then(Result::err), reply.cache());
@@ -102,13 +114,27 @@ async fn send(
     let _slot = slot.inspect(|slot| slot.count(usage.tokens())).filter(|_| failure.is_some());
     span.value(key::INPUT_TOKENS, usage.input_tokens).value(key::OUTPUT_TOKENS, usage.output_tokens);
     span.value(key::CACHED_TOKENS, cache.read_tokens);
-    let ending = ended.map(|ended| match ended {
-        Ok(()) => Ending::Whole(reply.finish(message_id).into()),
+    let mut ending = ended.map(|ended| match ended {
+        Ok(()) => Ending::Whole(reply.finish(message_id.clone()).into()),
         Err(failure) => reply.to_omit_after(failure).map_or_else(|| Ending::Failed(failure.clone()), Ending::Omit),
     });
+    let cost = meter.close(ended, usage, cache).await;
+    let reporter = Reporter {
+        llm,
+        guard: &guard,
+        context: &request.context,
+        request: body,
+        setting: &setting,
+        attempt: &message_id,
+    };
+    reporter.report_end(matches!(ending, Some(Ending::Failed(_))), cost).await;
+    let cleaned = match &mut ending {
+        Some(Ending::Whole(reply)) => reporter.clean(reply).await,
+        _ => Ok(()),
+    };
     end_span(span, ending.as_ref(), &meter::outcome(ended));
-    meter.close(ended, usage, cache).await;
-    ending.ok_or_else(abandoned)
+    cleaned?;
+    ending.ok_or_else(|| halt.map_or_else(abandoned, safeguards::halted))
 }
 
 fn begin_span(settings: &Settings, request: &Complete) -> Span {

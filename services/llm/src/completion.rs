@@ -12,7 +12,8 @@ use schemas::{
 };
 
 use crate::{
-    Llm, attempt::attempt, auto, estimate, failover::Failover, failure::Failure, models::Model, settings::Settings,
+    Llm, attempt::attempt, auto, estimate, failover::Failover, failure::Failure, models::Model, safeguards,
+    settings::Settings,
 };
 
 pub(crate) async fn get_traits(llm: Arc<Llm>, request: Request<GetTraits>) -> Result<Traits, Problem> {
@@ -31,6 +32,8 @@ pub(crate) async fn complete(llm: Arc<Llm>, request: Request<Complete>) -> Resul
     };
     let own = llm.own_models(&request.context).await?;
     let route = llm.models.route(&name)?.into_iter().map(|shared| own.in_place_of(shared)).collect();
+    let (guard, setting) = (llm.guards.of(&request.context.org).await?, safeguards::setting(&request.context, body));
+    let route = safeguards::permitted(&guard, &setting, body, route)?;
     let mut failover = Failover::new(with_room(route, body)?, Instant::now());
     while let Some((model, pause)) = failover.next(Instant::now()) {
         if !pause.is_zero() {

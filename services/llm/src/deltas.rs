@@ -10,6 +10,7 @@ use std::{
 
 use bus::Bus;
 use futures::StreamExt;
+use guard::dlp::Sieve;
 use schemas::{MessageId, Problem, SessionId, event::Delta, llm::Complete, subject, text};
 use tokio::sync::{Notify, mpsc::UnboundedReceiver};
 
@@ -47,6 +48,8 @@ pub(crate) struct Deltas<'a> {
     request: &'a Complete,
     id: MessageId,
     pieces: UnboundedReceiver<String>,
+    sieve: Sieve,
+    /// As followers may see it.
     text: String,
     /// How much of the text has been announced.
     sent: usize,
@@ -54,10 +57,16 @@ pub(crate) struct Deltas<'a> {
 }
 
 impl<'a> Deltas<'a> {
-    pub(crate) fn new(llm: &'a Llm, request: &'a Complete, id: MessageId, pieces: UnboundedReceiver<String>) -> Self {
+    pub(crate) fn new(
+        llm: &'a Llm,
+        request: &'a Complete,
+        id: MessageId,
+        pieces: UnboundedReceiver<String>,
+        sieve: Sieve,
+    ) -> Self {
         let recap = Arc::new(Notify::new());
         llm.recaps.attempts().insert(request.session_id.clone(), recap.clone());
-        Self { llm, request, id, pieces, text: String::new(), sent: 0, recap }
+        Self { llm, request, id, pieces, sieve, text: String::new(), sent: 0, recap }
     }
 
     /// Relays text while `work` runs. What is left when it succeeds goes at once, ahead of the stored reply.
@@ -76,7 +85,7 @@ impl<'a> Deltas<'a> {
                 },
                 () = &mut rest, if resting => resting = false,
                 () = self.recap.notified(), if !resting => self.sent = 0,
-                Some(piece) = self.pieces.recv(), if !resting => self.text.push_str(&piece),
+                Some(piece) = self.pieces.recv(), if !resting => self.take(piece),
             }
             if self.sent < self.text.len() {
                 self.send().await;
@@ -84,8 +93,16 @@ impl<'a> Deltas<'a> {
                 resting = true;
             }
         }
+        self.take(String::new());
+        self.text += &self.sieve.finish();
         self.send().await;
         Ok(())
+    }
+
+    /// Takes a piece, and whatever has arrived behind it.
+    fn take(&mut self, mut piece: String) {
+        piece.extend(std::iter::from_fn(|| self.pieces.try_recv().ok()));
+        self.text += &self.sieve.push(piece);
     }
 
     /// Followers drop an attempt's text when a later one begins, and the next real one may be minutes away.
@@ -97,9 +114,7 @@ impl<'a> Deltas<'a> {
         }
     }
 
-    /// Sends what is unsent, and whatever has arrived behind it.
     async fn send(&mut self) {
-        self.text.extend(std::iter::from_fn(|| self.pieces.try_recv().ok()));
         while self.sent < self.text.len() {
             let text = text::prefix(self.text.split_at(self.sent).1, MAX_BYTES).to_owned();
             let (task_id, message_id) = (self.request.task_id.clone(), self.id.clone());

@@ -7,6 +7,8 @@ use schemas::{
     Problem,
     embeddings::{Embed, Embeddings},
     llm::Purpose,
+    perimeter::Labels,
+    policy::Setting,
     task::Usage,
 };
 
@@ -20,6 +22,7 @@ use crate::{
     models::Model,
     prices::Cache,
     providers::embeddings::{BATCH, Embedder},
+    safeguards,
     store::Payer,
 };
 
@@ -68,6 +71,8 @@ impl Job<'_> {
         let (payer, worst) = (Payer::new(context), Worst::embedding(texts));
         let _slot =
             gone.run_until_cancelled(self.model.gate.enter(&context.org, guess)).await.ok_or_else(abandoned)??;
+        let (guard, setting) = (self.llm.guards.of(&context.org).await?, Setting::new(context, []));
+        safeguards::check(&guard, &setting, &self.model.settings.name, &Labels::new(), &[])?;
         let mut meter = Meter::open(self.llm, self.model, payer, Purpose::Embedding, worst, gone).await?;
         meter.begin();
         let dimensions = body.dimensions.map(u32::from).or(self.model.settings.dimensions);

@@ -19,6 +19,7 @@ mod providers;
 mod reply;
 mod rest;
 mod roster;
+mod safeguards;
 #[cfg(test)]
 mod samples;
 mod settings;
@@ -49,6 +50,7 @@ struct Llm {
     store: Store,
     budgets: Arc<Budgets>,
     recaps: deltas::Recaps,
+    guards: guard::Guards,
     task_time: Duration,
 }
 
@@ -60,7 +62,8 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     let recaps = deltas::Recaps::listen(&service.bus).await?;
     let outbox = Outbox::start(store.database().clone(), service.bus.clone());
     let own_keys = OwnKeys::new(Vault::new(&service, store.database().clone(), outbox, Holder::Organisation));
-    let llm = Arc::new(Llm { bus: service.bus.clone(), models, own_keys, store, budgets, recaps, task_time });
+    let (bus, guards) = (service.bus.clone(), guard::Guards::new(service.bus.clone()));
+    let llm = Arc::new(Llm { bus, models, own_keys, store, budgets, recaps, guards, task_time });
     gate::share_among_replicas(&service.bus, llm.models.gates()).await?;
     models::watch(&llm);
     service.bus.serve(&llm, models::list_models).await?;

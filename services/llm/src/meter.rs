@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kit::fail_point::fail_point;
-use schemas::{Code, MessageId, Problem, Timestamp, llm::Purpose, task::Usage};
+use schemas::{Code, MessageId, Problem, Timestamp, llm::Purpose, money::Money, task::Usage};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -86,7 +86,13 @@ impl<'a> Meter<'a> {
     }
 
     /// `ended` is `None` if the caller stopped waiting. The row is durable on return, unless the store is down.
-    pub(crate) async fn close(mut self, ended: Option<Result<(), &Failure>>, usage: Usage, cache: Cache) {
+    /// Returns what the call is charged.
+    pub(crate) async fn close(
+        mut self,
+        ended: Option<Result<(), &Failure>>,
+        usage: Usage,
+        cache: Cache,
+    ) -> Option<Money> {
         let (hold, ended_at) = (self.hold.take(), Timestamp::now());
         let cost = self.settings.tariff.cost(usage, cache, ended_at);
         let mut entry = Entry { outcome: outcome(ended), usage, cache, cost, ended_at, ..self.entry.clone() };
@@ -102,7 +108,7 @@ impl<'a> Meter<'a> {
         }
         entry.usage.estimated |= is_in_doubt;
         entry.measure();
-        let (store, usage) = (self.llm.store.clone(), entry.usage);
+        let (store, usage, cost) = (self.llm.store.clone(), entry.usage, entry.cost);
         let writing = tokio::spawn(async move {
             match hold {
                 Some(hold) => hold.settle(entry, OUTAGE).await,
@@ -111,12 +117,13 @@ impl<'a> Meter<'a> {
         });
         // The reply is paid for already. Failing it would only buy another.
         let problem = match tokio::time::timeout(PATIENCE, writing).await {
-            Ok(Ok(Ok(()))) => return,
+            Ok(Ok(Ok(()))) => return cost,
             Ok(Ok(Err(problem))) => problem,
             Ok(Err(panic)) => Problem::internal(panic),
             Err(_) => Problem::unavailable("the ledger is not answering"),
         };
         tracing::error!(%problem, message_id = %self.message_id(), ?usage, "a model call is not recorded yet");
+        cost
     }
 }
 

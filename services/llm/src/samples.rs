@@ -26,5 +26,8 @@ pub(crate) fn request(messages: Vec<Message>, tools: &[&str]) -> Complete {
         agent: None,
         lineage: Vec::new(),
         output_schema: None,
+        delegators: Vec::new(),
+        labels: Default::default(),
+        leave: Vec::new(),
     }
 }

@@ -73,6 +73,9 @@ async fn converse(settings: &Settings, provider: &dyn providers::Provider) -> Re
         agent: None,
         lineage: Vec::new(),
         output_schema: None,
+        delegators: Vec::new(),
+        labels: Default::default(),
+        leave: Vec::new(),
     };
     let mut reply = Reply::new(&request, |_| {});
     reply.ceiling = Some(settings.max_output_tokens.map_or(OUTPUT_TOKENS, |most| most.min(OUTPUT_TOKENS)));

@@ -1,19 +1,31 @@
 //! The one gate. It gathers what the evaluator needs, and has every ruling receipted before anyone hears of it.
 
 mod decisions;
+mod epochs;
 mod withdrawal;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bus::Bus;
-use kit::{cache::Cache, clearance::Clearances, fail_point::fail_point, metrics, outbox::Outbox, sql::Database};
+use epochs::Rulebooks;
+pub(crate) use epochs::compile;
+use guard::{Subject, dlp::Hits};
+use kit::{
+    cache::Cache, clearance::Clearances, config::Config, fail_point::fail_point, metrics, outbox::Outbox, sql::Database,
+};
 use schemas::{
-    CallId, Context, Problem, Timestamp,
+    CallId, Code, Context, GroupId, Problem, Timestamp,
+    access::Access,
     call::ToolCall,
     catalogue::metrics::DECISIONS,
+    containment::{Observation, ReportSignal, Signal},
     context::Place,
+    dlp::DlpStage,
+    groups::{GetGroup, GroupKind},
     people::Clearance,
+    perimeter::{Exposure, MODEL_LEAVE},
     permissions::{ApprovalRouting, ApprovalStatus, Approver, Offer, Verdict},
+    policy::Setting,
     receipts::{Decision, RecordDecision},
     tools::{GetCatalogue, Preview, PreviewCall},
 };
@@ -21,36 +33,54 @@ use serde_json::Value;
 
 use crate::{
     approvals::{self, edits},
-    policy::{Assessment, Policy, Question, Rules, Ruling, grant_holder, judge},
+    authority::Authority,
+    policy::{Assessment, Facts, Policy, Question, Rulebook, Rules, Ruling, Weighed, grant_holder, judge},
     store::{Case, Content, Store},
 };
 
 const VIEW_LIFETIME: Duration = Duration::from_secs(1);
 /// Covers the restart of another service. Past it, `session` asks again.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+
+/// How often one request decides a call anew because the policy has just changed.
+const MAX_EPOCHS: usize = 5;
 
 pub(crate) struct Gate {
-    bus: Bus,
+    pub(crate) bus: Bus,
     database: Database,
     pub(crate) outbox: Outbox,
     pub(crate) rules: Arc<Rules>,
+    /// Their names in the configuration.
+    pub(crate) models: Arc<[String]>,
+    authority: Option<Authority>,
+    rulebooks: Rulebooks,
     approval_lifetime: Duration,
     views: Cache<Place, View>,
     clearances: Clearances,
 }
 
 /// All that it takes to allow a call by its tier, with no query.
-struct View {
-    policy: Policy,
+pub(crate) struct View {
+    pub(crate) policy: Policy,
     /// The calls that have a request although this policy may allow them, because another policy made it.
     held_by_another: HashSet<CallId>,
 }
 
 impl Gate {
-    pub(crate) fn new(bus: Bus, database: Database, rules: Rules, approval_lifetime: Duration) -> Self {
-        let outbox = Outbox::start(database.clone(), bus.clone());
-        let (views, clearances) = (Cache::new(VIEW_LIFETIME), Clearances::new(bus.clone()));
-        Self { bus, database, outbox, rules: Arc::new(rules), approval_lifetime, views, clearances }
+    pub(crate) fn new(bus: Bus, database: Database, config: &Config) -> anyhow::Result<Self> {
+        let unnamed = (!config.models.contains_key("default")).then(|| "default".to_owned());
+        Ok(Self {
+            rules: Arc::new(Rules::new(&config.rules)?),
+            models: config.models.keys().cloned().chain(unnamed).collect(),
+            authority: Authority::of(config)?,
+            rulebooks: Rulebooks::default(),
+            approval_lifetime: Duration::from_secs(config.approvals.expire_seconds.get()),
+            views: Cache::new(VIEW_LIFETIME),
+            clearances: Clearances::new(bus.clone()),
+            outbox: Outbox::start(database.clone(), bus.clone()),
+            bus,
+            database,
+        })
     }
 
     pub(crate) fn store<'a>(&'a self, context: &'a Context) -> Store<'a> {
@@ -63,15 +93,59 @@ impl Gate {
     }
 
     pub(crate) async fn decide(&self, context: &Context, call: &ToolCall) -> Result<Verdict, Problem> {
-        let view = self.view(context, PATIENCE).await?;
+        let setting = Setting::of_call(context, call);
+        for _ in 0..MAX_EPOCHS {
+            let book = self.rulebook(context, VIEW_LIFETIME).await?;
+            let verdict = match self.decide_by(&book, context, call, &setting).await {
+                Err(problem) if problem.code == Code::Outdated => {
+                    self.catch_up(context, book.epoch()).await?;
+                    continue;
+                }
+                verdict => verdict?,
+            };
+            let guard = book.guard();
+            if matches!(verdict, Verdict::Deny { .. })
+                && guard.watches(&setting, Signal::Denials)
+                && guard.halt(&setting, Subject::Tool(&call.tool)).is_none()
+            {
+                self.observe(context, &ReportSignal::of_call(call, &setting, "denial", Observation::Denial)).await?;
+            }
+            return Ok(verdict);
+        }
+        Err(Problem::unavailable("the policy keeps changing"))
+    }
+
+    async fn decide_by(
+        &self,
+        book: &Rulebook,
+        context: &Context,
+        call: &ToolCall,
+        setting: &Setting,
+    ) -> Result<Verdict, Problem> {
+        let (view, clearance) = (self.patient_view(context).await?, self.clearance(context).await?);
         let (assessment, ever_revoked) = self.assess(context, &view.policy, &call.tool, &call.arguments).await?;
-        let clearance = match self.clearances.of(context).await {
-            Err(fault) if fault.status >= 500 => return Err(fault),
-            answer => answer,
+        let no_access = Access::default();
+        let facts = Facts {
+            tool: &call.tool,
+            arguments: &call.arguments,
+            requester: &context.actor,
+            access: clearance.as_ref().map_or(&no_access, |clearance| &clearance.access),
+            setting,
+            exposure: &call.exposure,
         };
-        let assessment = assessment.within_mandate(call).within_rights(&call.tool, clearance.as_deref());
-        let may_have_request =
-            ever_revoked || call.id.before_edit().is_some() || view.held_by_another.contains(&call.id);
+        let Weighed { assessment, hits: Hits(hits), .. } = book.weigh(&view.policy, facts, assessment);
+        if !hits.is_empty() {
+            let found = Observation::Dlp { stage: DlpStage::Arguments, hits };
+            self.observe(context, &ReportSignal::of_call(call, setting, "arguments", found)).await?;
+        }
+        let mut assessment = assessment.within_mandate(call).within_rights(&call.tool, clearance.as_deref());
+        if let Some(authority) = self.authority.as_ref().filter(|_| assessment.ruling.decision != Decision::Deny) {
+            let ruling = authority.consult(context, call, &assessment).await;
+            assessment = assessment.narrowed(ruling);
+        }
+        // Whatever can change its mind may have put this call to a person, whose answer then stands.
+        let can_change = ever_revoked || book.epoch() > 0 || self.authority.is_some();
+        let may_have_request = can_change || call.id.before_edit().is_some() || view.held_by_another.contains(&call.id);
         // If an earlier denial stands, it may be that of an edit, which the session must hear of.
         if assessment.ruling.decision == Decision::Allow
             && !may_have_request
@@ -90,7 +164,13 @@ impl Gate {
         let mut ruling = judge(call, &assessment, None, &grants, now);
         if ruling.decision == Decision::Ask {
             let preview = PreviewCall { tool: call.tool.clone(), arguments: call.arguments.clone() };
-            match self.bus.call(context, &preview, PATIENCE).await? {
+            let plan = match call.tool.strip_prefix(MODEL_LEAVE) {
+                Some(model) => {
+                    Preview::Valid { summary: format!("Send this conversation to the model {model}"), diff: None }
+                }
+                None => self.bus.call(context, &preview, PATIENCE).await?,
+            };
+            match plan {
                 Preview::Valid { summary, diff } => {
                     let content = Content { arguments: preview.arguments, summary, diff };
                     let routing = route(&assessment, &*clearance?);
@@ -153,7 +233,7 @@ impl Gate {
             task_id: call.task_id.clone(),
             call_id: call.id.clone(),
             root: call.mandate.as_ref().map(|mandate| mandate.root.clone()),
-            reason: assessment.ruling.reason.clone(),
+            reason: with_suspicions(&assessment.ruling.reason, &call.exposure),
             audience: context.ring(),
             workspace: context.workspace.clone(),
             policy: policy.digest(),
@@ -219,6 +299,8 @@ impl Gate {
             decision: ruling.decision,
             basis: ruling.basis.clone(),
             approvers: ruling.approvers.clone(),
+            epoch: assessment.epoch,
+            label: assessment.label.clone(),
         };
         fail_point("permissions.before_receipt");
         let standing = self.bus.call(context, &request, PATIENCE).await?;
@@ -227,7 +309,25 @@ impl Gate {
         Ok(standing)
     }
 
-    async fn view(&self, context: &Context, patience: Duration) -> Result<Arc<View>, Problem> {
+    /// The inner error says why the person may do nothing there.
+    pub(crate) async fn clearance(&self, context: &Context) -> Result<Result<Arc<Clearance>, Problem>, Problem> {
+        match self.clearances.of(context).await {
+            Err(fault) if fault.status >= 500 => Err(fault),
+            answer => Ok(answer),
+        }
+    }
+
+    /// So that a misspelt id is not taken for a scope, or given a root.
+    pub(crate) async fn require_workspace(&self, context: &Context, id: Option<&GroupId>) -> Result<(), Problem> {
+        let Some(id) = id.cloned() else { return Ok(()) };
+        self.bus.call(context, &GetGroup { kind: GroupKind::Workspace, id }, PATIENCE).await.map(drop)
+    }
+
+    pub(crate) async fn patient_view(&self, context: &Context) -> Result<Arc<View>, Problem> {
+        self.view(context, PATIENCE).await
+    }
+
+    pub(crate) async fn view(&self, context: &Context, patience: Duration) -> Result<Arc<View>, Problem> {
         let load = || async {
             let context = &context.without_access();
             let catalogue = self.bus.call(context, &GetCatalogue {}, Duration::ZERO).await?;
@@ -247,10 +347,17 @@ fn route(assessment: &Assessment, clearance: &Clearance) -> ApprovalRouting {
         Some(routing) if routing.to == Approver::Manager => {
             ApprovalRouting { manager: clearance.manager.clone(), ..routing }
         }
-        Some(routing) => routing,
-        None if clearance.access.is_person => ApprovalRouting::default(),
-        None => ApprovalRouting { to: Approver::Approver, ..ApprovalRouting::default() },
+        Some(routing) if routing.to != Approver::Requester => routing,
+        routing if clearance.access.is_person => routing.unwrap_or_default(),
+        routing => ApprovalRouting { to: Approver::Approver, ..routing.unwrap_or_default() },
     }
+}
+
+fn with_suspicions(reason: &str, exposure: &Exposure) -> String {
+    if exposure.suspicions.is_empty() {
+        return reason.into();
+    }
+    format!("{reason} Take care, since instructions may have been injected: {}.", exposure.suspicions.join("; "))
 }
 
 fn held(case: Case) -> Verdict {

@@ -1,37 +1,41 @@
-//! The gate that every tool call passes: policy, approvals and grants. It knows nothing of the conversation.
+//! The gate that every tool call passes: policy, approvals, grants and containment. It knows nothing of the conversation.
 
 mod approvals;
+mod authority;
 mod gate;
 mod grants;
+mod incidents;
+mod policies;
 pub mod policy;
 mod revocations;
 mod store;
+mod switches;
+mod trials;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bus::Request;
 use schemas::{
     Context, Page, Problem, RuleId, Timestamp,
+    erasure::EraseApprovals,
     permissions::{
         Approval, Decide, EditPreview, GetApproval, GetOffer, Grant, ListApprovals, ListGrants, ListRules, Offer,
         PreviewEdit, ResolveApproval, RestoreRule, RevokeGrant, RevokeRule, Rule, Verdict, Withdraw,
     },
 };
 
-use crate::{gate::Gate, policy::Rules};
+use crate::{authority::Authority, gate::Gate, policy::Rules};
 
-/// Lets `up` refuse a bad rule before it starts anything.
+/// Lets `up` refuse a bad rule, or a bad authority, before it starts anything.
 pub fn check_rules(config: &kit::config::Config) -> anyhow::Result<()> {
-    Rules::new(&config.rules).map(drop)
+    Rules::new(&config.rules).and(Authority::of(config)).map(drop)
 }
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
-    let rules = Rules::new(&service.config.rules)?;
-    let approval_lifetime = Duration::from_secs(service.config.approvals.expire_seconds.get());
     let database = service.database(store::MIGRATIONS).await?;
     store::watch(&database);
     let bus = service.bus;
-    let gate = Arc::new(Gate::new(bus.clone(), database, rules, approval_lifetime));
+    let gate = Arc::new(Gate::new(bus.clone(), database, &service.config)?);
     bus.serve(&gate, get_offer).await?;
     bus.serve(&gate, decide).await?;
     bus.serve(&gate, withdraw).await?;
@@ -44,6 +48,24 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&gate, list_rules).await?;
     bus.serve(&gate, revoke_rule).await?;
     bus.serve(&gate, restore_rule).await?;
+    bus.serve(&gate, erase_approvals).await?;
+    bus.serve(&gate, policies::get_safeguards).await?;
+    bus.serve(&gate, policies::list).await?;
+    bus.serve(&gate, policies::get).await?;
+    bus.serve(&gate, policies::list_versions).await?;
+    bus.serve(&gate, policies::save).await?;
+    bus.serve(&gate, policies::remove).await?;
+    bus.serve(&gate, trials::explain).await?;
+    bus.serve(&gate, trials::simulate).await?;
+    bus.serve(&gate, trials::suggest).await?;
+    bus.serve(&gate, trials::simulate_dlp).await?;
+    bus.serve(&gate, switches::list).await?;
+    bus.serve(&gate, switches::throw).await?;
+    bus.serve(&gate, switches::lift).await?;
+    bus.serve(&gate, incidents::list).await?;
+    bus.serve(&gate, incidents::get).await?;
+    bus.serve(&gate, incidents::close).await?;
+    bus.serve(&gate, incidents::report).await?;
     Ok(())
 }
 
@@ -73,6 +95,10 @@ async fn resolve_approval(gate: Arc<Gate>, request: Request<ResolveApproval>) ->
 
 async fn preview_edit(gate: Arc<Gate>, request: Request<PreviewEdit>) -> Result<EditPreview, Problem> {
     gate.preview(&request.context, &request.body).await
+}
+
+async fn erase_approvals(gate: Arc<Gate>, request: Request<EraseApprovals>) -> Result<(), Problem> {
+    approvals::erase(&gate.store(&request.context), &request.body.calls).await
 }
 
 async fn list_grants(gate: Arc<Gate>, request: Request<ListGrants>) -> Result<Page<Grant>, Problem> {

@@ -17,7 +17,7 @@ use tokio::{
 use crate::{
     Receipts, browse,
     format::chain_name,
-    verify::{Fault, Trust, Verified, Verifier},
+    verify::{Cause, Fault, Verified, Verifier},
 };
 
 type Run = Arc<OnceCell<Result<Verification, Problem>>>;
@@ -53,7 +53,8 @@ impl Auditor {
 
     async fn check(&self, context: &Context, session_id: Option<SessionId>) -> Result<Verification, Problem> {
         let chain = session_id.as_ref().map(|id| chain_name(Some(id)));
-        let Fault { line, detail, .. } = match self.walk(context, session_id).await? {
+        let verifier = Verifier::new(self.receipts.own_trust().await?, session_id.as_ref());
+        let Fault { line, detail, .. } = match self.walk(context, session_id, verifier).await? {
             Ok(Verified { receipts, chains, sealed_at, .. }) => {
                 return Ok(Verification::Verified { receipts, chains: chains as u64, as_of: sealed_at });
             }
@@ -66,16 +67,24 @@ impl Auditor {
         Ok(Verification::Invalid { position, cause: detail, receipt: found.pop().map(|row| browse::read(row).into()) })
     }
 
-    async fn walk(&self, context: &Context, session_id: Option<SessionId>) -> Result<Result<Verified, Fault>, Problem> {
-        let trust = Trust::new(&[self.receipts.signer.public_key()]).map_err(Problem::internal)?;
-        let mut verifier = Verifier::new(trust, session_id.as_ref());
-        let mut request = ExportReceipts { session_id, cursor: None };
+    pub(crate) async fn walk(
+        &self,
+        context: &Context,
+        session_id: Option<SessionId>,
+        mut verifier: Verifier,
+    ) -> Result<Result<Verified, Fault>, Problem> {
+        let (cursor, keys) = (Some(verifier.position().to_string()), self.receipts.store.keys().await?.len());
+        let mut request = ExportReceipts { session_id, cursor, ..ExportReceipts::default() };
         loop {
             let _turn = self.turn.acquire().await.map_err(Problem::internal)?;
             let page = self.receipts.export(context, &request).await?;
             // Off the runtime, whose one thread also admits calls.
             verifier = match spawn_blocking(move || verifier.read(&page.lines)).await.map_err(Problem::internal)? {
                 Ok(verifier) => verifier,
+                // Another replica may have come up with a new key during the walk.
+                Err(fault) if fault.cause == Cause::UnknownKey && self.receipts.store.keys().await?.len() != keys => {
+                    return Err(Problem::unavailable("the signing key was rotated during the check"));
+                }
                 Err(fault) => return Ok(Err(fault)),
             };
             request.cursor = page.next;

@@ -20,6 +20,7 @@ pub const CHECKPOINT_AFTER: Duration = Duration::from_secs(3);
 pub struct Pen<'a> {
     pub signer: &'a Signer,
     pub instance: &'a InstanceId,
+    pub authority: Option<&'a str>,
     pub org: &'a OrgId,
     pub now: Timestamp,
 }
@@ -27,7 +28,12 @@ pub struct Pen<'a> {
 impl Pen<'_> {
     /// The last line of an export that holds `chain` up to `head`.
     pub fn seal(&self, chain: &str, head: Head) -> String {
-        self.write(None, &Fact::Seal { heads: Heads::from([(chain.to_owned(), head)]) }, true).1
+        self.attest(&Fact::Seal { heads: Heads::from([(chain.to_owned(), head)]) })
+    }
+
+    /// A signed line that is on no chain.
+    pub fn attest(&self, fact: &Fact) -> String {
+        self.write(None, fact, true).1
     }
 
     fn write(&self, link: Option<&Link>, fact: &Fact, signed: bool) -> (Digest, String) {
@@ -65,7 +71,8 @@ pub struct Book {
 
 impl Book {
     pub fn boot(&mut self, pen: Pen) {
-        let boot = Fact::Boot { instance: pen.instance.clone(), release: env!("CARGO_PKG_VERSION") };
+        let (instance, authority) = (pen.instance.clone(), pen.authority.map(Into::into));
+        let boot = Fact::Boot { instance, release: env!("CARGO_PKG_VERSION"), authority };
         self.add(pen, SYSTEM_CHAIN.into(), &boot, true);
     }
 

@@ -1,7 +1,8 @@
 //! Lists of receipts, and how each reads.
 
 use schemas::{
-    Context, Page, Problem,
+    ActorId, Context, Page, Problem, Timestamp,
+    evidence::Selection,
     page::PAGE_SIZE,
     receipts::{ListReceipts, ReceiptRow},
     text::preview,
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     Receipts,
     format::{chain_name, session_of},
-    store::Stored,
+    store::{Reader, Stored},
 };
 
 /// How many receipts one request searches.
@@ -22,7 +23,15 @@ const MAX_SUMMARY_BYTES: usize = 400;
 impl Receipts {
     pub(crate) async fn list(&self, caller: &Context, filter: &ListReceipts) -> Result<Page<ReceiptRow>, Problem> {
         let (cursor, store) = (filter.page.number()?, self.store.seen_by(caller));
-        let session = match (&filter.session_id, &filter.call_id) {
+        let ListReceipts { task_id, call_id, kind, tool, selection, .. } = filter.clone();
+        let selection = Selection {
+            task_id: task_id.or(selection.task_id),
+            call_id: call_id.or(selection.call_id),
+            kind: kind.or(selection.kind),
+            tool: tool.or(selection.tool),
+            ..selection
+        };
+        let session = match (&filter.session_id, &selection.call_id) {
             (None, Some(call)) => match store.session_of(call).await? {
                 None => return Ok(Page::whole(Vec::new())),
                 found => found,
@@ -32,19 +41,63 @@ impl Receipts {
         let chain = session.map(|id| chain_name(Some(&id)));
         let last = store.last_position(chain.as_deref()).await?.min(cursor.unwrap_or(u64::MAX));
         let after = last.saturating_sub(STRETCH);
-
-        let mut found = store.search(chain.as_deref(), after, last, &members(filter)).await?;
-        let next = found.get(PAGE_SIZE).map_or(after, |row| if chain.is_some() { row.seq } else { row.serial });
-        found.truncate(PAGE_SIZE);
+        let (found, next) = select(&store, chain.as_deref(), after, last, &selection, PAGE_SIZE).await?;
         Ok(Page { items: found.into_iter().map(read).collect(), next: (next > 0).then(|| next.to_string()) })
     }
 }
 
+/// Up to `limit` of the selected receipts in `after + 1..=last`, newest first, and the position at which to go on.
+pub(crate) async fn select(
+    store: &Reader<'_>,
+    chain: Option<&str>,
+    after: u64,
+    mut last: u64,
+    selection: &Selection,
+    limit: usize,
+) -> Result<(Vec<Stored>, u64), Problem> {
+    let (texts, mut found) = (members(selection), Vec::new());
+    loop {
+        let rows = store.search(chain, after, last, &texts).await?;
+        let is_end = rows.len() <= PAGE_SIZE;
+        for row in rows {
+            let position = if chain.is_some() { row.seq } else { row.serial };
+            if is_selected(&row.line, selection) {
+                if found.len() == limit {
+                    return Ok((found, position));
+                }
+                found.push(row);
+            }
+            last = position.saturating_sub(1);
+        }
+        if is_end {
+            return Ok((found, after));
+        }
+    }
+}
+
+/// By period and by person. The rest is in [`members`].
+fn is_selected(line: &str, Selection { since, until, person, approver, .. }: &Selection) -> bool {
+    if since.or(*until).is_none() && person.as_ref().or(approver.as_ref()).is_none() {
+        return true;
+    }
+    let payload = &serde_json::from_str::<Value>(line).unwrap_or_default()["payload"];
+    let at: Timestamp = member(payload, "at").unwrap_or_default();
+    let decided =
+        |who: &ActorId| payload["approvers"].as_array().is_some_and(|all| all.iter().any(|it| it == who.as_str()));
+    let acted =
+        |who: &ActorId| ["requester", "resolver", "answerer", "actor"].iter().any(|part| payload[part] == who.as_str());
+    since.is_none_or(|since| at >= since)
+        && until.is_none_or(|until| at < until)
+        && approver.as_ref().is_none_or(|who| decided(who) && payload["decision"] == "allow")
+        && person.as_ref().is_none_or(|who| decided(who) || acted(who))
+}
+
 /// What a line must hold. Lines are canonical, and a quote inside a value is escaped, so no value can pass for a member.
-fn members(filter: &ListReceipts) -> Vec<String> {
-    let ListReceipts { call_id, task_id, tool, kind, .. } = filter;
+fn members(Selection { call_id, task_id, tool, kind, person, approver, .. }: &Selection) -> Vec<String> {
     let wanted = [("call", json!(call_id)), ("task", json!(task_id)), ("tool", json!(tool)), ("kind", json!(kind))];
-    wanted.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| format!(r#""{name}":{value}"#)).collect()
+    let members =
+        wanted.iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| format!(r#""{name}":{value}"#));
+    members.chain(person.iter().chain(approver).map(|who| json!(who).to_string())).collect()
 }
 
 /// Takes any line, since a damaged receipt is the one that people most need to see.
@@ -92,7 +145,10 @@ fn summarise(payload: &Value) -> String {
             let facts: String = facts.map(|(name, value)| format!(", {name} {}", plain(value))).collect();
             format!("Noted for {}: {}{facts}", text("actor"), text("topic").replace('_', " "))
         }
-        Some("boot") => format!("Release {} started, as {}", text("release"), text("instance")),
+        Some("boot") => {
+            let authority = payload["authority"].as_str().map(|url| format!(", under the authority at {url}"));
+            format!("Release {} started, as {}{}", text("release"), text("instance"), authority.unwrap_or_default())
+        }
         Some("checkpoint") => match payload["heads"].as_object().map_or(0, |heads| heads.len()) {
             0 => "Signed the system chain".into(),
             1 => "Signed the latest receipts of 1 session".into(),

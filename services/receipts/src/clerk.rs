@@ -8,6 +8,7 @@ use std::{
 use kit::{batch::Commit, outbox::Outgoing};
 use schemas::{
     CallId, Context, Digest, InstanceId, OrgId, Problem, SessionId, Timestamp,
+    policy::Setting,
     questions::{AnswerQuestion, ParkCall},
     receipts::{Admission, Admit, Decision, RecordDecision, RecordNote, RecordOutcome, RenewLease, ResolveEffect},
     session::{Wake, WakeReason},
@@ -43,12 +44,15 @@ pub(crate) enum Answer {
     Decision(Decision),
     Admission(Admission),
     Held(bool),
-    /// The checkpoint that covers all that the organisation had at that time.
-    Checkpoint {
-        serial: u64,
-        head: Head,
-        at: Timestamp,
-    },
+    Checkpoint(Covered),
+}
+
+/// The checkpoint that covers all that an organisation had at a time.
+#[derive(Debug)]
+pub(crate) struct Covered {
+    pub serial: u64,
+    pub head: Head,
+    pub at: Timestamp,
 }
 
 impl Answer {
@@ -85,10 +89,22 @@ impl Job {
     }
 }
 
+/// This replica, as its receipts name it.
+pub(crate) struct Author {
+    pub signer: Signer,
+    pub instance: InstanceId,
+    pub authority: Option<String>,
+}
+
+impl Author {
+    pub(crate) fn pen<'a>(&'a self, org: &'a OrgId, now: Timestamp) -> Pen<'a> {
+        Pen { signer: &self.signer, instance: &self.instance, authority: self.authority.as_deref(), org, now }
+    }
+}
+
 pub(crate) struct Clerk {
     pub store: Store,
-    pub signer: Arc<Signer>,
-    pub instance: InstanceId,
+    pub author: Arc<Author>,
     /// Called after a commit that has put something in the outbox.
     pub flush_outbox: Box<dyn Fn() + Send + Sync>,
 }
@@ -104,8 +120,7 @@ impl Commit for Clerk {
         for org in orgs {
             let (places, own): (Vec<_>, Vec<_>) = jobs.iter().enumerate().filter(|(_, job)| job.0.org == *org).unzip();
             let mut writer = Writer { tx: &mut tx, org };
-            let pen = Pen { signer: &self.signer, instance: &self.instance, org, now: Timestamp::now() };
-            let mut desk = Desk::load(&mut writer, pen, &own).await?;
+            let mut desk = Desk::load(&mut writer, self.author.pen(org, Timestamp::now()), &own).await?;
             for (place, (context, job)) in places.into_iter().zip(own) {
                 answers.insert(place, desk.apply(context, job));
             }
@@ -136,7 +151,10 @@ impl<'a> Desk<'a> {
         let calls = jobs.iter().filter_map(|(_, job)| job.call()).collect();
         let sessions = jobs.iter().filter_map(|(_, job)| job.session()).collect();
         let notes = jobs.iter().filter_map(|(_, job)| job.note_key()).collect();
-        let (ledger, book) = writer.load(calls, sessions).await?;
+        let (mut ledger, book) = writer.load(calls, sessions).await?;
+        if jobs.iter().any(|(_, job)| matches!(job, Job::Decide(_) | Job::Admit(_) | Job::AdmitAfterOutage(_))) {
+            ledger.restraint = writer.restraint().await?;
+        }
         let new_notes = writer.claim_notes(notes).await?;
         let (new_arguments, to_wake) = Default::default();
         Ok(Self { pen, loaded: ledger.clone(), ledger, book, new_notes, new_arguments, to_wake })
@@ -152,6 +170,9 @@ impl<'a> Desk<'a> {
                 let step = ledger.decide(request, actor, &rand::random(), now)?;
                 if let Some(entry) = ledger.calls.get_mut(&request.call.id).filter(|entry| entry.audience.is_none()) {
                     entry.audience.clone_from(&context.audience);
+                }
+                if let Some(entry) = ledger.calls.get_mut(&request.call.id).filter(|it| it.setting.agents.is_empty()) {
+                    entry.setting = Setting::of_call(context, &request.call);
                 }
                 answer(step, Answer::Decision)
             }
@@ -175,7 +196,7 @@ impl<'a> Desk<'a> {
             }
             Job::Checkpoint => {
                 let head = self.book.checkpoint(self.pen);
-                return Ok(Answer::Checkpoint { serial: self.book.tally.serial, head, at: now });
+                return Ok(Answer::Checkpoint(Covered { serial: self.book.tally.serial, head, at: now }));
             }
         };
         if let Some(draft) = &step.receipt {

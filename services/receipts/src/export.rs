@@ -8,8 +8,7 @@ use schemas::{
 
 use crate::{
     Receipts,
-    book::Pen,
-    clerk::{Answer, Job},
+    clerk::Covered,
     format::{SYSTEM_CHAIN, chain_name},
 };
 
@@ -28,6 +27,9 @@ impl Receipts {
     pub(crate) async fn export(&self, context: &Context, request: &ExportReceipts) -> Result<ExportPage, Problem> {
         let bad_cursor = |_| Problem::invalid("`cursor` is not the `next` of an earlier page");
         let after: u64 = request.cursor.as_deref().map_or(Ok(0), str::parse).map_err(bad_cursor)?;
+        if !request.selection.is_empty() {
+            return self.slice(context, request, after).await;
+        }
         let chain = request.session_id.as_ref().map(|id| chain_name(Some(id)));
         let (store, chain) = (self.store.org(&context.org), chain.as_deref());
 
@@ -42,18 +44,14 @@ impl Receipts {
                 let head = store.head(chain).await?.ok_or_else(|| no_receipts(chain))?;
                 (head.seq, head, now)
             }
-            None => match self.submit(context.clone(), Job::Checkpoint).await? {
-                Answer::Checkpoint { serial, head, at } => (serial, head, at),
-                other => return Err(other.misplaced()),
-            },
+            None => self.checkpoint(context).await.map(|Covered { serial, head, at }| (serial, head, at))?,
         };
         // Far from the end, a short page means that rows are missing. The rest must still come a page at a time.
         if last > page_end.saturating_add(PAGE_LINES) {
             return Ok(page(store.lines(chain, after, page_end).await?, Some(page_end)));
         }
         let mut lines = store.lines(chain, after, last).await?;
-        let pen = Pen { signer: &self.signer, instance: &self.instance, org: &context.org, now };
-        lines.push(pen.seal(chain.unwrap_or(SYSTEM_CHAIN), head));
+        lines.push(self.author.pen(&context.org, now).seal(chain.unwrap_or(SYSTEM_CHAIN), head));
         Ok(page(lines, None))
     }
 }
@@ -62,6 +60,6 @@ fn no_receipts(chain: &str) -> Problem {
     Problem::new(Code::NotFound, format!("there are no receipts for {chain}"))
 }
 
-fn page(lines: Vec<String>, next: Option<u64>) -> ExportPage {
+pub(crate) fn page(lines: Vec<String>, next: Option<u64>) -> ExportPage {
     ExportPage { lines: lines.into_iter().map(|line| line + "\n").collect(), next: next.map(|last| last.to_string()) }
 }

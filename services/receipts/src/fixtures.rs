@@ -36,6 +36,7 @@ pub(crate) fn write(session: &str, name: &str) -> Call {
         surface: Surface::Http,
         agent: "default".into(),
         mandate: None,
+        exposure: Default::default(),
     };
     Call { call, tier: Tier::Write, version: 1 }
 }
@@ -61,7 +62,16 @@ impl Call {
 
     pub(crate) fn decision(&self, decision: Decision) -> RecordDecision {
         let (call, fingerprint, tier) = (self.call.clone(), self.fingerprint(), self.tier);
-        RecordDecision { call, fingerprint, tier, decision, basis: "rule:1".into(), approvers: Vec::new() }
+        RecordDecision {
+            call,
+            fingerprint,
+            tier,
+            decision,
+            basis: "rule:1".into(),
+            approvers: Vec::new(),
+            epoch: None,
+            label: None,
+        }
     }
 
     /// Reads are idempotent, and writes are not.

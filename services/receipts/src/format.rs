@@ -9,6 +9,7 @@ use schemas::{
     task::Surface,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// The version of the receipt format. New kinds and new members do not raise it.
 pub const VERSION: u32 = 1;
@@ -40,6 +41,9 @@ pub enum Fact {
     Boot {
         instance: InstanceId,
         release: &'static str,
+        /// The address of the outside authority.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        authority: Option<String>,
     },
     Decision {
         #[serde(flatten)]
@@ -53,6 +57,8 @@ pub enum Fact {
         agent: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         agent_version: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        label: Option<String>,
         arguments_digest: Digest,
         fingerprint_digest: Digest,
     },
@@ -124,6 +130,41 @@ pub enum Fact {
     Seal {
         heads: Heads,
     },
+    /// On no chain.
+    Slice(Stretch),
+    /// The head of each organisation's system chain, just after a checkpoint. On no chain.
+    InstallationCheckpoint {
+        orgs: BTreeMap<OrgId, Head>,
+    },
+}
+
+/// Vouches that the lines since the last such one are all that the selection finds in a stretch of receipts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stretch {
+    pub selection: Value,
+    /// With one, positions are `seq` on its chain. Without, they are `serial`.
+    pub session: Option<SessionId>,
+    pub after: u64,
+    pub through: u64,
+    /// Of the list of those lines' hashes.
+    pub lines_digest: Digest,
+    /// There was nothing beyond it.
+    pub last: bool,
+}
+
+/// What one call's digests stand for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Disclosure {
+    pub call: CallId,
+    pub salt: String,
+    pub arguments: Value,
+    /// By attempt.
+    pub results: BTreeMap<u32, String>,
+}
+
+pub fn salted(salt: &str, label: &str, value: &impl Serialize) -> Digest {
+    Digest::of_json(&(salt, label, value))
 }
 
 /// The call that a receipt is about.

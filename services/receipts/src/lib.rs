@@ -2,6 +2,7 @@
 //!
 //! [`ledger`], [`book`] and [`verify`] are pure. The rest stores what they decide and puts it on the bus.
 
+mod anchor;
 mod audit;
 mod audit_log;
 pub mod book;
@@ -11,13 +12,16 @@ mod export;
 #[cfg(test)]
 mod fixtures;
 pub mod format;
+mod keys;
 pub mod ledger;
 pub mod signer;
+mod slices;
 mod store;
 mod sweeper;
 #[cfg(test)]
 mod tests;
 pub mod verify;
+mod watch;
 
 use std::sync::Arc;
 
@@ -25,18 +29,22 @@ use anyhow::Context as _;
 use bus::Request;
 use kit::{batch::Batcher, fail_point::fail_point, outbox::Outbox, sql::Database};
 use schemas::{
-    Code, Context, InstanceId, OrgId, Page, Problem, Timestamp,
+    Code, Context, OrgId, Page, Problem, Timestamp,
     audit::{AuditEntry, SearchAudit},
+    containment::RaiseEpoch,
+    erasure::EraseCalls,
+    policy::{ListPastCalls, PastCall},
     questions::*,
     receipts::*,
 };
 
 use crate::{
+    anchor::Witnesses,
     audit::Auditor,
-    clerk::{Answer, Clerk, Job},
-    signer::Signer,
+    clerk::{Answer, Author, Clerk, Covered, Job},
     store::Store,
     sweeper::Sweeper,
+    watch::Watcher,
 };
 
 /// Keeps a note's line far below what a verifier reads.
@@ -44,20 +52,29 @@ const MAX_NOTE_BYTES: usize = 16 << 10;
 
 struct Receipts {
     store: Store,
-    signer: Arc<Signer>,
-    instance: InstanceId,
+    author: Arc<Author>,
     clerk: Batcher<Clerk>,
 }
 
+/// Lets `up` refuse a bad key or address before it starts anything.
+pub fn check_settings(config: &kit::config::Config) -> anyhow::Result<()> {
+    keys::rotated().and(Witnesses::of(&config.receipts)).map(drop)
+}
+
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
-    let seed = service.credentials.signing_key.as_ref().context("the credentials of receipts have no `signing_key`")?;
-    // The decoder's own message would quote part of the key.
-    let seed = hex::FromHex::from_hex(seed.expose().trim()).ok().context("`signing_key` is not 64 hex digits")?;
     let (bus, database) = (service.bus.clone(), service.database(store::MIGRATIONS).await?);
     store::watch(&database);
     let outbox = Outbox::start(database.clone(), bus.clone());
-    let receipts = Receipts::new(database, Signer::from_seed(&seed), bus.instance().clone(), move || outbox.flush());
+    let author = Author {
+        signer: keys::take_up(&service, &Store(database.clone())).await?,
+        instance: bus.instance().clone(),
+        authority: service.config.authority.as_ref().map(|it| kit::webhook::public_name(&it.url)).transpose()?,
+    };
+    let receipts = Receipts::new(database, author, move || outbox.flush());
     receipts.submit(Context::system(OrgId::default()), Job::Boot).await.context("cannot write the boot receipt")?;
+    receipts.note_rotation().await?;
+    let auditor = Auditor::new(receipts.clone());
+    tokio::spawn(Watcher::new(auditor.clone(), &service.config.receipts)?.run());
 
     bus.serve(&receipts, record_decision).await?;
     bus.serve(&Sweeper::start(receipts.clone(), bus.clone()), admit).await?;
@@ -73,22 +90,45 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&receipts, answer_question).await?;
     bus.serve(&receipts, export_receipts).await?;
     bus.serve(&receipts, list_receipts).await?;
-    bus.serve(&Auditor::new(receipts.clone()), verify_receipts).await?;
+    bus.serve(&auditor, verify_receipts).await?;
     bus.serve(&receipts, search_audit).await?;
-    bus.serve(&receipts, get_keys).await?;
+    bus.serve(&receipts, raise_epoch).await?;
+    bus.serve(&receipts, list_past_calls).await?;
+    bus.serve(&receipts, erase_calls).await?;
+    bus.serve(&receipts, keys::list).await?;
+    bus.serve(&receipts, keys::compromise).await?;
+    bus.serve(&receipts, slices::prove_task).await?;
+    bus.serve(&receipts, anchor::checkpoint_installation).await?;
+    bus.serve(&receipts, watch::get_alarm).await?;
+    bus.serve(&receipts, watch::clear_alarm).await?;
     Ok(())
 }
 
 impl Receipts {
-    fn new(
-        database: Database,
-        signer: Signer,
-        instance: InstanceId,
-        flush_outbox: impl Fn() + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        let (store, signer, flush_outbox) = (Store(database), Arc::new(signer), Box::new(flush_outbox));
-        let clerk = Clerk { store: store.clone(), signer: signer.clone(), instance: instance.clone(), flush_outbox };
-        Arc::new(Self { store, signer, instance, clerk: Batcher::spawn(clerk) })
+    fn new(database: Database, author: Author, flush_outbox: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
+        let (store, author, flush_outbox) = (Store(database), Arc::new(author), Box::new(flush_outbox));
+        let clerk = Clerk { store: store.clone(), author: author.clone(), flush_outbox };
+        Arc::new(Self { store, author, clerk: Batcher::spawn(clerk) })
+    }
+
+    async fn checkpoint(&self, context: &Context) -> Result<Covered, Problem> {
+        match self.submit(context.clone(), Job::Checkpoint).await? {
+            Answer::Checkpoint(covered) => Ok(covered),
+            other => Err(other.misplaced()),
+        }
+    }
+
+    /// This service's own entry in the audit log, made once for each `subject`.
+    async fn note<const N: usize>(
+        &self,
+        context: &Context,
+        topic: &str,
+        subject: &str,
+        facts: [(&str, String); N],
+    ) -> Result<(), Problem> {
+        let facts = facts.map(|(name, value)| (name.to_owned(), value)).into();
+        let note = RecordNote { key: format!("{topic}:{subject}"), session_id: None, topic: topic.into(), facts };
+        self.submit(context.clone(), Job::Note(note)).await.map(drop)
     }
 
     /// The job's changes and its receipt are durable when this returns `Ok`.
@@ -196,6 +236,14 @@ async fn search_audit(receipts: Arc<Receipts>, request: Request<SearchAudit>) ->
     receipts.search_audit(&request.context.org, &request.body).await
 }
 
-async fn get_keys(receipts: Arc<Receipts>, _: Request<GetKeys>) -> Result<PublicKeys, Problem> {
-    Ok(PublicKeys { keys: vec![receipts.signer.public_key()] })
+async fn raise_epoch(receipts: Arc<Receipts>, request: Request<RaiseEpoch>) -> Result<(), Problem> {
+    receipts.store.raise_epoch(&request.context.org, request.body).await
+}
+
+async fn list_past_calls(receipts: Arc<Receipts>, request: Request<ListPastCalls>) -> Result<Page<PastCall>, Problem> {
+    receipts.store.org(&request.context.org).past_calls(&request.body).await
+}
+
+async fn erase_calls(receipts: Arc<Receipts>, request: Request<EraseCalls>) -> Result<(), Problem> {
+    receipts.store.erase(&request.context.org, &request.body.calls).await
 }

@@ -2,7 +2,10 @@
 
 mod audit;
 mod browse;
+mod content;
+mod keys;
 mod questions;
+mod restraints;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -18,15 +21,23 @@ use schemas::{
 };
 use serde_json::Value;
 
-pub(crate) use self::browse::Stored;
+pub(crate) use self::{browse::Stored, restraints::Watch};
 use crate::{
     book::{Book, Receipt},
     format::{Head, SYSTEM_CHAIN, chain_name},
     ledger::{Entry, Ledger},
 };
 
-pub(crate) const MIGRATIONS: &[&str] =
-    &[outbox::MIGRATION, TABLES, questions::MIGRATION, questions::ROOTS, RINGS, audit::MIGRATION];
+pub(crate) const MIGRATIONS: &[&str] = &[
+    outbox::MIGRATION,
+    TABLES,
+    questions::MIGRATION,
+    questions::ROOTS,
+    RINGS,
+    audit::MIGRATION,
+    keys::MIGRATION,
+    restraints::MIGRATION,
+];
 
 /// Rows of `receipts` are never changed, and its two keys turn a fork into a failed transaction.
 /// In `chains`, `tally` belongs to the system chain and `reached` to a session's.
@@ -59,6 +70,9 @@ pub(crate) fn watch(database: &Database) {
     kit::metrics::watch_waiting(database, "unknown_effect", |_| {
         sql!("SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM calls WHERE status = 'unknown'")
     });
+    kit::metrics::watch_waiting(database, "alarm", |_| {
+        sql!("SELECT COUNT(alarmed_at) AS waiting, MIN(alarmed_at) AS oldest FROM restraints")
+    });
     kit::metrics::watch_waiting(database, "question", |now| {
         let select = "SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM questions
                       WHERE status = 'pending' AND expires_at > $1";
@@ -86,6 +100,12 @@ impl Store {
         Ok(tx)
     }
 
+    /// Those that have receipts.
+    pub(crate) async fn orgs(&self) -> Result<BTreeSet<OrgId>, Problem> {
+        let rows = self.0.fetch_all(sql!("SELECT org FROM chains WHERE chain = $1", SYSTEM_CHAIN)).await?;
+        rows.iter().map(|row| row.parse("org")).collect()
+    }
+
     pub(crate) async fn checkpoints_due(&self, now: Timestamp) -> Result<Vec<OrgId>, Problem> {
         let rows = self.0.fetch_all(sql!("SELECT org FROM chains WHERE checkpoint_due <= $1", now)).await?;
         rows.iter().map(|row| row.parse("org")).collect()
@@ -110,14 +130,16 @@ impl Reader<'_> {
     }
 
     pub(crate) async fn effect(&self, id: &CallId) -> Result<Effect, Problem> {
-        let select = self.visible(sql!("SELECT * FROM calls WHERE org = $1 AND id = $2", self.org, id));
-        let effect = self.database.fetch_optional(select).await?.as_ref().map(effect).transpose()?;
-        effect.flatten().ok_or_else(|| Problem::not_found("effect", id))
+        effect(&self.call(id).await?)?.ok_or_else(|| Problem::not_found("effect", id))
     }
 
     pub(crate) async fn entry_of_effect(&self, id: &CallId) -> Result<Entry, Problem> {
+        entry(&self.call(id).await?)
+    }
+
+    async fn call(&self, id: &CallId) -> Result<Row, Problem> {
         let select = self.visible(sql!("SELECT * FROM calls WHERE org = $1 AND id = $2", self.org, id));
-        entry(&self.database.fetch_optional(select).await?.ok_or_else(|| Problem::not_found("effect", id))?)
+        self.database.fetch_optional(select).await?.ok_or_else(|| Problem::not_found("effect", id))
     }
 
     pub(crate) async fn effects(&self, request: &ListEffects) -> Result<Page<Effect>, Problem> {
@@ -222,7 +244,8 @@ impl Writer<'_> {
             ]
         };
         let update = "ON CONFLICT (org, id) DO UPDATE SET status = excluded.status,
-                      doubtful_at = excluded.doubtful_at, entry = excluded.entry, content = excluded.content";
+                      doubtful_at = excluded.doubtful_at, entry = excluded.entry, 
+                      content = CASE WHEN calls.arguments IS NOT NULL THEN excluded.content END";
         let upsert = sql!("INSERT INTO calls VALUES").rows(calls.into_iter().map(row)).and(update, vec![]);
         self.tx.execute(upsert).await.map(drop)
     }

@@ -34,7 +34,8 @@ impl Pair {
                 Err(_) => Database::sqlite(&dir.path().join("receipts.sqlite")).await.unwrap(),
             };
             database.migrate(store::MIGRATIONS).await.unwrap();
-            Receipts::new(database, Signer::from_seed(&[1; 32]), InstanceId::generate(), || {})
+            let (signer, instance) = (crate::signer::Signer::from_seed(&[1; 32]), schemas::InstanceId::generate());
+            Receipts::new(database, Author { signer, instance, authority: None }, || {})
         };
         let replicas = [replica().await, replica().await];
         Self { replicas, context: Context::new(OrgId::generate(), ActorId::owner()), _dir: dir }
@@ -59,7 +60,8 @@ impl Pair {
 
     async fn export(&self, session: Option<&str>) -> String {
         let session_id = session.map(|id| id.parse().unwrap());
-        let (mut request, mut text) = (ExportReceipts { session_id, cursor: None }, String::new());
+        let (mut request, mut text) =
+            (ExportReceipts { session_id, cursor: None, selection: Default::default() }, String::new());
         for replica in self.replicas.iter().cycle() {
             let page = replica.export(&self.context, &request).await.unwrap();
             text += &page.lines;
@@ -70,7 +72,7 @@ impl Pair {
     }
 
     fn trust(&self) -> Trust {
-        Trust::new(&[self.replicas[0].signer.public_key()]).unwrap()
+        Trust::new(&[self.replicas[0].author.signer.public_key()]).unwrap()
     }
 
     async fn verified(&self, session: Option<&str>) -> Verified {
@@ -205,7 +207,8 @@ async fn another_organisation_sees_and_spends_nothing() {
     assert!(matches!((admitted, own), (Ok(Answer::Admission(Admission::Refused { .. })), Answer::Held(true))));
     assert_eq!(ended.unwrap_err().code, Code::NotFound);
     assert_eq!(receipts.store.org(&other.org).effect(&call.call.id).await.unwrap_err().code, Code::NotFound);
-    let session = ExportReceipts { session_id: Some(call.call.session_id), cursor: None };
+    let session =
+        ExportReceipts { session_id: Some(call.call.session_id), cursor: None, selection: Default::default() };
     assert_eq!(receipts.export(&other, &session).await.unwrap_err().code, Code::NotFound);
     let export = receipts.export(&other, &ExportReceipts::default()).await.unwrap().lines;
     assert_eq!(verify(export.as_bytes(), &pair.trust(), &Pins::default()).unwrap().chains, 1);

@@ -3,11 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use bus::Request;
-use globset::Glob;
 use schemas::{
     Code, Context, Problem,
     agents::{Finding, ValidateAgent, Validation},
     models::GetTraits,
+    patterns,
     tools::{Catalogue, GetCatalogue},
 };
 
@@ -53,12 +53,8 @@ impl Registry {
 
 fn unknown_tools(file: &AgentFile, catalogue: &Catalogue) -> Vec<Finding> {
     let known = || catalogue.tools.iter().map(|tool| tool.name.as_str());
-    let is_unknown = |pattern: &&String| {
-        Glob::new(pattern).is_ok_and(|glob| {
-            let matcher = glob.compile_matcher();
-            !known().any(|name| matcher.is_match(name))
-        })
-    };
+    let is_unknown =
+        |pattern: &&String| patterns::check(pattern).is_ok() && !known().any(|name| patterns::matches(pattern, name));
     let explain = |pattern: &String| {
         let all = || format!("remove it, or use one of {}", known().collect::<Vec<_>>().join(", "));
         let fix = nearest(pattern, known()).map_or_else(all, |name| format!("write `{name}`, or remove it"));

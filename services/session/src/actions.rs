@@ -12,6 +12,7 @@ use schemas::{
     llm::{ArgumentSchema, Complete, Purpose, ToolDefinition},
     message::Message,
     models::{GetTraits, Traits},
+    perimeter::Labels,
     permissions::{Decide, GetOffer, Offer, Verdict},
     receipts::RecordNote,
     tools::{Execute, Execution, GetInstructions, InstructionFile, Instructions, ToolSpec},
@@ -40,12 +41,16 @@ pub(crate) fn begin(
     let task = session.current()?.clone();
     let scope = Scope::of_task(&task.requester, &task.task_id);
     let context = Context { traceparent: scope.parent.map(|parent| parent.to_string()), ..task.requester.clone() };
-    let job = Job { sessions: sessions.clone(), task, context, model: session.model().cloned() };
+    let (model, labels, leave) =
+        (session.model().cloned(), session.exposure().labels.clone(), session.model_leave().into());
+    let job = Job { sessions: sessions.clone(), task, context, model, labels, leave };
     let work = match action {
         Action::Prepare { .. } => job.prepare().boxed(),
         Action::Think { .. } => job.think(session.conversation()?, session.offered_tools()).boxed(),
         Action::Summarise { replaces, .. } => job.summarise(session.conversation()?, *replaces).boxed(),
-        Action::Call { call_id, .. } => job.call(ToolCall::clone(session.open_call(call_id)?)).boxed(),
+        Action::Call { call_id, .. } => {
+            job.call(ToolCall::clone(session.open_call(call_id)?), session.seeks_leave(call_id)).boxed()
+        }
         Action::Dispatch { call_id } => {
             subagents::dispatch(job.sessions, job.context, call_id.clone(), session.children_of(call_id)?).boxed()
         }
@@ -92,6 +97,8 @@ struct Job {
     /// The requester's, beneath the task's span.
     context: Context,
     model: Option<String>,
+    labels: Labels,
+    leave: Vec<String>,
 }
 
 impl Job {
@@ -193,22 +200,45 @@ impl Job {
         let (session_id, task_id) = (self.task.session_id.clone(), self.task.task_id.clone());
         let (model, agent) = (self.model.clone(), Some(self.task.agent.clone()));
         let lineage = self.task.parent.iter().flat_map(|parent| parent.lineage.clone()).collect();
-        Complete { session_id, task_id, purpose, system, messages, tools, model, agent, lineage, output_schema: None }
+        let delegators = self.task.parent.iter().flat_map(|parent| parent.agents.clone()).collect();
+        let (labels, leave, output_schema) = (self.labels.clone(), self.leave.clone(), None);
+        Complete {
+            session_id,
+            task_id,
+            purpose,
+            system,
+            messages,
+            tools,
+            model,
+            agent,
+            lineage,
+            output_schema,
+            delegators,
+            labels,
+            leave,
+        }
     }
 
-    async fn call(self, call: ToolCall) -> Result<Outcome, Problem> {
-        let decide = Decide { call };
-        match self.ask(&decide).await? {
-            Verdict::Allow => {}
-            Verdict::Deny { reason } => return Ok(Outcome::Finished(ToolOutput::error(reason))),
-            Verdict::Edited(edit) => return Ok(Outcome::Edited(edit)),
-            Verdict::Held { approval_id, expires_at } => return Ok(Outcome::Held { approval_id, expires_at }),
+    async fn call(self, mut call: ToolCall, seeks_leave: bool) -> Result<Outcome, Problem> {
+        loop {
+            let decide = Decide { call };
+            match self.ask(&decide).await? {
+                Verdict::Allow if seeks_leave => return Ok(Outcome::Finished(ToolOutput::report("Allowed."))),
+                Verdict::Allow => {}
+                Verdict::Deny { reason } => return Ok(Outcome::Finished(ToolOutput::error(reason))),
+                Verdict::Edited(edit) => return Ok(Outcome::Edited(edit)),
+                Verdict::Held { approval_id, expires_at } => return Ok(Outcome::Held { approval_id, expires_at }),
+            }
+            fail_point("session.after_allow");
+            let execute = Execute { call: decide.call };
+            match self.ask(&execute).await? {
+                Execution::Finished { output } => return Ok(Outcome::Finished(output)),
+                Execution::InDoubt => return Ok(Outcome::InDoubt),
+                Execution::Parked { question_id, expires_at } => {
+                    return Ok(Outcome::Parked { question_id, expires_at });
+                }
+                Execution::Undecided => call = execute.call,
+            }
         }
-        fail_point("session.after_allow");
-        Ok(match self.ask(&Execute { call: decide.call }).await? {
-            Execution::Finished { output } => Outcome::Finished(output),
-            Execution::InDoubt => Outcome::InDoubt,
-            Execution::Parked { question_id, expires_at } => Outcome::Parked { question_id, expires_at },
-        })
     }
 }

@@ -6,7 +6,10 @@ use schemas::{
     Audience, Code, Context, OrgId, Problem, SessionId, TaskId, Timestamp,
     agents::{self, AgentVersion, Charter, GetAgentVersion},
     artifact::AttachArtifacts,
+    containment::{Observation, ReportSignal},
+    dlp::DlpStage,
     event::Submission,
+    policy::Setting,
     seat::Seat,
     session::Home,
     task::{DEFAULT_AGENT, Encoding, NewTask, Surface},
@@ -82,7 +85,7 @@ impl Sessions {
             let check = AttachArtifacts { session_id, task_id, ids: task.attachments, check_only: true };
             attachments = self.bus.call(caller, &check, TOOLS_PATIENCE).await?;
         }
-        let submission = Submission {
+        let mut submission = Submission {
             task_id,
             session_id,
             prompt: task.prompt,
@@ -99,11 +102,31 @@ impl Sessions {
             request: None,
             charter,
             seat: seat.cloned().map(Box::new),
+            label: task.label,
         };
+        self.screen(&mut submission, is_repeat).await?;
         Ok(match successor {
             Some(session_id) => Submission { session_id, request: Some(submission.request_digest()), ..submission },
             None => submission,
         })
+    }
+
+    /// Checks a prompt's label, and passes its text through DLP before it is logged or listed.
+    async fn screen(&self, task: &mut Submission, is_repeat: bool) -> Result<(), Problem> {
+        let (guard, setting) =
+            (self.guards.of(&task.requester.org).await?, Setting::new(&task.requester, [&task.agent]));
+        task.label = task.label.as_deref().map(|label| guard.label(label)).transpose()?;
+        let hits = guard.scanner(&setting, DlpStage::Prompt).clean(&mut task.prompt);
+        if hits.is_empty() || is_repeat {
+            return Ok(());
+        }
+        let (verdict, key, task_id) =
+            (hits.require_passable("the prompt"), format!("{}:prompt", task.task_id), task.task_id.clone());
+        let observation = Observation::Dlp { stage: DlpStage::Prompt, hits: hits.0 };
+        self.guards
+            .report(&task.requester, &ReportSignal { key, setting, session_id: None, task_id, observation })
+            .await?;
+        verdict
     }
 
     /// The current version of an agent that the caller sees. `default` has none.

@@ -128,13 +128,13 @@ impl Sessions {
         id: &SessionId,
         source: &SessionSummary,
         at: Option<usize>,
-        Cut { messages, unsummarised, later }: Cut,
+        Cut { messages, unsummarised, later, exposure }: Cut,
     ) -> Result<(), Problem> {
         let inherit = InheritArtifacts { from: source.id.clone(), to: id.clone(), without: later };
         self.bus.call(&at_home(context, &source.home), &inherit, door::TOOLS_PATIENCE).await?;
         let origin = ForkOrigin { session_id: source.id.clone(), automatic: false, at };
         let (title, home) = (source.title.clone(), source.home.clone());
-        let events = vec![Event::Forked(Forked { origin, title, messages, unsummarised, home })];
+        let events = vec![Event::Forked(Forked { origin, title, messages, unsummarised, home, exposure })];
         let writer = Writer { input: format!("fork:{id}"), delivery: 1, worker: self.bus.instance().clone() };
         self.plant(id, &Entry { org: context.org.clone(), at: Timestamp::now(), writer, claims: false, events }).await
     }

@@ -8,6 +8,7 @@ mod bus_task;
 mod door;
 mod driver;
 mod drivers;
+mod erasure;
 mod files;
 mod forks;
 mod intake;
@@ -55,6 +56,7 @@ struct Sessions {
     drivers: Drivers,
     witness: Witness,
     clearances: Clearances,
+    guards: guard::Guards,
     toolboxes: Cache<(Place, ActorId, GetOffer), Toolbox>,
     instructions: Cache<Place, Instructions>,
     traits: Cache<GetTraits, Traits>,
@@ -80,6 +82,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         drivers: Drivers::default(),
         witness,
         clearances: Clearances::new(bus.clone()),
+        guards: guard::Guards::new(bus.clone()),
         toolboxes: Cache::new(CACHE_LIFETIME),
         instructions: Cache::new(CACHE_LIFETIME),
         traits: Cache::new(TRAITS_LIFETIME),
@@ -97,6 +100,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&sessions, queries::get_session).await?;
     bus.serve(&sessions, queries::get_transcript).await?;
     bus.serve(&sessions, queries::list_sessions).await?;
+    bus.serve(&sessions, erasure::erase_person).await?;
     bus.serve(&sessions, letters::desk::list).await?;
     bus.serve(&sessions, letters::desk::get).await?;
     bus.serve(&sessions, letters::desk::replay).await?;
@@ -111,6 +115,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         rebuild::if_needed(&sessions).await;
         intake::start(&sessions, schemas::subject::INPUTS_STREAM.into());
         tokio::spawn(orgs::follow(sessions.clone(), changes));
+        tokio::spawn(erasure::sweep_now_and_then(sessions.clone()));
         rebuild::backfill(&sessions).await;
     });
     Ok(())

@@ -3,6 +3,7 @@
 mod activity;
 mod backfill;
 mod checkpoints;
+mod erasure;
 mod forks;
 mod letters;
 mod lists;
@@ -79,6 +80,7 @@ impl Store {
                 forks::MIGRATION,
                 checkpoints::MIGRATION,
                 RINGS,
+                erasure::MIGRATION,
             ])
             .await?;
         kit::metrics::watch_waiting(&database, "dead_letter", |_| {
@@ -158,6 +160,7 @@ fn summary(row: &Row) -> Result<SessionSummary, Problem> {
         origin: row.optional("origin", Row::json)?,
         moved_to: row.optional("moved_to", Row::parse)?,
         parent_task: row.optional("parent_task", Row::parse)?,
+        labels: row.optional("labels", Row::json)?.unwrap_or_default(),
         home: row.optional("home", Row::json)?.unwrap_or_default(),
     })
 }

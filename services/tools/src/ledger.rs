@@ -1,10 +1,14 @@
-//! The membrane's requests to `receipts`.
+//! The membrane's requests to `receipts`, and its reports to the breakers.
 
 use std::{future::Future, time::Duration};
 
 use bus::Bus;
+use guard::Guards;
 use schemas::{
     CallId, Context, Endpoint, Problem,
+    call::ToolCall,
+    containment::{Observation, ReportSignal},
+    policy::Setting,
     questions::ParkCall,
     receipts::{Admission, Admit, RecordOutcome, RenewLease},
 };
@@ -17,11 +21,18 @@ pub(crate) trait Ledger: Sync {
     fn renew(&self, request: &RenewLease) -> impl Future<Output = Result<bool, Problem>> + Send;
     fn record(&self, request: &RecordOutcome) -> impl Future<Output = Result<(), Problem>> + Send;
     fn park(&self, request: &ParkCall) -> impl Future<Output = Result<(), Problem>> + Send;
+
+    /// Only this one gives up, since a result must not wait for it.
+    fn mention(&self, _call: &ToolCall, _about: &str, _seen: Observation) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 pub(crate) struct Receipts<'a> {
     pub(crate) bus: &'a Bus,
     pub(crate) context: &'a Context,
+    pub(crate) guards: &'a Guards,
+    pub(crate) watches_errors: bool,
 }
 
 impl Ledger for Receipts<'_> {
@@ -39,6 +50,13 @@ impl Ledger for Receipts<'_> {
 
     async fn park(&self, request: &ParkCall) -> Result<(), Problem> {
         self.end_attempt(&request.call_id, request).await
+    }
+
+    async fn mention(&self, call: &ToolCall, about: &str, seen: Observation) {
+        if self.watches_errors || !matches!(seen, Observation::Call { .. }) {
+            let report = ReportSignal::of_call(call, &Setting::of_call(self.context, call), about, seen);
+            self.guards.mention(self.context, &report).await;
+        }
     }
 }
 

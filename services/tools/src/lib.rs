@@ -11,6 +11,7 @@ mod ledger;
 mod membrane;
 mod output;
 mod places;
+mod screening;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -19,17 +20,20 @@ mod toolbox;
 mod volume;
 mod web;
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use bus::Request;
 use futures::StreamExt;
+use guard::{Guards, Subject};
 use kit::{
     outbox::Outbox,
     vault::{Holder, Vault},
 };
 use schemas::{
     Page, Problem,
+    containment::Signal,
+    policy::Setting,
     secrets::{ListSecrets, SecretSlot, SetSecret},
     subject,
     tools::{
@@ -44,7 +48,12 @@ pub use crate::web::{
     web_variables,
 };
 use crate::{
-    artifacts::Artifacts, cancel::InHand, files::Files, ledger::Receipts, membrane::Membrane, places::Places,
+    artifacts::Artifacts,
+    cancel::InHand,
+    files::Files,
+    ledger::Receipts,
+    membrane::{Membrane, Perimeter},
+    places::Places,
     store::Store,
 };
 
@@ -54,6 +63,7 @@ struct Tools {
     artifacts: Artifacts,
     vault: Vault,
     in_hand: InHand,
+    guards: Arc<Guards>,
 }
 
 pub async fn start(service: kit::Service) -> anyhow::Result<()> {
@@ -68,9 +78,10 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     }
     let bus = service.bus.clone();
     let artifacts = Artifacts::open(&service, store.clone())?;
+    let guards = Arc::new(Guards::new(bus.clone()));
     let vault = Vault::new(&service, store.0.clone(), Outbox::start(store.0, bus.clone()), Holder::Person);
     let places = Places::new(&service, files, artifacts.clone(), &vault)?;
-    let tools = Arc::new(Tools { service, places, artifacts, vault, in_hand: InHand::default() });
+    let tools = Arc::new(Tools { service, places, artifacts, vault, in_hand: InHand::default(), guards });
 
     let mut cancels = bus.listen::<CancelCalls>(subject::CANCEL_CALLS.into()).await?;
     bus.serve(&tools, Tools::get_catalogue).await?;
@@ -79,7 +90,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&tools, Tools::execute).await?;
     bus.serve(&tools, Tools::list_secrets).await?;
     bus.serve(&tools, Tools::set_secret).await?;
-    tools.artifacts.serve(&bus).await?;
+    tools.artifacts.serve(&bus, tools.guards.clone()).await?;
     tokio::spawn(async move {
         while let Some((_, cancel)) = cancels.next().await {
             tools.in_hand.cancel(&cancel.calls);
@@ -107,8 +118,14 @@ impl Tools {
         let Request { context, body: Execute { call }, abandoned, .. } = request;
         let (bus, held) = (&self.service.bus, self.in_hand.hold(&call.id));
         let there = self.places.at(context.place()).await?;
+        let (guard, setting, tool) =
+            (self.guards.of(&context.org).await?, Setting::of_call(&context, &call), call.tool.clone());
+        let reads = there.toolbox.find(&tool).map(|tool| tool.spec.reads).unwrap_or_default();
+        let watches_errors = guard.watches(&setting, Signal::ErrorRate);
         let membrane = Membrane {
-            ledger: &Receipts { bus, context: &context },
+            ledger: &Receipts { bus, context: &context, guards: &self.guards, watches_errors },
+            perimeter: &Perimeter::new(guard, setting.clone(), &call, reads, &there.files),
+            screen: &screening::Patterns,
             toolbox: &there.toolbox,
             artifacts: &self.artifacts,
             context: &context,
@@ -117,7 +134,13 @@ impl Tools {
             cancelled: &held.cancelled,
             abandoned: &abandoned,
         };
-        membrane.execute(call).await
+        let mut execution = pin!(membrane.execute(call));
+        tokio::select! {
+            biased;
+            done = &mut execution => return done,
+            _ = self.guards.halted(&context.org, &setting, Subject::Tool(&tool)) => held.cancelled.cancel(),
+        }
+        execution.await
     }
 
     async fn list_secrets(self: Arc<Self>, request: Request<ListSecrets>) -> Result<Page<SecretSlot>, Problem> {

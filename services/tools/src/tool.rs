@@ -4,6 +4,7 @@ use std::{fmt, future::Future, time::Duration};
 
 use schemars::JsonSchema;
 use schemas::call::{Tier, ToolOutput};
+use schemas::perimeter::{FileReach, Outlet};
 use schemas::questions::Inquiry;
 use schemas::tools::Escalation;
 use serde::de::DeserializeOwned;
@@ -22,6 +23,14 @@ pub(crate) trait Tool: Send + Sync + 'static {
     const TIER: Tier;
     /// Whether a call that a crash interrupted may run again with no one asked.
     const IDEMPOTENT: bool;
+
+    /// Which files' labels its results have.
+    const READS: FileReach = FileReach::Nothing;
+
+    /// A tool of the network's tier that does not say is taken to reach any host.
+    fn sends(&self) -> Outlet {
+        if Self::TIER == Tier::Network { Outlet::Anywhere } else { Outlet::Nowhere }
+    }
 
     /// For a tool whose description depends on the configuration.
     fn description(&self) -> String {

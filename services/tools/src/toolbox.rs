@@ -53,6 +53,8 @@ impl Toolbox {
             parameters,
             idempotent: T::IDEMPOTENT,
             escalations: tool.escalations(),
+            reads: T::READS,
+            sends: tool.sends(),
         };
         let schema = jsonschema::validator_for(&spec.parameters)?;
         self.tools.push(Registered { spec, time_limit: tool.time_limit(), schema, tool: Box::new(tool) });

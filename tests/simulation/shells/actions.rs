@@ -105,6 +105,7 @@ async fn call(node: Node, call: ToolCall) -> Outcome {
         Verdict::Allow => match node.call(Role::Tools, membrane::execute, call).await {
             Execution::Finished { output } => Outcome::Finished(output),
             Execution::InDoubt => Outcome::InDoubt,
+            Execution::Undecided => unreachable!("the simulation raises no epoch"),
             Execution::Parked { question_id, expires_at } => Outcome::Parked { question_id, expires_at },
         },
     }

@@ -39,7 +39,8 @@ pub(crate) fn write<T>(node: &Node, change: impl FnOnce(&mut Book, Pen) -> T) ->
     if node.has(Bug::ReplicaCachesHeads) {
         book.heads.extend(cached_heads.remove(instance).unwrap_or_default());
     }
-    let written = change(book, Pen { signer: &SIGNER, instance, org: &OrgId::default(), now: node.now() });
+    let written =
+        change(book, Pen { signer: &SIGNER, instance, org: &OrgId::default(), now: node.now(), authority: None });
     cached_heads.insert(instance.clone(), book.heads.clone());
     written
 }

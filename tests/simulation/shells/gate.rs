@@ -211,6 +211,8 @@ impl<'a> Gate<'a> {
             decision: ruling.decision,
             basis: ruling.basis.clone(),
             approvers: ruling.approvers.clone(),
+            epoch: None,
+            label: None,
         };
         self.node.breathe().await;
         let standing = self.node.call(Role::Receipts, clerk::record_decision, request).await;

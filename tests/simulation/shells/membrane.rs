@@ -43,6 +43,7 @@ pub(super) async fn execute(node: Node, call: ToolCall) -> Execution {
             }
             Admission::Finished { output } => break output,
             Admission::InDoubt => return Execution::InDoubt,
+            Admission::Undecided => return Execution::Undecided,
             Admission::Refused { reason } => break ToolOutput::error(format!("the call did not run: {reason}")),
         };
         if let Some(output) = (Attempt { node: &node, admit: &admit, attempt, resumption, since }).make().await {

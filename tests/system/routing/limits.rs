@@ -45,6 +45,9 @@ async fn organisations_take_turns_at_one_account_whichever_of_its_models_they_us
                 agent: None,
                 lineage: Vec::new(),
                 output_schema: None,
+                delegators: Vec::new(),
+                labels: Default::default(),
+                leave: Vec::new(),
             };
             assert_eq!(session.call(&context, &request, PATIENCE).await.unwrap().text, org);
         };

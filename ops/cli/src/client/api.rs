@@ -131,10 +131,11 @@ impl Api {
     }
 
     /// A retry may store a second copy, which no task attaches and which expires.
-    pub(super) async fn upload(&self, name: &str, content: Bytes) -> Result<Artifact> {
+    pub(super) async fn upload(&self, name: &str, label: Option<&str>, content: Bytes) -> Result<Artifact> {
         let reply_timeout = REPLY_TIMEOUT + Duration::from_secs(content.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
         let patient = Self { http: self.place.client(reply_timeout)?, reply_timeout, ..self.clone() };
-        let finish = |request: RequestBuilder| request.query(&[("name", name)]).body(content.clone());
+        let finish =
+            |request: RequestBuilder| request.query(&[("name", Some(name)), ("label", label)]).body(content.clone());
         patient.json(Method::POST, "/v1/artifacts", finish).await
     }
 

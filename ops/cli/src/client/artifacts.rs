@@ -125,21 +125,21 @@ fn save_new(folder: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
     Ok(file)
 }
 
-pub(super) async fn upload_all(api: &Api, files: &[PathBuf]) -> Result<Vec<ArtifactId>> {
+pub(super) async fn upload_all(api: &Api, files: &[PathBuf], label: Option<&str>) -> Result<Vec<ArtifactId>> {
     ensure!(files.len() <= MAX_ATTACHMENTS, "a task takes at most {MAX_ATTACHMENTS} attachments");
     let mut ids = Vec::new();
     for file in files {
-        ids.push(upload(api, file).await?.id);
+        ids.push(upload(api, file, label).await?.id);
     }
     Ok(ids)
 }
 
-pub(super) async fn upload(api: &Api, file: &Path) -> Result<Artifact> {
+pub(super) async fn upload(api: &Api, file: &Path, label: Option<&str>) -> Result<Artifact> {
     let (name, mut content) = (file.file_name().unwrap_or_default().to_string_lossy(), Vec::new());
     let read = File::open(file).and_then(|file| file.take(MAX_ARTIFACT_BYTES as u64 + 1).read_to_end(&mut content));
     read.with_context(|| format!("cannot attach {}", file.display()))?;
     artifact::check_size(&name, content.len() as u64)?;
-    api.upload(&name, content.into()).await
+    api.upload(&name, label, content.into()).await
 }
 
 /// A path as it is typed in a chat, or as a terminal pastes a file that is dropped on it.

@@ -80,7 +80,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     };
     let keyboard = Keyboard::on_stdin();
     let follower = Follower { api, keyboard: keyboard.as_ref(), output: Output::for_stdout() };
-    let attachments = artifacts::upload_all(api, &args.attach).await?;
+    let attachments = artifacts::upload_all(api, &args.attach, args.setting.label.as_deref()).await?;
     let mut chat = Chat {
         follower,
         session,
@@ -222,7 +222,7 @@ impl Chat<'_> {
         ensure!(self.attachments.len() < MAX_ATTACHMENTS, "a prompt takes at most {MAX_ATTACHMENTS} attachments");
         let file = artifacts::typed_path(typed);
         let artifact = tokio::select! {
-            artifact = artifacts::upload(self.follower.api, &file) => artifact?,
+            artifact = artifacts::upload(self.follower.api, &file, self.setting.label.as_deref()) => artifact?,
             _ = ctrl_c() => anyhow::bail!("interrupted; the file was not attached"),
         };
         screen::note(DIM, format_args!("{} goes with the next prompt.", line(&artifact.name)));

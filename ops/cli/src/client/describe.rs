@@ -90,6 +90,7 @@ pub(super) fn task(task: &Task) -> String {
             .zip(task.agent_version)
             .map(|(agent, version)| field("agent", format_args!("@{}, version {version}", line(agent)))),
     );
+    text.extend(task.labels.iter().map(|label| field("label", line(label))));
     text.extend(task.parent.as_ref().map(|parent| field("parent", &parent.task_id)));
     text += &field("created", moment(task.created_at));
     text.extend(task.ended_at.map(|at| field("ended", moment(at))));

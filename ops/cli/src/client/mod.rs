@@ -19,6 +19,7 @@ mod follow;
 mod forks;
 mod grants;
 mod groups;
+mod incidents;
 pub(crate) mod invocation;
 mod keyboard;
 mod keys;
@@ -29,6 +30,7 @@ mod orgs;
 mod own_secrets;
 mod people;
 mod place;
+mod policy;
 mod progress;
 mod prompt;
 mod questions;
@@ -36,6 +38,7 @@ mod rules;
 mod screen;
 mod sessions;
 mod setting;
+mod switches;
 mod table;
 mod tasks;
 mod usage;
@@ -74,6 +77,14 @@ pub(crate) enum Command {
     Grants(grants::Args),
     /// List the configuration's rules, or revoke one that allows
     Rules(rules::Args),
+    /// Save, explain and simulate policies
+    #[command(alias = "policies")]
+    Policy(policy::Args),
+    /// Stop an organisation, an agent, a tool or a model, or let it work again
+    #[command(alias = "kill-switch")]
+    KillSwitches(switches::Args),
+    /// Review what breakers have found, and close it
+    Incidents(incidents::Args),
     /// Read and answer what agents have asked
     Questions(questions::Args),
     /// Review the calls whose outcome is unknown, and resolve them
@@ -112,7 +123,7 @@ pub(crate) enum Command {
     Audit(audit_log::Args),
     /// List sign-ins, and the attempts that failed
     SignIns(audit_log::Extent),
-    /// List, export and verify receipts
+    /// List, export, prove and verify receipts, and keep their keys
     #[command(subcommand)]
     Receipts(audit::Action),
 }
@@ -130,6 +141,9 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Approvals(args) => approvals::run(args, &api()?).await?,
         Command::Grants(args) => grants::run(args, &api()?).await?,
         Command::Rules(args) => rules::run(args, &api()?).await?,
+        Command::Policy(args) => policy::run(args, &api()?).await?,
+        Command::KillSwitches(args) => switches::run(args, &api()?).await?,
+        Command::Incidents(args) => incidents::run(args, &api()?).await?,
         Command::Config(format) => configuration::show(format, &api()?).await?,
         Command::Questions(args) => questions::run(args, &api()?).await?,
         Command::Effects(args) => effects::run(args, &api()?).await?,

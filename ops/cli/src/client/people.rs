@@ -1,12 +1,13 @@
 //! `chancery people` and `chancery whoami`.
 
 use anyhow::Result;
-use globset::Glob;
 use reqwest::Method;
 use schemas::{
     ActorId,
     access::Role,
+    erasure::{ErasePerson, Erasure},
     identity::{Principal, SignInLink},
+    patterns,
     people::{Person, PersonFields},
     tools::ToolSpec,
 };
@@ -63,6 +64,13 @@ enum Action {
     Enable { id: ActorId },
     /// Disable an account, and take it off every list
     Remove { id: ActorId },
+    /// Erase every session that a person has written in, shared ones too. Receipts stay, and still verify
+    Erase {
+        id: ActorId,
+        /// Do it. Without this, the sessions are only counted
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -94,6 +102,7 @@ pub(super) async fn run(Args { action, format }: Args, api: &Api) -> Result<()> 
     let person: Person = match action.unwrap_or(Action::List) {
         Action::List => return list(api, format).await,
         Action::Invite { id } => return invite(api, &id, format).await,
+        Action::Erase { id, yes } => return erase(api, id, yes, format).await,
         Action::Show { id } => api.get(&format!("/v1/people/{id}")).await?,
         Action::Add { name, service, id, details } => {
             let fields = PersonFields { name: Some(name), is_service: Some(service), id, ..details.into() };
@@ -119,15 +128,28 @@ pub(super) async fn run(Args { action, format }: Args, api: &Api) -> Result<()> 
     format.print(&person, || describe(&person))
 }
 
+async fn erase(api: &Api, person: ActorId, is_sure: bool, format: Format) -> Result<()> {
+    let erasure: Erasure = api.post("/v1/erasures", &ErasePerson { person, dry_run: !is_sure }).await?;
+    let Erasure { person, sessions, pending } = &erasure;
+    format.print(&erasure, || match pending {
+        _ if *sessions == 0 => format!("No session has content of {person}\n"),
+        _ if !is_sure => format!("Sessions with content of {person}: {sessions}. Add --yes to erase them, for good\n"),
+        0 => format!("Sessions of {person} erased: {sessions}\n"),
+        _ => format!(
+            "Sessions of {person} erased: {} of {sessions}. The rest follow by themselves\n",
+            sessions - pending
+        ),
+    })
+}
+
 /// Not an error, since the tool may be configured later.
 async fn warn_of_unknown_tools(api: &Api, person: &Person) {
     let Ok(tools) = api.list::<ToolSpec>("/v1/tools", &[], None).await else { return };
-    for glob in person.tools.iter().filter_map(|pattern| Glob::new(pattern).ok()) {
-        let matcher = glob.compile_matcher();
-        if !tools.iter().any(|tool| matcher.is_match(&tool.name)) {
+    for pattern in &person.tools {
+        if !tools.iter().any(|tool| patterns::matches(pattern, &tool.name)) {
             screen::note(
                 WAITING,
-                format_args!("No tool matches `{}`; `{} tools` lists them.", line(glob.glob()), api.program),
+                format_args!("No tool matches `{}`; `{} tools` lists them.", line(pattern), api.program),
             );
         }
     }

@@ -64,7 +64,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
     let output = if args.json { Output::Nothing } else { Output::for_stdout() };
     let follower = Follower { api, keyboard: keyboard.as_ref(), output };
     let output_schema = args.output_schema.as_deref().map(read_schema).transpose()?;
-    let attachments = artifacts::upload_all(api, &args.attach).await?;
+    let attachments = artifacts::upload_all(api, &args.attach, args.setting.label.as_deref()).await?;
     let new = NewTask {
         prompt,
         session_id: args.session,

@@ -13,11 +13,14 @@ pub(super) struct Setting {
     /// Who sees a new session: private, team:ID, workspace or organisation [default: private]
     #[arg(long, value_name = "RING")]
     visibility: Option<String>,
+    /// The label of the prompt and its attachments, such as confidential
+    #[arg(long)]
+    pub(super) label: Option<String>,
 }
 
 impl Setting {
     pub(super) fn task(&self) -> NewTask {
-        let Self { agent, workspace, visibility } = self.clone();
-        NewTask { agent, workspace, visibility, ..NewTask::default() }
+        let Self { agent, workspace, visibility, label } = self.clone();
+        NewTask { agent, workspace, visibility, label, ..NewTask::default() }
     }
 }

@@ -69,6 +69,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     config.http.listen = args.listen.unwrap_or(config.http.listen);
     crate::secret_command::check_readable(&data)?;
     permissions::check_rules(&config)?;
+    receipts::check_settings(&config)?;
     identity::check_providers(&config)?;
     tools::check_web(&config)?;
     tools::check_artifacts(&config)?;
@@ -162,14 +163,19 @@ impl System {
         let (models, mut tools) = (llm::secret_variables(&self.config), tools::web_variables(&self.config));
         tools.extend(self.config.artifacts.key_env.clone());
         let providers = identity::secret_variables(&self.config);
+        let gates = Vec::from_iter(self.config.authority.as_ref().and_then(|authority| authority.token_env.clone()));
+        let mut signers = Vec::from_iter(self.config.receipts.checkpoint_token_env.clone());
+        signers.push(kit::config::Receipts::SIGNING_KEY.into());
         let own = match role {
+            Role::Service { name: ServiceName::Permissions, .. } => &gates[..],
+            Role::Service { name: ServiceName::Receipts, .. } => &signers[..],
             Role::Service { name: ServiceName::Identity, .. } => &providers[..],
             Role::Service { name: ServiceName::Llm, .. } => &models[..],
             Role::Service { name: ServiceName::Tools, .. } => &tools[..],
             _ => &[],
         };
-        hidden
-            .extend(models.iter().chain(&tools).chain(&providers).filter(|variable| !own.contains(variable)).cloned());
+        let all = [&models, &tools, &providers, &gates, &signers].into_iter().flatten();
+        hidden.extend(all.filter(|variable| !own.contains(variable)).cloned());
         Supervised::start(Program { role, hidden }, &self.roster)
     }
 

@@ -152,21 +152,19 @@ impl Conversation {
                 });
                 let number = self.scribe.count();
                 let calls = message.parts.into_iter().filter_map(|part| match part {
-                    message::Part::ToolCall { id, tool, arguments } => Some(Call {
-                        id,
-                        message: number,
-                        tool,
-                        arguments,
-                        edited_by: None,
-                        state: CallState::Running,
-                        subagents: Subagents::default(),
-                    }),
+                    message::Part::ToolCall { id, tool, arguments } => Some(Call::begun(id, number, tool, arguments)),
                     _ => None,
                 });
                 let text = text.map(|text| Part::Text(message_id, text));
                 let parts = reasoning.into_iter().chain(text).chain(calls.map(|call| Part::Call(Box::new(call))));
                 if let Some(turn) = self.touch(&task_id) {
                     turn.parts.extend(parts.map(|part| (now, part)));
+                }
+            }
+            Event::LeaveSought { task_id, call_id, tool } => {
+                let call = Call::begun(call_id, self.scribe.count(), tool, serde_json::json!({}));
+                if let Some(turn) = self.touch(&task_id) {
+                    turn.parts.push((now, Part::Call(Box::new(call))));
                 }
             }
             Event::CallEdited { task_id, call_id, arguments, edited_by, .. } => {
@@ -197,7 +195,7 @@ impl Conversation {
                     call.subagents.update(&changed.child_id, changed.state);
                 }
             }
-            Event::ChildrenQueued { .. } | Event::Forked(_) => {}
+            Event::ChildrenQueued { .. } | Event::Forked(_) | Event::Erased { .. } => {}
             Event::AnswerRefused { .. } | Event::StateChanged { .. } => {}
         }
     }
@@ -248,6 +246,20 @@ impl Conversation {
         if let Some(call) = self.touch_call(task, id) {
             call.subagents.conclude();
             call.state = state;
+        }
+    }
+}
+
+impl Call {
+    fn begun(id: CallId, message: usize, tool: String, arguments: serde_json::Value) -> Self {
+        Self {
+            id,
+            message,
+            tool,
+            arguments,
+            edited_by: None,
+            state: CallState::Running,
+            subagents: Subagents::default(),
         }
     }
 }

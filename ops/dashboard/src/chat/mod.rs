@@ -13,7 +13,6 @@ use std::time::Duration;
 use askama::Template;
 use axum::{
     extract::DefaultBodyLimit,
-    http::StatusCode,
     response::Response,
     routing::{get, post},
 };
@@ -162,15 +161,13 @@ async fn send(visitor: Visitor, Form(message): Form<Message>) -> Response {
         Ok(task) => return visitor.redirect(&format!("chat/{}#end", task.session_id)),
         Err(problem) => problem,
     };
-    let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    let status = Some(problem.status);
     let Message { key, prompt, session, chosen } = message;
     let choices = if session.is_none() { Some(Choices::read(&visitor, chosen).await) } else { None };
     let mut page = Chat::read(&visitor, View::default(), None, Some(Unsent { session, prompt, problem })).await;
     // The task may have been stored after all, so the next try must be known as a repeat.
     (page.key, page.choices) = (key.parse().unwrap_or(page.key), choices);
-    let mut response = visitor.show(Section::CHAT, "Chat", async { Ok(page) }).await;
-    *response.status_mut() = status;
-    response
+    Visitor::refused(visitor.show(Section::CHAT, "Chat", async { Ok(page) }).await, status)
 }
 
 async fn submit(visitor: &Visitor, Message { key, prompt, session, chosen }: &Message) -> Result<Task, Problem> {

@@ -10,22 +10,24 @@ mod secrets;
 use askama::Template;
 use axum::response::Response;
 use gateway::Pages;
-use schemas::{PageRequest, Problem, access::Right};
+use schemas::{Context, PageRequest, Problem, access::Right};
 use serde::Deserialize;
 
-use crate::{frame::Section, visitor::Visitor};
+use crate::{frame::Section, tabs::Tabs, visitor::Visitor};
 
-/// The title and the path of each, and what it takes to see it.
-const TABS: [(&str, &str, Right); 8] = [
-    ("People", "people", Right::Read),
-    ("Teams", "teams", Right::Read),
-    ("Workspaces", "workspaces", Right::Read),
-    ("API keys", "keys", Right::Read),
-    ("Secrets", "secrets", Right::Read),
-    ("Audit log", "audit", Right::Audit),
-    ("Sign-ins", "sign-ins", Right::Read),
-    ("Organisations", "organisations", Right::Installation),
-];
+const TABS: Tabs = Tabs {
+    section: Section::ORGANISATION,
+    pages: &[
+        ("People", "people", Right::Read),
+        ("Teams", "teams", Right::Read),
+        ("Workspaces", "workspaces", Right::Read),
+        ("API keys", "keys", Right::Read),
+        ("Secrets", "secrets", Right::Read),
+        ("Audit log", "audit", Right::Audit),
+        ("Sign-ins", "sign-ins", Right::Read),
+        ("Organisations", "organisations", Right::Installation),
+    ],
+};
 
 pub(crate) fn routes() -> Pages {
     [people::routes(), groups::routes(), keys::routes(), secrets::routes(), logs::routes(), orgs::routes()]
@@ -68,11 +70,9 @@ impl Fields {
 }
 
 #[derive(Template)]
-#[template(path = "organisation/tabs.html")]
-struct Tabbed<'a> {
-    visitor: &'a Visitor,
-    tab: &'a str,
-    body: String,
+#[template(path = "organisation/heading.html")]
+struct Heading<'a> {
+    context: &'a Context,
 }
 
 /// A key or a link, on the one page that ever shows it.
@@ -87,8 +87,7 @@ struct Issued {
 
 impl Visitor {
     async fn tab<T: Template>(&self, tab: &str, body: impl Future<Output = Result<T, Problem>>) -> Response {
-        let page = async { Ok(Tabbed { visitor: self, tab, body: body.await?.render().map_err(Problem::internal)? }) };
-        self.show(Section::ORGANISATION, tab, page).await
+        TABS.show(self, Heading { context: &self.caller.context }, tab, body).await
     }
 
     async fn back_to<T>(&self, path: String, change: impl Future<Output = Result<T, Problem>>) -> Response {

@@ -10,6 +10,7 @@ use gateway::Pages;
 use schemas::{
     ActorId, Page, PageRequest, Problem,
     access::{Right, Role},
+    erasure::{ErasePerson, Erasure},
     people::{AddPerson, ChangePerson, GetPerson, ListPeople, Person, PersonFields, RemovePerson},
 };
 
@@ -28,6 +29,7 @@ pub(super) fn routes() -> Pages {
         .route("/people", get(list).post(add))
         .route("/people/{id}", get(one).post(change))
         .route("/people/{id}/invite", post(invite))
+        .route("/people/{id}/erase", post(erase))
         .route("/people/{id}/remove", post(remove))
 }
 
@@ -97,6 +99,20 @@ async fn change(visitor: Visitor, Path(id): Path<ActorId>, Form(form): Form<Fiel
 
 async fn remove(visitor: Visitor, Path(id): Path<ActorId>) -> Response {
     visitor.back_to("people".into(), visitor.caller.ask(&RemovePerson { id })).await
+}
+
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"<p class="notice good" role="status">Erased {{ erasure.sessions - erasure.pending }} of the {{ erasure.sessions }} sessions of {{ erasure.person }} that had content.{% if erasure.pending > 0 %} The rest follow by themselves.{% endif %}</p>"#
+)]
+struct Erased {
+    erasure: Erasure,
+}
+
+async fn erase(visitor: Visitor, Path(person): Path<ActorId>) -> Response {
+    let request = ErasePerson { person, dry_run: false };
+    visitor.tab(TAB, async { Ok(Erased { erasure: visitor.caller.ask(&request).await? }) }).await
 }
 
 async fn invite(visitor: Visitor, Path(id): Path<ActorId>, request: Parts) -> Response {

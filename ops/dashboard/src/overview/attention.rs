@@ -3,6 +3,7 @@
 use schemas::{
     Page, Problem, Timestamp,
     budgets::ListBudgets,
+    containment::{IncidentStatus, ListIncidents},
     letters::{LetterStatus, ListDeadLetters},
     text::preview,
 };
@@ -66,6 +67,15 @@ impl Attention {
             link: "system/dead-letters".into(),
             text: letter.cause,
             since: Some(letter.created_at),
+            expires_at: None,
+        });
+        let incidents = ListIncidents { status: Some(IncidentStatus::Open), ..Default::default() };
+        all.add("Incidents", visitor.read(&incidents).await, |incident| Item {
+            kind: "Incident",
+            tone: "bad",
+            link: "incidents".into(),
+            text: format!("@{}: {}", incident.agent, incident.trips.last().map_or("", |trip| &trip.measured)),
+            since: Some(incident.created_at),
             expires_at: None,
         });
         let strained =

@@ -1,10 +1,15 @@
 //! Receipts: browsing them, and verifying them in place.
 
 use askama::Template;
-use axum::{response::Response, routing::get};
+use axum::{
+    response::Response,
+    routing::{get, post},
+};
 use gateway::Pages;
 use schemas::{
-    CallId, Code, Page, PageRequest, Problem, SessionId, TaskId,
+    ActorId, CallId, Code, Page, PageRequest, Problem, SessionId, TaskId, Timestamp,
+    access::Right,
+    evidence::{AlarmState, ClearAlarm, GetAlarm, Selection},
     receipts::{ListReceipts, ReceiptKind, ReceiptRow, Verification, VerifyReceipts},
     session::GetTask,
 };
@@ -19,7 +24,10 @@ use crate::{
 };
 
 pub(crate) fn routes() -> Pages {
-    Pages::new().route("/receipts", get(list)).route("/receipts/verify", get(verify))
+    Pages::new()
+        .route("/receipts", get(list))
+        .route("/receipts/verify", get(verify))
+        .route("/receipts/clear-alarm", post(clear_alarm))
 }
 
 #[derive(Default, Deserialize)]
@@ -36,17 +44,29 @@ struct Filter {
     #[serde(deserialize_with = "unless_blank")]
     kind: Option<ReceiptKind>,
     #[serde(deserialize_with = "unless_blank")]
+    person: Option<ActorId>,
+    #[serde(deserialize_with = "unless_blank")]
+    approver: Option<ActorId>,
+    #[serde(deserialize_with = "unless_blank")]
+    since: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
+    until: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
     cursor: Option<String>,
 }
 
 impl Filter {
     /// The label, name and value of each field that is typed.
-    fn fields(&self) -> [(&'static str, &'static str, &str); 4] {
+    fn fields(&self) -> [(&'static str, &'static str, &str); 8] {
         [
             ("Session", "session_id", self.session_id.as_ref().map_or("", SessionId::as_str)),
             ("Task", "task_id", self.task_id.as_ref().map_or("", TaskId::as_str)),
             ("Call", "call_id", self.call_id.as_ref().map_or("", CallId::as_str)),
             ("Tool", "tool", self.tool.as_deref().unwrap_or_default()),
+            ("Person", "person", self.person.as_ref().map_or("", ActorId::as_str)),
+            ("Approved by", "approver", self.approver.as_ref().map_or("", ActorId::as_str)),
+            ("From (day or month)", "since", self.since.as_deref().unwrap_or_default()),
+            ("To", "until", self.until.as_deref().unwrap_or_default()),
         ]
     }
 
@@ -71,7 +91,9 @@ impl Filter {
         }
         let (task_id, call_id, tool) = (self.task_id.clone(), self.call_id.clone(), self.tool.clone());
         let page = PageRequest { cursor: self.cursor.clone() };
-        visitor.read(&ListReceipts { session_id, task_id, call_id, kind: self.kind, tool, page }).await
+        let period = Selection::between(self.since.as_deref(), self.until.as_deref(), Timestamp::now())?;
+        let selection = Selection { person: self.person.clone(), approver: self.approver.clone(), ..period };
+        visitor.read(&ListReceipts { session_id, task_id, call_id, kind: self.kind, tool, selection, page }).await
     }
 }
 
@@ -80,6 +102,9 @@ impl Filter {
 struct List {
     filter: Filter,
     page: Page<ReceiptRow>,
+    state: AlarmState,
+    may_clear: bool,
+    may_slice: bool,
 }
 
 impl List {
@@ -92,8 +117,21 @@ impl List {
 }
 
 async fn list(visitor: Visitor, Query(filter): Query<Filter>) -> Response {
-    let body = async { Ok(List { page: filter.read(&visitor).await?, filter }) };
+    let body = async {
+        let (may_clear, may_slice) = (visitor.may(Right::Owner), visitor.may(Right::Audit));
+        Ok(List {
+            page: filter.read(&visitor).await?,
+            state: visitor.read(&GetAlarm {}).await?,
+            filter,
+            may_clear,
+            may_slice,
+        })
+    };
     visitor.show(Section::RECEIPTS, "Receipts", body).await
+}
+
+async fn clear_alarm(visitor: Visitor) -> Response {
+    visitor.conclude(Section::RECEIPTS, visitor.caller.ask(&ClearAlarm {}).await.map(|_| "receipts".into())).await
 }
 
 #[derive(Deserialize)]

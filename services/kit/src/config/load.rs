@@ -34,6 +34,7 @@ impl Config {
         (config.tools.roots.iter_mut())
             .chain(&mut config.agent.persona_file)
             .chain(&mut config.http.certificate_file)
+            .chain(&mut config.receipts.checkpoint_file)
             .chain(&mut config.sandbox.rootfs)
             .chain(&mut config.sandbox.read_only)
             .chain(&mut config.sandbox.environment)

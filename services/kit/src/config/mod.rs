@@ -8,6 +8,7 @@ macro_rules! positive {
 
 mod artifacts;
 mod budgets;
+mod governance;
 mod http;
 mod load;
 mod model;
@@ -26,6 +27,7 @@ use std::{
 
 pub use artifacts::{ArtifactStore, Artifacts};
 pub use budgets::Budget;
+pub use governance::{Authority, Receipts};
 pub use http::{Http, PublicUrl};
 pub use model::{Effort, Model, Price, Provider, Routing};
 pub use oidc::Oidc;
@@ -49,6 +51,8 @@ pub struct Config {
     pub connections: BTreeMap<String, Connection>,
     pub artifacts: Artifacts,
     pub rules: Vec<Rule>,
+    pub authority: Option<Authority>,
+    pub receipts: Receipts,
     pub approvals: Approvals,
     pub questions: Questions,
     pub limits: Limits,

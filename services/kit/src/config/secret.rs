@@ -10,13 +10,14 @@ use super::Config;
 /// The one list of them, borrowed with `mut` or without.
 macro_rules! secret_files {
     ($config:ident $($mutably:ident)?) => {{
-        let Config { models, connections, web, artifacts, http, oidc, .. } = $config;
-        [&$($mutably)? artifacts.key_file, &$($mutably)? http.key_file]
+        let Config { models, connections, web, artifacts, http, oidc, authority, receipts, .. } = $config;
+        [&$($mutably)? artifacts.key_file, &$($mutably)? http.key_file, &$($mutably)? receipts.checkpoint_token_file]
             .into_iter()
             .chain(IntoIterator::into_iter(models).map(|(_, model)| &$($mutably)? model.api_key_file))
             .chain(IntoIterator::into_iter(connections).map(|(_, connection)| &$($mutably)? connection.secret_file))
             .chain(IntoIterator::into_iter(&$($mutably)? web.search).map(|search| &$($mutably)? search.api_key_file))
             .chain(IntoIterator::into_iter(oidc).map(|(_, provider)| &$($mutably)? provider.client_secret_file))
+            .chain(IntoIterator::into_iter(authority).map(|authority| &$($mutably)? authority.token_file))
             .flatten()
     }};
 }

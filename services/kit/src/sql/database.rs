@@ -17,7 +17,8 @@ use crate::{fail_point::fail_point, files, sql};
 
 /// A longer log lets a checkpoint copy a busy page once for many commits. A statement's own journal needs no file.
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                               PRAGMA wal_autocheckpoint = 4000; PRAGMA temp_store = MEMORY";
+                               PRAGMA wal_autocheckpoint = 4000; PRAGMA temp_store = MEMORY;
+                               PRAGMA secure_delete = ON";
 
 #[derive(Clone)]
 pub struct Database {

@@ -7,8 +7,8 @@ use std::{
 };
 
 use schemas::{
-    ActorId, ApprovalId, ArtifactId, Audience, CallId, Context, Digest, GrantId, GroupId, InstanceId, KeyId, MessageId,
-    OrgId, Problem, SessionId, TaskId, Timestamp,
+    ActorId, ApprovalId, ArtifactId, Audience, CallId, Context, Digest, GrantId, GroupId, IncidentId, InstanceId,
+    KeyId, MessageId, OrgId, PolicyName, Problem, SessionId, SwitchId, TaskId, Timestamp,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
@@ -46,7 +46,7 @@ macro_rules! params_from {
 params_from!(Text, |text| text, String);
 params_from!(Text, |text| text.to_string(), &str, &String, &Digest, &ActorId, &ApprovalId, &CallId, &GrantId);
 params_from!(Text, |id| id.to_string(), &ArtifactId, &InstanceId, &MessageId, &OrgId, &SessionId, &TaskId);
-params_from!(Text, |id| id.to_string(), &Audience, &GroupId, &KeyId);
+params_from!(Text, |id| id.to_string(), &Audience, &GroupId, &IncidentId, &KeyId, &PolicyName, &SwitchId);
 params_from!(Integer, |number| number, i64);
 params_from!(Integer, |number| number.into(), u32, bool);
 params_from!(Integer, |number| number.try_into().unwrap_or(i64::MAX), u64, usize);

@@ -16,7 +16,7 @@ static SHAPES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     let start = r"(?-u:\b|\\[nrt]|%[0-9A-Fa-f]{2}|_)";
     let prefix =
         r"chy_|sk-|[sr]k_(?:live|test)_|gsk_|xai-|hf_|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|xapp-|AIza|tvly-";
-    let (aws, jwt) = (r"A[KS]IA[A-Z0-9]{16}", r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*");
+    let (aws, jwt) = (r"A[KS]IA[A-Z0-9]{16}", r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}(?:\.[A-Za-z0-9_-]*)?");
     [
         r"()-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\z)".into(),
         format!(r"({start})(?:(?:{prefix})[A-Za-z0-9_-]{{16,}}|{aws}|{jwt})"),
@@ -35,6 +35,11 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
 
 static FIELD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{NAME}|^authorization|cookie)$")).expect("the pattern is valid"));
+
+/// The shapes that are seldom anything but a key. A match's first group, and its group `keep`, are not the key.
+pub fn sure_shapes() -> &'static [Regex] {
+    &SHAPES[..4]
+}
 
 pub fn text(text: &str) -> Cow<'_, str> {
     let mut masked = Cow::Borrowed(text);

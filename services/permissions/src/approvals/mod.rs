@@ -98,6 +98,14 @@ pub(crate) async fn withdraw(store: &Store<'_>, calls: &[CallId], now: Timestamp
     Ok(found)
 }
 
+pub(crate) async fn erase(store: &Store<'_>, calls: &[CallId]) -> Result<(), Problem> {
+    let mut change = store.change().await?;
+    for call in calls {
+        change.erase_content(&id_of(store.org(), call)).await?;
+    }
+    change.commit().await
+}
+
 /// Stores a person's decision with its grant and the session's wake-up. The call's receipt is written when the
 /// session asks again.
 pub(crate) async fn resolve(

@@ -10,7 +10,7 @@ use schemas::{
     receipts::Decision,
 };
 
-use super::{Assessment, BLANKET_TIER};
+use super::{Assessment, BLANKET_TIER, rules};
 
 pub const SESSION_GRANT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -200,6 +200,7 @@ fn follow(question: &Question, assessment: &Assessment, now: Timestamp) -> Rulin
     let ruling = |decision, basis, reason| Ruling::new(decision, format!("{basis}:{}", question.id), reason);
     let signed = |ruling| Ruling { approvers: question.decided_by.iter().cloned().collect(), ..ruling };
     let changed = question.fingerprint != assessment.fingerprint || question.tier < assessment.tier;
+    let is_outranked = assessment.routing.clone().is_some_and(|wanted| !rules::meets(&question.routing, &wanted));
     match question.status_at(now) {
         ApprovalStatus::Withdrawn => Ruling::withdrawn(),
         ApprovalStatus::Edited => signed(ruling(Decision::Deny, "edited", "A person changed the call's arguments.")),
@@ -214,6 +215,11 @@ fn follow(question: &Question, assessment: &Assessment, now: Timestamp) -> Rulin
             Decision::Deny,
             "changed",
             "The call was denied: it, its tool or its directory changed after approval was asked for. Make it again.",
+        ),
+        ApprovalStatus::Pending | ApprovalStatus::Approved if is_outranked => ruling(
+            Decision::Deny,
+            "changed",
+            "The call was denied: the policy has come to want other approvers for it. Make it again.",
         ),
         ApprovalStatus::Pending => ruling(Decision::Ask, "approval", "The call waits for a person."),
         ApprovalStatus::Approved if question.approved_by.len() > 1 => Ruling {

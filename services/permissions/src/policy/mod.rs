@@ -1,23 +1,34 @@
 //! The evaluator: what a call may do, given the rules, the catalogue and what people have said. It has no I/O and
-//! no clock. [`Policy::assess`] needs nothing that is stored, and [`judge`] adds what is.
+//! no clock. [`Policy::assess`] applies the configuration, [`Rulebook::weigh`] the stored policies, and [`judge`] what people
+//! have said.
 
+mod cedar;
+pub mod checks;
+mod facts;
 mod judge;
-mod patterns;
+mod perimeter;
+mod rule_set;
+mod rulebook;
 mod rules;
+pub mod suggestions;
 #[cfg(test)]
 mod tests;
 mod tier;
+pub mod warnings;
 
 use std::sync::Arc;
 
+pub use facts::Facts;
 pub use judge::{Amendment, Leave, Question, Ruling, SESSION_GRANT_LIFETIME, grant_holder, judge};
-use patterns::any_matches;
+pub use rulebook::{Rulebook, Weighed};
 pub use rules::{BLANKET_TIER, Match, Rules};
 use schemas::{
     Digest, OrgId, Problem, RuleId,
     access::Role,
     call::{Tier, ToolCall},
+    patterns::any_matches,
     people::Clearance,
+    perimeter::MODEL_LEAVE,
     permissions::ApprovalRouting,
     permissions::Offer,
     receipts::Decision,
@@ -46,6 +57,10 @@ pub struct Assessment {
     pub ruling: Ruling,
     /// Set if a rule says who approves.
     pub routing: Option<ApprovalRouting>,
+    /// Of the stored policies, if they were weighed.
+    pub epoch: Option<u64>,
+    /// The session's highest, if it has any but the default.
+    pub label: Option<String>,
 }
 
 impl Assessment {
@@ -55,17 +70,22 @@ impl Assessment {
     }
 
     fn unknown(tool: &str, arguments: &Value, reason: String) -> Self {
-        let fingerprint = Digest::of_json(&(tool, arguments));
-        Self {
-            fingerprint,
-            tier: Tier::Unknown,
-            ruling: Ruling::new(Decision::Deny, "unknown_tool", reason),
-            routing: None,
-        }
+        Self::new(
+            Digest::of_json(&(tool, arguments)),
+            Tier::Unknown,
+            Ruling::new(Decision::Deny, "unknown_tool", reason),
+        )
+    }
+
+    fn new(fingerprint: Digest, tier: Tier, ruling: Ruling) -> Self {
+        Self { fingerprint, tier, ruling, routing: None, epoch: None, label: None }
     }
 
     /// No rule, grant or person lets an agent use a tool that its file, or its parent, did not give it.
     pub fn within_mandate(self, call: &ToolCall) -> Self {
+        if call.tool.starts_with(MODEL_LEAVE) {
+            return self;
+        }
         let tool = text::preview(&call.tool, 100);
         if call.mandate.as_ref().is_some_and(|mandate| !mandate.tools.contains(&call.tool)) {
             return self.denied("mandate", &format!("this subagent was not given {tool}"));
@@ -79,10 +99,21 @@ impl Assessment {
     /// Nor one that the person it acts for may not use. `clearance` fails if they may do nothing here.
     pub fn within_rights(self, tool: &str, clearance: Result<&Clearance, &Problem>) -> Self {
         match clearance {
-            Ok(clearance) if may_use(clearance, tool) => self,
+            Ok(clearance) if may_use(clearance, tool) || tool.starts_with(MODEL_LEAVE) => self,
             Ok(_) => self.denied("person", &format!("the person you act for may not use {}", text::preview(tool, 100))),
             Err(refusal) => self.denied("person", &refusal.detail),
         }
+    }
+
+    /// Takes an outsider's word only where it is stricter. No grant covers a call that it asks about.
+    pub fn narrowed(mut self, ruling: Ruling) -> Self {
+        if ruling.decision == Decision::Ask {
+            self.routing.get_or_insert_with(rules::binding);
+        }
+        if ruling.decision > self.ruling.decision {
+            self.ruling = ruling;
+        }
+        self
     }
 
     fn denied(self, basis: &str, cause: &str) -> Self {
@@ -128,7 +159,11 @@ impl Policy {
 
     /// As if the `allow` rules among `revoked` were not in the file.
     pub fn assess_without(&self, revoked: &[RuleId], name: &str, arguments: &Value) -> Assessment {
-        let Some(tool) = self.tools.iter().find(|tool| tool.spec.name == name) else {
+        if name.starts_with(MODEL_LEAVE) {
+            let ruling = Ruling::new(Decision::Allow, "tier:network", "No ceiling keeps the session from the model.");
+            return Assessment::new(Digest::of_json(&(name, arguments)), Tier::Network, ruling);
+        }
+        let Some(tool) = self.tool(name) else {
             let reason = format!("There is no tool named {:?}.", text::preview(name, 100));
             return Assessment::unknown(name, arguments, reason);
         };
@@ -150,6 +185,17 @@ impl Policy {
             None => Ruling::new(Decision::Ask, format!("tier:{tier}"), why),
         };
         let routing = if ruling.decision == Decision::Ask { self.rules.routing(name) } else { None };
-        Assessment { fingerprint: tool.spec.fingerprint(arguments, &self.org, &self.directory), tier, ruling, routing }
+        Assessment {
+            routing,
+            ..Assessment::new(tool.spec.fingerprint(arguments, &self.org, &self.directory), tier, ruling)
+        }
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.tools.iter().map(|tool| &tool.spec)
+    }
+
+    fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.spec.name == name)
     }
 }

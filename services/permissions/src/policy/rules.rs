@@ -1,12 +1,13 @@
 //! The `[[rules]]` of the configuration file.
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::{Context as _, ensure};
 use globset::{Glob, GlobMatcher};
-use kit::config::Rule;
 use schemas::{
     Digest, RuleId,
     call::Tier,
+    patterns,
     permissions::{self, ApprovalRouting, Approver},
+    policy::PolicyRule,
     receipts::Decision,
 };
 
@@ -31,10 +32,10 @@ pub struct Match {
 }
 
 impl Rules {
-    pub fn new(rules: &[Rule]) -> anyhow::Result<Self> {
-        let checked = rules.iter().zip(1..).map(|(rule, number): (_, usize)| {
-            let matcher = check(rule).with_context(|| format!("[[rules]] number {number} (tool = {:?})", rule.tool))?;
-            Ok((matcher, describe(rule, number)))
+    pub fn new(rules: &[kit::config::Rule]) -> anyhow::Result<Self> {
+        let checked = rules.iter().map(as_stored).zip(1..).map(|(rule, number): (_, usize)| {
+            check(&rule).with_context(|| format!("[[rules]] number {number} (tool = {:?})", rule.tool))?;
+            Ok((Glob::new(&rule.tool)?.compile_matcher(), describe(&rule, number)))
         });
         Ok(Self { rules: checked.collect::<anyhow::Result<_>>()?, digest: Digest::of_json(&rules) })
     }
@@ -56,12 +57,7 @@ impl Rules {
     pub fn routing(&self, tool: &str) -> Option<ApprovalRouting> {
         let said =
             self.rules.iter().filter_map(|(matcher, rule)| rule.routing.clone().filter(|_| matcher.is_match(tool)));
-        said.reduce(|one, other| ApprovalRouting {
-            to: one.to.max(other.to),
-            needed: one.needed.max(other.needed),
-            other_than_requester: one.other_than_requester || other.other_than_requester,
-            ..one
-        })
+        said.reduce(stricter)
     }
 
     /// Only an `allow` can be left out, so no revocation loosens anything.
@@ -76,7 +72,30 @@ impl Rules {
     }
 }
 
-fn describe(rule: &Rule, number: usize) -> permissions::Rule {
+/// Of an `ask` that no grant covers, and that names no approver.
+pub(super) fn binding() -> ApprovalRouting {
+    ApprovalRouting { by_rule: true, ..ApprovalRouting::default() }
+}
+
+pub(super) fn stricter(one: ApprovalRouting, other: ApprovalRouting) -> ApprovalRouting {
+    ApprovalRouting {
+        to: one.to.max(other.to),
+        needed: one.needed.max(other.needed),
+        other_than_requester: one.other_than_requester || other.other_than_requester,
+        ..one
+    }
+}
+
+pub(super) fn meets(routing: &ApprovalRouting, wanted: &ApprovalRouting) -> bool {
+    stricter(routing.clone(), wanted.clone()) == *routing
+}
+
+fn as_stored(rule: &kit::config::Rule) -> PolicyRule {
+    let &kit::config::Rule { ref tool, decision, up_to, approver, approvals, other_than_requester } = rule;
+    PolicyRule { up_to, approver, approvals, other_than_requester, ..PolicyRule::new(tool, decision) }
+}
+
+fn describe(rule: &PolicyRule, number: usize) -> permissions::Rule {
     let up_to = (rule.decision == Decision::Allow).then(|| rule.up_to.unwrap_or(BLANKET_TIER));
     let reach = up_to.map(|tier| tier.to_string()).unwrap_or_default();
     let id = RuleId::derive(&[&rule.tool, &rule.decision.to_string(), &reach]);
@@ -91,18 +110,15 @@ fn describe(rule: &Rule, number: usize) -> permissions::Rule {
     }
 }
 
-fn routing(rule: &Rule) -> Option<ApprovalRouting> {
+pub(super) fn routing(rule: &PolicyRule) -> Option<ApprovalRouting> {
     let (needed, other_than_requester) = (rule.approvals.unwrap_or(1), rule.other_than_requester.unwrap_or(false));
     let takes_others = needed > 1 || other_than_requester;
     let to = rule.approver.or(takes_others.then_some(Approver::Approver))?;
     Some(ApprovalRouting { to, needed, other_than_requester, manager: None, by_rule: true })
 }
 
-fn check(rule: &Rule) -> anyhow::Result<GlobMatcher> {
-    // Such a rule would match nothing, and a `deny` that matches nothing fails silently.
-    if rule.tool.is_empty() || rule.tool.contains(char::is_whitespace) {
-        bail!("`tool` is one name or glob, with no spaces, such as \"fs_*\" or \"{{fs_write,fs_edit}}\"");
-    }
+pub(super) fn check(rule: &PolicyRule) -> anyhow::Result<()> {
+    patterns::check(&rule.tool)?;
     if let Some(routing) = routing(rule) {
         ensure!(
             rule.decision == Decision::Ask,
@@ -118,11 +134,9 @@ fn check(rule: &Rule) -> anyhow::Result<GlobMatcher> {
         rule.approvals.is_none_or(|count| (1..=MAX_APPROVALS).contains(&count)),
         "`approvals` is from 1 to {MAX_APPROVALS}"
     );
-    match rule.up_to {
-        Some(Tier::Unknown) => bail!("`up_to` must be read, network, write, exec or destructive"),
-        Some(_) if rule.decision != Decision::Allow => bail!("`up_to` goes only with decision = \"allow\""),
-        _ => Ok(Glob::new(&rule.tool)?.compile_matcher()),
-    }
+    ensure!(rule.up_to != Some(Tier::Unknown), "`up_to` must be read, network, write, exec or destructive");
+    ensure!(rule.up_to.is_none() || rule.decision == Decision::Allow, "`up_to` goes only with decision = \"allow\"");
+    Ok(())
 }
 
 #[cfg(test)]
@@ -140,7 +154,8 @@ mod tests {
             (json!({"tool": "*", "decision": "allow", "up_to": "wrte"}), "`up_to` must be"),
             (json!({"tool": "*", "decision": "deny", "up_to": "write"}), "goes only with"),
         ] {
-            let rules: Vec<Rule> = serde_json::from_value(json!([{"tool": "a", "decision": "ask"}, rule])).unwrap();
+            let rules: Vec<kit::config::Rule> =
+                serde_json::from_value(json!([{"tool": "a", "decision": "ask"}, rule])).unwrap();
             let message = format!("{:#}", Rules::new(&rules).unwrap_err());
             assert!(message.contains("number 2") && message.contains(cause), "{message}");
         }

@@ -33,7 +33,17 @@ fn raise(pattern: &str, tier: Tier) -> Escalation {
 
 fn catalogue(tier: Tier, escalations: Vec<Escalation>) -> Catalogue {
     let (name, description, parameters) = ("shell".into(), String::new(), json!({}));
-    let spec = ToolSpec { name, version: 1, description, tier, parameters, idempotent: false, escalations };
+    let spec = ToolSpec {
+        name,
+        version: 1,
+        description,
+        tier,
+        parameters,
+        idempotent: false,
+        escalations,
+        reads: Default::default(),
+        sends: Default::default(),
+    };
     Catalogue { tools: vec![spec], directory: "/srv".into() }
 }
 
@@ -61,6 +71,7 @@ fn call(command: impl Into<Value>) -> ToolCall {
         surface: Surface::Http,
         agent: "default".into(),
         mandate: None,
+        exposure: Default::default(),
     }
 }
 

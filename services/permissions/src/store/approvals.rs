@@ -211,6 +211,12 @@ impl Change<'_> {
         self.tx.execute(update).await.map(drop)
     }
 
+    pub(crate) async fn erase_content(&mut self, id: &ApprovalId) -> Result<(), Problem> {
+        let update =
+            "UPDATE approval_contents SET arguments = '{}', summary = $1, diff = 'null' WHERE org = $2 AND id = $3";
+        self.tx.execute(sql!(update, Json(&schemas::erasure::ERASED), self.org, id)).await.map(drop)
+    }
+
     pub(crate) async fn mark_withdrawn(&mut self, call: &CallId, now: Timestamp) -> Result<(), Problem> {
         self.tx.execute(sql!("DELETE FROM withdrawals WHERE org = $1 AND keep_until < $2", self.org, now)).await?;
         let insert = "INSERT INTO withdrawals (org, call_id, keep_until) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";

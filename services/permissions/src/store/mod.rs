@@ -2,9 +2,14 @@
 
 mod approvals;
 mod grants;
+mod incidents;
+mod policies;
 mod revocations;
+mod safeguards;
+mod switches;
 
 pub(crate) use approvals::{Case, Content};
+pub(crate) use incidents::Counter;
 use kit::{
     outbox::{self, Outgoing},
     sql::{Database, Transaction},
@@ -20,6 +25,10 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     approvals::ROOTS,
     approvals::RINGS,
     grants::HOLDERS,
+    policies::MIGRATION,
+    switches::MIGRATION,
+    incidents::MIGRATION,
+    safeguards::MIGRATION,
 ];
 
 pub(crate) fn watch(database: &Database) {
@@ -27,6 +36,9 @@ pub(crate) fn watch(database: &Database) {
         let select = "SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM approvals
                       WHERE settled = 0 AND status = 'pending' AND expires_at > $1";
         kit::sql!(select, now)
+    });
+    kit::metrics::watch_waiting(database, "incident", |_| {
+        kit::sql!("SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM incidents WHERE status = 'open'")
     });
 }
 
@@ -79,6 +91,16 @@ impl Change<'_> {
     pub(crate) async fn note(&mut self, context: &Context, note: RecordNote, now: Timestamp) -> Result<(), Problem> {
         let name = note.key.clone();
         self.send_at(&name, now, &Outgoing::Note { context: context.without_access(), note }).await
+    }
+
+    /// The same, for the audit log.
+    pub(crate) async fn audit<'f>(
+        &mut self,
+        context: &Context,
+        action: &str,
+        facts: impl IntoIterator<Item = (&'f str, String)>,
+    ) -> Result<(), Problem> {
+        kit::audit::note(&mut self.tx, context, action, facts).await
     }
 
     pub(crate) async fn unsend(&mut self, name: &str) -> Result<(), Problem> {

@@ -7,14 +7,17 @@ use schemas::{
     access::Role,
     call::{LogPosition, Tier, ToolCall, ToolOutput},
     delegation::TaskRef,
+    perimeter::Exposure,
+    policy::{Outcome, PastCall, Setting},
     receipts::{Decision, Effect, EffectStatus, RecordDecision, Resolution},
+    task::DEFAULT_AGENT,
     text::preview,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Asked, parking::Exchange};
-use crate::format::{About, Doubt};
+use crate::format::{About, Doubt, salted};
 
 /// A model can ask for a tool by any name, and a chain keeps what it is given for ever.
 pub(super) const MAX_NAME_BYTES: usize = 256;
@@ -45,6 +48,16 @@ pub struct Entry {
     pub approvers: Vec<ActorId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub questions: Vec<Asked>,
+    /// Of the policy that last decided it.
+    #[serde(default)]
+    pub epoch: u64,
+    /// These three let a simulation decide it again.
+    #[serde(default)]
+    pub basis: String,
+    #[serde(default)]
+    pub setting: Setting,
+    #[serde(default, skip_serializing_if = "Exposure::is_empty")]
+    pub exposure: Exposure,
     /// Stored apart from the rest, so that it can be erased.
     #[serde(skip)]
     pub content: Content,
@@ -102,7 +115,7 @@ pub struct Content {
 
 impl Content {
     pub fn digest(&self, label: &str, value: &impl Serialize) -> Digest {
-        Digest::of_json(&(&self.salt, label, value))
+        salted(&self.salt, label, value)
     }
 }
 
@@ -142,6 +155,10 @@ impl Entry {
             rulings: Vec::new(),
             approvers: Vec::new(),
             questions: Vec::new(),
+            epoch: 0,
+            basis: String::new(),
+            setting: Setting::default(),
+            exposure: call.exposure.clone(),
             content,
         }
     }
@@ -209,6 +226,13 @@ impl Entry {
                 ended(real.map_or(resolution != Resolution::Happened, |output| output.is_error))
             }
         })
+    }
+
+    pub fn into_past(self, arguments: Value) -> PastCall {
+        let Self { about: About { call: id, task: task_id, tool }, requester, mut setting, exposure, .. } = self;
+        setting.agents.extend(setting.agents.is_empty().then(|| DEFAULT_AGENT.into()));
+        let outcome = Outcome { decision: self.decision, basis: self.basis };
+        PastCall { id, task_id, at: self.created_at, requester, tool, arguments, setting, exposure, outcome }
     }
 
     pub fn into_effect(mut self, arguments: Value) -> Option<Effect> {

@@ -40,7 +40,18 @@ pub struct Ledger {
     pub calls: BTreeMap<CallId, Entry>,
     /// The latest reply of each session that has had a call admitted.
     pub reached: BTreeMap<SessionId, LogPosition>,
+    pub restraint: Restraint,
 }
+
+/// What holds an organisation back, as of the transaction.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Restraint {
+    /// No decision from before it is taken, or admits a call.
+    pub epoch: u64,
+    pub is_alarmed: bool,
+}
+
+const ALARM: &str = "the stored receipts are broken, so every call is refused until an owner clears the alarm";
 
 /// The new state, the receipt and the wake-up must be durable together before the reply is sent.
 #[derive(Debug, Clone, PartialEq)]
@@ -77,18 +88,31 @@ impl Ledger {
         salt: &[u8; 32],
         now: Timestamp,
     ) -> Result<Step<Decision>, Problem> {
-        let RecordDecision { call, fingerprint, tier, decision, basis, approvers } = request;
+        let RecordDecision { call, fingerprint, tier, basis, approvers, epoch, label, .. } = request;
+        if epoch.is_some_and(|epoch| epoch < self.restraint.epoch) {
+            return Err(Problem::new(Code::Outdated, "the policy has changed"));
+        }
+        let is_unspent = self.calls.get(&call.id).is_none_or(|entry| entry.phase == Phase::Decided);
+        if self.restraint.is_alarmed && request.decision != Decision::Deny && is_unspent {
+            return Err(Problem::new(Code::Halted, ALARM));
+        }
         let is_new = !self.calls.contains_key(&call.id);
         let entry = self.calls.entry(call.id.clone()).or_insert_with(|| Entry::new(request, requester, salt, now));
-        if !is_new && *decision != Decision::Deny && !entry.is_for(call, *fingerprint) {
+        if !is_new && request.decision != Decision::Deny && !entry.is_for(call, *fingerprint) {
             return Err(Problem::new(Code::IdempotencyConflict, format!("{} is the id of another call", call.id)));
         }
         let is_spent = entry.phase != Phase::Decided;
         let reply = |standing| if is_spent { Decision::Allow } else { standing };
-        if !is_new && !replaces(request, entry) {
+        let is_later = *epoch > Some(entry.epoch);
+        // It is too late to ask about a call that has begun, so one that would now ask gets no further attempt.
+        let decision =
+            &if is_spent && is_later && request.decision == Decision::Ask { Decision::Deny } else { request.decision };
+        entry.epoch = entry.epoch.max(epoch.unwrap_or(0));
+        if !is_new && !replaces(*decision, is_later || !entry.is_bound_to(*fingerprint), entry) {
             return Ok(Step::quiet(reply(entry.decision)));
         }
         (entry.decision, entry.tier, entry.content.fingerprint) = (*decision, *tier, Some(*fingerprint));
+        entry.basis = preview(basis, MAX_NAME_BYTES);
         entry.approvers =
             if approvers.iter().all(|by| *by == entry.requester) { Vec::new() } else { approvers.clone() };
         if *decision == Decision::Deny && entry.phase == Phase::Retrying {
@@ -99,12 +123,13 @@ impl Ledger {
             about: entry.about.clone(),
             decision: *decision,
             tier: *tier,
-            basis: preview(basis, MAX_NAME_BYTES),
+            basis: entry.basis.clone(),
             requester: entry.requester.clone(),
             approvers: approvers.clone(),
             surface: call.surface,
             agent: preview(&call.agent, MAX_NAME_BYTES),
             agent_version: call.remit.as_ref().map(|remit| remit.version),
+            label: label.clone(),
             arguments_digest: entry.arguments_digest,
             fingerprint_digest: entry.content.digest("fingerprint", fingerprint),
         };
@@ -125,6 +150,7 @@ impl Ledger {
             return Step::quiet(Admission::Parked { question_id: asked.id.clone(), expires_at: asked.expires_at });
         }
         let refusal = match entry.decision {
+            _ if self.restraint.is_alarmed => Some(ALARM),
             Decision::Allow if entry.is_bound_to(*fingerprint) => None,
             Decision::Allow => Some("the tool or its scope has changed since the call was allowed"),
             Decision::Ask => Some("the call still waits for approval"),
@@ -144,6 +170,9 @@ impl Ledger {
         }
         if let Some(reason) = refusal {
             return refuse(reason);
+        }
+        if entry.epoch < self.restraint.epoch {
+            return Step::quiet(Admission::Undecided);
         }
         let reached = self.reached.entry(entry.session.clone()).or_insert_with(|| call.position.clone());
         if call.position.reply > reached.reply {
@@ -253,16 +282,15 @@ impl Ledger {
     }
 }
 
-/// Whether a decision takes the place of the one that stands.
-fn replaces(request: &RecordDecision, entry: &Entry) -> bool {
-    let is_rebound = !entry.is_bound_to(request.fingerprint);
-    match (entry.decision, request.decision) {
+/// Whether a decision takes the place of the one that stands. It `is_fresh` if its epoch or its fingerprint is new.
+fn replaces(decision: Decision, is_fresh: bool, entry: &Entry) -> bool {
+    match (entry.decision, decision) {
         _ if matches!(entry.phase, Phase::Finished { .. } | Phase::Resolved { .. }) => false,
         (Decision::Deny, _) => false,
         (_, Decision::Deny) | (Decision::Ask, Decision::Allow) => true,
-        (Decision::Allow, Decision::Allow) => is_rebound,
+        (Decision::Allow, Decision::Allow) => is_fresh,
         // An `ask` that was overtaken by its own approval must not undo it.
-        (_, Decision::Ask) => is_rebound && entry.phase == Phase::Decided,
+        (_, Decision::Ask) => is_fresh && entry.phase == Phase::Decided,
     }
 }
 

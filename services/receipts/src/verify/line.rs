@@ -1,6 +1,6 @@
 //! Reads one line, and checks what can be checked of it alone: its form, its hash and its signature.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use schemas::{Digest, OrgId, Timestamp, digest::canonical_json};
 use serde::{
@@ -10,7 +10,7 @@ use serde::{
 use serde_json::{Map, Value};
 
 use super::{Fault, Trust};
-use crate::format::{Heads, Link, VERSION};
+use crate::format::{Head, Heads, Link, Stretch, VERSION};
 
 /// Above this, two numbers can share one canonical form.
 const MAX_INTEGER: u64 = (1 << 53) - 1;
@@ -21,6 +21,7 @@ pub(super) struct Line {
     pub at: Timestamp,
     pub is_signed: bool,
     pub body: Body,
+    pub payload: Value,
 }
 
 pub(super) enum Body {
@@ -29,6 +30,8 @@ pub(super) enum Body {
     /// Any other kind, those of later releases included.
     Receipt(Link),
     Seal(Heads),
+    Slice(Stretch),
+    Installation(BTreeMap<OrgId, Head>),
 }
 
 #[derive(Deserialize)]
@@ -68,7 +71,9 @@ impl Line {
             (Some(keyid), Some(Value::String(signature))) => trust.check(keyid, &canonical, &signature)?,
             (Some(_), _) => return Err(Fault::invalid("its signature is missing")),
             (None, Some(_)) => return Err(Fault::invalid("it has a signature and names no key")),
-            (None, None) if matches!(kind.as_str(), "boot" | "checkpoint" | "seal") => {
+            (None, None)
+                if matches!(kind.as_str(), "boot" | "checkpoint" | "seal" | "slice" | "installation_checkpoint") =>
+            {
                 return Err(Fault::invalid(format!("a {kind} must be signed")));
             }
             (None, None) => {}
@@ -77,9 +82,11 @@ impl Line {
             "boot" => Body::Boot(part(&payload)?),
             "checkpoint" => Body::Checkpoint(part(&payload)?, part(&payload["heads"])?),
             "seal" => Body::Seal(part(&payload["heads"])?),
+            "slice" => Body::Slice(part(&payload)?),
+            "installation_checkpoint" => Body::Installation(part(&payload["orgs"])?),
             _ => Body::Receipt(part(&payload)?),
         };
-        Ok(Self { hash, org, at, is_signed: keyid.is_some(), body })
+        Ok(Self { hash, org, at, is_signed: keyid.is_some(), body, payload })
     }
 }
 

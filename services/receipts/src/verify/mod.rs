@@ -1,26 +1,30 @@
 //! The offline verifier. It reads an export once, keeps one head for each chain, and stops at the first fault.
 
 mod line;
+mod lines;
 mod pieces;
 mod pins;
+mod slice;
 #[cfg(test)]
 mod tests;
 mod trust;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    io::{BufRead, Read},
+    io::BufRead,
 };
 
 pub(crate) use pieces::Verifier;
 pub use pins::Pins;
 use schemas::{Digest, OrgId, Timestamp};
+pub use slice::Sliced;
 pub use trust::Trust;
 
-use self::line::{Body, Line};
+use self::{
+    line::{Body, Line},
+    lines::Lines,
+};
 use crate::format::{Head, Heads, Link, SYSTEM_CHAIN};
-
-const MAX_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
@@ -68,42 +72,26 @@ pub struct Verified {
     pub receipts: u64,
     pub chains: usize,
     pub sealed_at: Timestamp,
+    /// Set if the file holds only a selection.
+    pub slice: Option<Sliced>,
 }
 
 pub fn verify(export: impl BufRead, trust: &Trust, pins: &Pins) -> Result<Verified, Fault> {
-    let mut walk = Walk::default();
-    let lines = for_each_line(export, trust, |number, line| walk.step(number, line, pins))?;
-    walk.finish(lines)
-}
-
-/// Returns the number of the last line that is not blank.
-fn for_each_line(
-    mut input: impl BufRead,
-    trust: &Trust,
-    mut take: impl FnMut(u64, Line) -> Result<(), Fault>,
-) -> Result<u64, Fault> {
-    let (mut bytes, mut last) = (Vec::new(), 0);
-    for number in 1.. {
-        bytes.clear();
-        let read = input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes);
-        if read.map_err(|error| Fault::unusable(format!("it cannot be read: {error}")))? == 0 {
-            break;
+    let mut lines = Lines::new(export);
+    let Some(first) = lines.next_checked(trust)? else { return Walk::default().finish(0) };
+    if let Body::Slice(_) = first.body {
+        if !pins.is_empty() {
+            return Err(Fault::unusable("a slice cannot be held against earlier checkpoints: use a whole export"));
         }
-        let text = text_of(&bytes).map_err(|fault| fault.on_line(number))?;
-        if !text.trim_ascii().is_empty() {
-            Line::read(text, trust).and_then(|line| take(number, line)).map_err(|fault| fault.on_line(number))?;
-            last = number;
-        }
+        return slice::verify(first, lines, trust);
     }
-    Ok(last)
-}
-
-fn text_of(bytes: &[u8]) -> Result<&str, Fault> {
-    if bytes.len() > MAX_LINE_BYTES {
-        return Err(Fault::invalid("it is longer than 1 MiB, which no receipt is"));
+    let (mut walk, own) = (Walk::default(), pins.of(&first.org)?);
+    if own.is_empty() && !pins.is_empty() {
+        return Err(Fault::unusable(format!("the checkpoints do not name {}, so they prove nothing", first.org)));
     }
-    let text = str::from_utf8(bytes).map_err(|_| Fault::invalid("it is not UTF-8: save the file as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').trim_ascii_end())
+    walk.step(lines.last, first, &own).map_err(|fault| fault.on_line(lines.last))?;
+    lines.for_each(trust, |number, line| walk.step(number, line, &own))?;
+    walk.finish(lines.last)
 }
 
 #[derive(Default)]
@@ -112,6 +100,8 @@ struct Walk {
     only: Option<String>,
     receipts: u64,
     serial: u64,
+    /// It began past the start, so a chain may be met in its middle.
+    is_resumed: bool,
     /// The head of each chain, and the line that it is on.
     heads: HashMap<String, (Head, u64)>,
     /// The chains that have moved since the last checkpoint.
@@ -141,8 +131,12 @@ impl Walk {
             Body::Seal(heads) => {
                 self.seal(&heads, pins)?;
                 let (only, receipts, chains) = (self.only.clone(), self.receipts, self.heads.len());
-                self.verified = Some(Verified { org: line.org, only, receipts, chains, sealed_at: line.at });
+                self.verified =
+                    Some(Verified { org: line.org, only, receipts, chains, sealed_at: line.at, slice: None });
                 Ok(())
+            }
+            Body::Slice(_) | Body::Installation(_) => {
+                Err(Fault::invalid("it is on no chain, and has no place in an export"))
             }
         }
     }
@@ -168,11 +162,13 @@ impl Walk {
             })?,
         }
         let last = self.heads.get(&chain);
-        let due = last.map_or(1, |(head, _)| head.seq + 1);
+        let due = last.map_or(if self.is_resumed { seq } else { 1 }, |(head, _)| head.seq + 1);
         ensure(seq == due, || format!("{MISPLACED}: it is number {seq} of {chain}, where {due} is due"))?;
         match last {
             Some(&(head, line)) if prev != Some(head.hash) => return Err(replaced(line, &format!("line {number}"))),
-            None if prev.is_some() => return Err(Fault::invalid(format!("it opens {chain}, yet follows a receipt"))),
+            None if prev.is_some() && !self.is_resumed => {
+                return Err(Fault::invalid(format!("it opens {chain}, yet follows a receipt")));
+            }
             _ => {}
         }
         let head = Head { seq, hash };
@@ -189,6 +185,7 @@ impl Walk {
             match self.heads.get(chain) {
                 Some((head, _)) if head == signed => self.uncovered.remove(chain),
                 Some(&(head, line)) if head.seq == signed.seq => return Err(replaced(line, "a later signature")),
+                None if self.is_resumed => false,
                 found => {
                     let (found, signed) = (found.map_or(0, |(head, _)| head.seq), signed.seq);
                     return Err(Fault::invalid(format!(

@@ -28,7 +28,7 @@ fn first_day() -> [Call; 2] {
 /// The export after running these calls, with a checkpoint after each group.
 fn history(signer: &Signer, groups: &[&[Call]]) -> Vec<String> {
     let (instance, org) = ("ins_receipts".parse().unwrap(), OrgId::default());
-    let pen = Pen { signer, instance: &instance, org: &org, now: at(0) };
+    let pen = Pen { signer, instance: &instance, org: &org, now: at(0), authority: None };
     let (mut book, mut ledger) = (Book::default(), Ledger::default());
     for group in groups {
         for call in *group {

@@ -3,17 +3,16 @@
 use std::collections::HashMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use ed25519_dalek::{Signature, VerifyingKey};
 use schemas::receipts::PublicKey;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Cause, Fault};
-use crate::{format::signed_bytes, signer::ED25519};
+use crate::{format::signed_bytes, signer::Checker};
 
 pub struct Trust(HashMap<String, Key>);
 
 enum Key {
-    Ed25519(VerifyingKey),
+    Sound(Box<Checker>),
     /// From a later release. It matters only if something is signed with it.
     Other {
         algorithm: String,
@@ -70,24 +69,20 @@ impl Trust {
     pub(super) fn check(&self, keyid: &str, payload: &str, signature: &str) -> Result<(), Fault> {
         let distrust = |cause, why: &str| Err(Fault::new(cause, format!("it is signed by the key {keyid}, {why}")));
         let key = match self.0.get(keyid) {
-            Some(Key::Ed25519(key)) => key,
+            Some(Key::Sound(key)) => key,
             Some(Key::Compromised) => return distrust(Cause::CompromisedKey, "which is marked as compromised"),
             Some(Key::Other { algorithm }) => {
                 return distrust(Cause::UnknownKey, &format!("and this release cannot check {algorithm}"));
             }
             None => return distrust(Cause::UnknownKey, "which is not among the trusted keys"),
         };
-        let signature = BASE64.decode(signature).ok().and_then(|bytes| Signature::from_slice(&bytes).ok());
-        let verified = signature.and_then(|signature| key.verify_strict(&signed_bytes(payload), &signature).ok());
-        verified.ok_or_else(|| Fault::invalid("its signature does not match its payload"))
+        let is_sound = BASE64.decode(signature).is_ok_and(|signature| key.accepts(&signed_bytes(payload), &signature));
+        super::ensure(is_sound, || "its signature does not match its payload".into())
     }
 }
 
 fn decode(key: &PublicKey) -> Result<Key, Fault> {
-    if key.algorithm != ED25519 {
-        return Ok(Key::Other { algorithm: key.algorithm.clone() });
-    }
-    let decoded = BASE64.decode(&key.public_key).ok().and_then(|bytes| VerifyingKey::try_from(&bytes[..]).ok());
-    let malformed = || Fault::unusable(format!("the key {} is not an Ed25519 public key in base64", key.keyid));
-    decoded.map(Key::Ed25519).ok_or_else(malformed)
+    let Ok(algorithm) = key.algorithm.parse() else { return Ok(Key::Other { algorithm: key.algorithm.clone() }) };
+    let malformed = || Fault::unusable(format!("the key {} is not a public key of {algorithm} in base64", key.keyid));
+    Checker::decode(algorithm, &key.public_key).map(|checker| Key::Sound(checker.into())).ok_or_else(malformed)
 }

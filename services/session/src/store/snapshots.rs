@@ -95,7 +95,11 @@ impl Commit for Snapshots {
             let version = snapshot.version;
             if let Some(session @ SessionSummary { id, title, state, created_at, updated_at, .. }) = &snapshot.session {
                 let row = params![org, id, version, Json(title), Json(state), *created_at, *updated_at];
-                let home = params![&session.home.visibility.clone().unwrap_or_default(), Json(&session.home)];
+                let home = params![
+                    &session.home.visibility.clone().unwrap_or_default(),
+                    Json(&session.home),
+                    Json(&session.labels)
+                ];
                 sessions.insert((org, id), [row, forks::columns(session), home].concat());
                 checkpoints.extend(snapshot.checkpoint.as_ref().map(|checkpoint| ((org, id), checkpoint)));
                 timers.extend(snapshot.wake_at.map(|until| ((org, id, until), ())));
@@ -112,6 +116,7 @@ impl Commit for Snapshots {
         for rows in Vec::from_iter(sessions.into_values()).chunks(ROWS_PER_STATEMENT) {
             let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, title = excluded.title,
                          state = excluded.state, updated_at = excluded.updated_at, moved_to = excluded.moved_to,
+                         labels = excluded.labels,
                          parent_task = coalesce(excluded.parent_task, sessions.parent_task)
                          WHERE excluded.version > sessions.version";
             tx.execute(sql!("INSERT INTO sessions VALUES").rows(rows.to_vec()).and(newer, params![])).await?;

@@ -71,6 +71,10 @@ impl Replay {
                 self.is_compacting = false;
                 self.call_model();
             }
+            Event::LeaveSought { call_id, tool, .. } => {
+                self.timeline.steps.pop_if(|step| step.work == unanswered_model());
+                self.begin_call(call_id, tool, serde_json::json!({}), None);
+            }
             Event::CallHeld { call_id, approval_id, .. } => self.wait(&call_id, Awaited::Approval { approval_id }),
             Event::QuestionAsked { call_id, question_id, .. } => self.wait(&call_id, Awaited::Answer { question_id }),
             Event::CallInDoubt { call_id, .. } => self.wait(&call_id, Awaited::Review),
@@ -101,7 +105,7 @@ impl Replay {
                 call.children = delegated.children.into_iter().map(|child| child.task_id).collect();
             }
             Event::ChildrenQueued { .. } | Event::ChildChanged(_) | Event::Forked(_) | Event::Moved(_) => {}
-            Event::StateChanged { .. } => {}
+            Event::StateChanged { .. } | Event::Erased { .. } => {}
         }
     }
 

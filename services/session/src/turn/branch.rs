@@ -8,6 +8,7 @@ use schemas::{
     event::{Entry, Event, SessionState, Submission},
     fork::{ForkOrigin, Forked, Progress, PromptPlace, Sequel},
     message::{Message, Origin, Part, Role},
+    perimeter::Exposure,
     transcript::Scribe,
 };
 
@@ -24,6 +25,7 @@ pub struct Cut {
     pub unsummarised: Vec<Message>,
     /// The tasks that had not started by then.
     pub later: Vec<TaskId>,
+    pub exposure: Exposure,
 }
 
 /// What a retry needs to know of its task.
@@ -88,7 +90,7 @@ impl Session {
             Event::TaskAccepted(task) if !earlier.contains(&task.task_id) => Some(task.task_id.clone()),
             _ => None,
         });
-        Cut { messages, unsummarised: copies(&self.unsummarised), later: later.collect() }
+        Cut { messages, unsummarised: copies(&self.unsummarised), later: later.collect(), exposure: self.exposure }
     }
 
     /// How to answer `task` again, or else the task that started last.
@@ -147,6 +149,7 @@ impl Session {
                 messages: copies(&self.history),
                 unsummarised: copies(&self.unsummarised),
                 home: self.summary.home.clone(),
+                exposure: self.exposure.clone(),
             }),
             Event::TaskAccepted(running),
             Event::TaskStarted { task_id: moved.task_id.clone(), tools: [&turn.tools[..], &turn.withheld].concat() },

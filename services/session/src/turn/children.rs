@@ -7,6 +7,7 @@ use schemas::{
     agents::Remit,
     call::ToolOutput,
     delegation::{ChildChanged, ChildState, Delegated, Effort, MAX_ANSWERS_BYTES, Mandate, Need},
+    perimeter::Labels,
     task::{Task, TaskStatus},
     text,
     timeline::Awaited,
@@ -47,9 +48,10 @@ impl Brood {
 
     /// The call's result, once every subagent has ended. It is an error only if none has answered.
     pub(super) fn result(&self) -> Option<ToolOutput> {
-        let (mut sections, mut is_error) = (Vec::new(), true);
+        let (mut sections, mut is_error, mut labels) = (Vec::new(), true, Labels::new());
         for (number, (child, state)) in (1..).zip(self.delegated.children.iter().zip(&self.states)) {
-            let ChildState::Ended { status, text, .. } = state else { return None };
+            let ChildState::Ended { status, text, labels: read, .. } = state else { return None };
+            labels.extend(read.iter().cloned());
             is_error &= *status != TaskStatus::Completed;
             let shown = text::prefix(text, MAX_ANSWERS_BYTES / self.states.len());
             let mut section = format!("## Subagent {number}: {status}\n{shown}");
@@ -58,7 +60,7 @@ impl Brood {
             }
             sections.push(section);
         }
-        Some(ToolOutput { is_error, ..ToolOutput::untrusted(sections.join("\n\n")) })
+        Some(ToolOutput { is_error, labels, ..ToolOutput::untrusted(sections.join("\n\n")) })
     }
 }
 

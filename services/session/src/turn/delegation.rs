@@ -92,7 +92,7 @@ impl Step<'_> {
             task_id: call.task_id.clone(),
             call_id: call.id.clone(),
             children: (0..briefs.len()).map(|at| TaskRef::of_child(self.session.org(), &call.id, at)).collect(),
-            terms: Terms { share, tools, tainted },
+            terms: Terms { share, tools, tainted, exposure: call.exposure.clone() },
             created_at: self.now,
         })
     }
@@ -164,6 +164,7 @@ impl Session {
             agent: other.clone().unwrap_or_else(|| own.agent.clone()),
             charter: own.charter.clone().filter(|_| other.is_none()),
             seat: None,
+            label: None,
             requester: own.requester.clone(),
             surface: own.surface,
             encoding: Encoding::default(),
@@ -192,7 +193,12 @@ pub fn last_news(task: &Task) -> Option<(TaskRef, ChildNews)> {
         (None, Some(error)) => format!("{}: {}", error.code, error.detail),
         (None, None) => "A person stopped it.".into(),
     };
-    let state = ChildState::Ended { status: task.status, text, spent: task.spent.unwrap_or_default() };
+    let state = ChildState::Ended {
+        status: task.status,
+        text,
+        spent: task.spent.unwrap_or_default(),
+        labels: task.labels.clone(),
+    };
     Some((parent, ChildNews { child_id: task.id.clone(), state }))
 }
 

@@ -7,7 +7,8 @@ use schemas::{
     SessionId, TaskId,
     event::{Event, OfferedTool, Submission},
     fork::{Forked, MadeCall, Moved},
-    message::Role,
+    message::{Message, Role},
+    perimeter::Exposure,
 };
 
 use super::{
@@ -40,6 +41,8 @@ impl Session {
         self.summary.origin = Some(forked.origin.clone());
         self.summary.title.clone_from(&forked.title);
         self.summary.home = forked.home.clone();
+        let untrusted = forked.exposure.untrusted || forked.messages.iter().any(Message::is_tainted);
+        self.expose(Exposure { untrusted, ..forked.exposure.clone() });
         self.history = forked.messages.iter().cloned().map(Arc::new).collect();
         self.unsummarised = forked.unsummarised.iter().cloned().map(Arc::new).collect();
     }

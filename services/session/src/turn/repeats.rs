@@ -69,6 +69,7 @@ mod tests {
                     surface: Surface::Http,
                     agent: "default".into(),
                     mandate: None,
+                    exposure: Default::default(),
                 };
                 let text = if letter == 'p' { reply.to_string() } else { "same".into() };
                 made.push((

@@ -4,10 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use schemas::{
     ApprovalId, CallId, QuestionId, Timestamp,
-    call::{ToolCall, ToolOutput},
+    call::{LogPosition, ToolCall, ToolOutput},
     delegation::Family,
     event::{Event, OfferedTool, Submission},
     message::{Message, Origin, Part, Role},
+    perimeter::Exposure,
     task::Usage,
 };
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,7 @@ pub(super) struct OpenCall {
     pub(super) stage: Stage,
     /// A driver that was replaced may live on, and run the call once it is approved, with no word in the log.
     has_changed_hands: bool,
+    pub(super) seeks_leave: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -137,13 +139,44 @@ impl Turn {
         }
     }
 
-    pub(super) fn open_call(&mut self, call: ToolCall) {
+    pub(super) fn call(
+        &self,
+        id: &CallId,
+        position: LogPosition,
+        tool: &str,
+        arguments: Value,
+        exposure: &Exposure,
+    ) -> ToolCall {
+        let Submission { session_id, task_id, surface, agent, .. } = &*self.submission;
+        ToolCall {
+            id: id.clone(),
+            session_id: session_id.clone(),
+            task_id: task_id.clone(),
+            position,
+            tool: tool.into(),
+            arguments,
+            surface: *surface,
+            agent: agent.clone(),
+            mandate: self.mandate(),
+            remit: self.remit(),
+            exposure: exposure.clone(),
+        }
+    }
+
+    /// Closes them with no result for the model.
+    pub(super) fn drop_calls(&mut self) {
+        self.just_closed.extend(self.calls.drain(..).map(|open| open.call));
+        self.review_needs();
+    }
+
+    pub(super) fn open_call(&mut self, call: ToolCall, seeks_leave: bool) {
         self.calls.push(OpenCall {
             call: Arc::new(call),
             proposed: None,
             round: 0,
             stage: Stage::Runnable,
             has_changed_hands: false,
+            seeks_leave,
         });
     }
 

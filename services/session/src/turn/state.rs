@@ -11,6 +11,7 @@ use schemas::{
     event::{Entry, Event, OfferedTool, SessionState, Submission, Writer},
     message::{Message, Origin, Part, Role},
     models::Routing,
+    perimeter::Exposure,
     session::SessionSummary,
     task::{Encoding, Task, TaskStatus, Usage},
 };
@@ -46,7 +47,10 @@ pub struct Session {
     pub(super) driven_by: BTreeSet<String>,
     /// The tasks that changed under each input.
     pub(super) touched: HashMap<String, BTreeSet<TaskId>>,
-    replies: u64,
+    pub(super) replies: u64,
+    pub(super) exposure: Exposure,
+    /// The `model:NAME` calls that people have allowed.
+    pub(super) model_leave: Vec<String>,
     pub(super) version: i64,
 }
 
@@ -69,6 +73,7 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
         | Event::AnswerRefused { task_id, .. }
         | Event::ModelDeferred { task_id, .. }
         | Event::ModelResumed { task_id }
+        | Event::LeaveSought { task_id, .. }
         | Event::CallHeld { task_id, .. }
         | Event::CallEdited { task_id, .. }
         | Event::CallInDoubt { task_id, .. }
@@ -82,7 +87,7 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
         Event::ChildChanged(changed) => Some(&changed.task_id),
         Event::Moved(moved) => Some(&moved.task_id),
         Event::TaskEnded { task } => Some(&task.id),
-        Event::Forked(_) | Event::StateChanged { .. } => None,
+        Event::Forked(_) | Event::Erased { .. } | Event::StateChanged { .. } => None,
     }
 }
 
@@ -105,6 +110,8 @@ impl Session {
             driven_by: BTreeSet::new(),
             touched: HashMap::new(),
             replies: 0,
+            exposure: Exposure::default(),
+            model_leave: Vec::new(),
             version: 0,
         }
     }
@@ -165,7 +172,9 @@ impl Session {
                 self.history.push(Arc::new(output::request_for_repair(reason)));
             }
             Event::Compacted { summary, usage, failure, .. } => self.take_summary(summary, *usage, failure.is_some()),
-            Event::CallFinished { call_id, output, .. } => self.close_call(call_id, output),
+            Event::LeaveSought { call_id, tool, .. } => self.open_request_for_leave(call_id, tool),
+            Event::CallFinished { call_id, tool, output, .. } => self.close_call(call_id, tool, output),
+            Event::Erased { home, replies } => self.take_erasure(home, *replies),
             Event::Forked(forked) => self.take_fork(forked),
             Event::Moved(moved) => self.take_move(moved),
             Event::TaskEnded { task } => {
@@ -184,6 +193,7 @@ impl Session {
 
     fn start(&mut self, task_id: &TaskId, tools: &[OfferedTool]) {
         let Some(submission) = self.dequeue(task_id) else { return };
+        self.expose(submission.exposure());
         if self.resume(&submission, tools) {
             return;
         }
@@ -202,26 +212,19 @@ impl Session {
         turn.compactions = 0;
         for part in &message.parts {
             let Part::ToolCall { id, tool, arguments } = part else { continue };
-            let call = ToolCall {
-                id: id.clone(),
-                session_id: self.summary.id.clone(),
-                task_id: turn.submission.task_id.clone(),
-                position: LogPosition { reply: self.replies, message_id: message_id.clone() },
-                tool: tool.clone(),
-                arguments: arguments.clone(),
-                surface: turn.submission.surface,
-                agent: turn.submission.agent.clone(),
-                mandate: turn.mandate(),
-                remit: turn.remit(),
-            };
-            turn.open_call(call);
+            let position = LogPosition { reply: self.replies, message_id: message_id.clone() };
+            turn.open_call(turn.call(id, position, tool, arguments.clone(), &self.exposure), false);
         }
         if !message.parts.is_empty() {
             self.history.push(Arc::new(message.clone()));
         }
     }
 
-    fn close_call(&mut self, call_id: &CallId, output: &ToolOutput) {
+    fn close_call(&mut self, call_id: &CallId, tool: &str, output: &ToolOutput) {
+        if self.seeks_leave(call_id) {
+            return self.settle_leave(tool, output);
+        }
+        self.expose(Exposure::of_result(tool, output));
         let results = self.turn.as_mut().and_then(|turn| turn.close_call(call_id, output));
         self.history.extend(results.map(Arc::new));
     }

@@ -148,6 +148,9 @@ impl Step<'_> {
             (Action::Think { .. }, Outcome::Failed(problem)) if problem.code == Code::ModelRateLimited => {
                 self.defer(task_id, problem)
             }
+            (Action::Think { .. }, Outcome::Failed(problem)) if problem.code == Code::NeedsLeave => {
+                self.seek_leave(task_id, problem)
+            }
             (&Action::Summarise { replaces, .. }, outcome) => self.take_summary(task_id, replaces, outcome),
             (Action::Call { call_id, .. }, Outcome::Held { approval_id, expires_at }) => {
                 let (call_id, approval_id) = (call_id.clone(), approval_id.clone());
@@ -167,6 +170,9 @@ impl Step<'_> {
                 let (call_id, question_id) = (call_id.clone(), question_id.clone());
                 self.emit(Event::QuestionAsked { task_id, call_id, question_id, expires_at: *expires_at });
                 self.review_calls()
+            }
+            (Action::Call { call_id, .. }, Outcome::Finished(output)) if self.session.seeks_leave(call_id) => {
+                self.take_leave(call_id, output)
             }
             (Action::Call { call_id, .. }, Outcome::Finished(output)) => self.take_result(call_id, output),
             (Action::Dispatch { call_id }, Outcome::Dispatched) => {
@@ -278,7 +284,8 @@ impl Step<'_> {
         let turn = self.turn().filter(|turn| turn.submission.task_id == task.id);
         let spent = turn.filter(|_| task.spent.is_some()).map(|turn| self.spent(turn));
         let (waiting_on, questions, subagent_needs) = Default::default();
-        let task = Task { waiting_on, questions, subagent_needs, spent, ended_at: Some(self.now), ..task };
+        let labels = if turn.is_some() { self.session.exposure.labels.clone() } else { task.labels.clone() };
+        let task = Task { waiting_on, questions, subagent_needs, spent, labels, ended_at: Some(self.now), ..task };
         self.emit(Event::TaskEnded { task });
     }
 }

@@ -55,6 +55,7 @@ fn task(id: &str) -> Input {
         parent: None,
         sequel: None,
         request: None,
+        label: None,
     };
     Input::Task { submission, tools: Some(tools()) }
 }

@@ -83,6 +83,11 @@ impl Session {
     pub(super) fn running(&self, turn: &Turn) -> Task {
         let is_parked = self.summary.state == SessionState::ApprovalWait;
         let status = if is_parked { TaskStatus::AwaitingApproval } else { TaskStatus::Running };
-        turn.describe(Task { status, usage: turn.usage, ..turn.submission.as_queued() })
+        turn.describe(Task {
+            status,
+            usage: turn.usage,
+            labels: self.exposure.labels.clone(),
+            ..turn.submission.as_queued()
+        })
     }
 }

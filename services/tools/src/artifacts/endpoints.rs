@@ -3,36 +3,47 @@
 use std::sync::Arc;
 
 use bus::{Bus, Request};
+use guard::Guards;
 use schemas::{
     Code, Page, Problem, Timestamp,
     artifact::{
         Artifact, AttachArtifacts, DeleteArtifact, GetArtifact, ListArtifacts, Piece, ReadArtifact, TaskArtifact,
         UploadArtifact,
     },
+    erasure::EraseArtifacts,
     fork::InheritArtifacts,
+    perimeter::Labels,
 };
 
 use super::{Artifacts, describe};
 use crate::store::Holder;
 
 impl Artifacts {
-    pub(crate) async fn serve(&self, bus: &Bus) -> Result<(), Problem> {
+    pub(crate) async fn serve(&self, bus: &Bus, guards: Arc<Guards>) -> Result<(), Problem> {
         let artifacts = Arc::new(self.clone());
-        bus.serve(&artifacts, upload).await?;
+        let guarded = Arc::new((self.clone(), guards.clone()));
+        bus.serve(&guarded, upload).await?;
         bus.serve(&artifacts, attach).await?;
         bus.serve(&artifacts, inherit).await?;
         bus.serve(&artifacts, list).await?;
         bus.serve(&artifacts, get).await?;
         bus.serve(&artifacts, read).await?;
-        bus.serve(&artifacts, delete).await?;
-        tokio::spawn(self.clone().sweep_now_and_then());
+        bus.serve(&guarded, delete).await?;
+        bus.serve(&artifacts, erase).await?;
+        tokio::spawn(self.clone().sweep_now_and_then(guards));
         Ok(())
     }
 }
 
-async fn upload(artifacts: Arc<Artifacts>, request: Request<UploadArtifact>) -> Result<Artifact, Problem> {
-    let UploadArtifact { ticket, name, content } = &request.body;
-    let artifact = describe(ticket, name, content).await?;
+type Guarded = Arc<(Artifacts, Arc<Guards>)>;
+
+async fn upload(guarded: Guarded, request: Request<UploadArtifact>) -> Result<Artifact, Problem> {
+    let ((artifacts, guards), UploadArtifact { ticket, name, content, label }) = (&*guarded, &request.body);
+    let mut labels = Labels::new();
+    if let Some(label) = label {
+        labels.insert(guards.of(&request.context.org).await?.label(label)?);
+    }
+    let artifact = describe(ticket, name, content, labels).await?;
     artifacts.put(&request.context, &artifact, content).await?;
     Ok(artifact)
 }
@@ -77,7 +88,15 @@ async fn read(artifacts: Arc<Artifacts>, request: Request<ReadArtifact>) -> Resu
     artifacts.0.content.piece(&request.context.org, &request.body.id, request.body.cursor).await
 }
 
-async fn delete(artifacts: Arc<Artifacts>, request: Request<DeleteArtifact>) -> Result<(), Problem> {
+async fn erase(artifacts: Arc<Artifacts>, request: Request<EraseArtifacts>) -> Result<(), Problem> {
+    for task in &request.body.tasks {
+        artifacts.0.rows.of(&request.context).release(task).await?;
+    }
+    artifacts.erase_condemned().await
+}
+
+async fn delete(guarded: Guarded, request: Request<DeleteArtifact>) -> Result<(), Problem> {
+    let (artifacts, guards) = &*guarded;
     let (rows, id) = (artifacts.0.rows.of(&request.context), &request.body.id);
     if !rows.is_callers(id).await? {
         return match rows.artifact(id).await {
@@ -86,5 +105,6 @@ async fn delete(artifacts: Arc<Artifacts>, request: Request<DeleteArtifact>) -> 
             Err(problem) => Err(problem),
         };
     }
+    guards.of(&request.context.org).await?.require_no_hold()?;
     artifacts.erase(&request.context.org, &request.body.id).await
 }

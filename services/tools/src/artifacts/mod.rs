@@ -13,6 +13,7 @@ use content::Content;
 use schemas::{
     ArtifactId, Code, Context, Digest, Problem, TaskId, Timestamp,
     artifact::{self, Artifact, ListArtifacts, MAX_NAME_BYTES},
+    perimeter::Labels,
     text,
 };
 
@@ -61,7 +62,7 @@ impl Artifacts {
         content: impl Into<Bytes>,
     ) -> Result<Artifact, Problem> {
         let (context, content) = (call.context(), content.into());
-        let artifact = describe(call.id().as_str(), name, &content).await?;
+        let artifact = describe(call.id().as_str(), name, &content, call.perimeter().labels().clone()).await?;
         let holder = Holder { session: call.session_id(), task: call.task_id(), call: Some(call.id()) };
         let keep = || async {
             self.check_room(context, holder.task, std::slice::from_ref(&artifact)).await?;
@@ -129,7 +130,7 @@ pub fn check_artifacts(config: &kit::config::Config) -> anyhow::Result<()> {
 }
 
 /// The id follows from the content, so no id ever names two.
-async fn describe(source: &str, name: &str, content: &Bytes) -> Result<Artifact, Problem> {
+async fn describe(source: &str, name: &str, content: &Bytes, labels: Labels) -> Result<Artifact, Problem> {
     let (name, size) = (artifact::file_name(name), content.len() as u64);
     artifact::check_size(&name, size)?;
     let digest = digest(content).await?;
@@ -139,6 +140,7 @@ async fn describe(source: &str, name: &str, content: &Bytes) -> Result<Artifact,
         name,
         size,
         digest,
+        labels,
     })
 }
 

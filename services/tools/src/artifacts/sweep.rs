@@ -1,7 +1,8 @@
 //! Erasing artifacts: on request, when no task took them, and when they are older than `artifacts.keep_days`.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use guard::Guards;
 use schemas::{ArtifactId, Context, OrgId, Problem, Timestamp};
 
 use super::Artifacts;
@@ -23,19 +24,32 @@ impl Artifacts {
         self.0.rows.of(&Context::system(org.clone())).forget(id).await
     }
 
-    pub(super) async fn sweep_now_and_then(self) {
+    pub(super) async fn sweep_now_and_then(self, guards: Arc<Guards>) {
+        let is_held = async |org: OrgId| Ok(guards.of(&org).await?.legal_hold().is_some());
         loop {
-            if let Err(problem) = self.sweep(Timestamp::now()).await {
+            if let Err(problem) = self.sweep(Timestamp::now(), is_held).await {
                 tracing::warn!(%problem, "could not erase expired artifacts; the next sweep will");
             }
             tokio::time::sleep(SWEEP_EVERY).await;
         }
     }
 
-    /// Every replica may do this at once.
-    pub(crate) async fn sweep(&self, now: Timestamp) -> Result<(), Problem> {
+    /// Spares the organisations under a legal hold. Every replica may do this at once.
+    pub(crate) async fn sweep<F>(&self, now: Timestamp, is_held: impl Fn(OrgId) -> F) -> Result<(), Problem>
+    where
+        F: Future<Output = Result<bool, Problem>>,
+    {
         let ago = |span: Duration| Timestamp::from_millis(now.millis() - span.as_millis() as i64);
-        self.0.rows.condemn_expired(ago(DAY), self.0.keep.map(ago).unwrap_or_default()).await?;
+        let before = (ago(DAY), self.0.keep.map(ago).unwrap_or_default());
+        for org in self.0.rows.orgs_with_expired(before).await? {
+            if !is_held(org.clone()).await? {
+                self.0.rows.condemn_expired(&org, before).await?;
+            }
+        }
+        self.erase_condemned().await
+    }
+
+    pub(super) async fn erase_condemned(&self) -> Result<(), Problem> {
         loop {
             let condemned = self.0.rows.some_condemned().await?;
             if condemned.is_empty() {

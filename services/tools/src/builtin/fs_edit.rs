@@ -4,6 +4,7 @@ use anyhow::{Context as _, ensure};
 use schemars::JsonSchema;
 use schemas::{
     call::{Tier, ToolOutput},
+    perimeter::FileReach,
     tools::Escalation,
 };
 use serde::Deserialize;
@@ -37,6 +38,7 @@ impl Tool for FsEdit {
     const DESCRIPTION: &str = "Replace text in a file.";
     const TIER: Tier = Tier::Write;
     const IDEMPOTENT: bool = false;
+    const READS: FileReach = FileReach::Path;
 
     fn escalations(&self) -> Vec<Escalation> {
         self.0.escalations()

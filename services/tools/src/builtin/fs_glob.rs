@@ -5,7 +5,10 @@ use std::ops::ControlFlow;
 use anyhow::{Context as _, ensure};
 use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
-use schemas::call::{Tier, ToolOutput};
+use schemas::{
+    call::{Tier, ToolOutput},
+    perimeter::FileReach,
+};
 use serde::Deserialize;
 
 use crate::{
@@ -32,6 +35,7 @@ impl Tool for FsGlob {
     const DESCRIPTION: &str = "Find files by name.";
     const TIER: Tier = Tier::Read;
     const IDEMPOTENT: bool = true;
+    const READS: FileReach = FileReach::Path;
 
     async fn preview(&self, Arguments { pattern }: Arguments) -> anyhow::Result<Plan> {
         let work = self.0.look(move |visit| {

@@ -7,6 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use schemas::{
     call::{Tier, ToolOutput},
+    perimeter::FileReach,
     text::preview,
 };
 use serde::Deserialize;
@@ -42,6 +43,7 @@ impl Tool for FsGrep {
     const DESCRIPTION: &str = "Find lines in text files.";
     const TIER: Tier = Tier::Read;
     const IDEMPOTENT: bool = true;
+    const READS: FileReach = FileReach::Path;
 
     async fn preview(&self, Arguments { pattern, path }: Arguments) -> anyhow::Result<Plan> {
         let work = self.0.look(move |visit| {

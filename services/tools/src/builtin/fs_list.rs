@@ -4,7 +4,10 @@ use std::ops::ControlFlow;
 
 use anyhow::Context as _;
 use schemars::JsonSchema;
-use schemas::call::{Tier, ToolOutput};
+use schemas::{
+    call::{Tier, ToolOutput},
+    perimeter::FileReach,
+};
 use serde::Deserialize;
 
 use crate::{
@@ -29,6 +32,7 @@ impl Tool for FsList {
     const DESCRIPTION: &str = "List a folder.";
     const TIER: Tier = Tier::Read;
     const IDEMPOTENT: bool = true;
+    const READS: FileReach = FileReach::Path;
 
     async fn preview(&self, arguments: Arguments) -> anyhow::Result<Plan> {
         let path = arguments.path.unwrap_or_default();

@@ -4,7 +4,10 @@ use std::{io::Read, num::NonZeroU64};
 
 use anyhow::{Context as _, bail, ensure};
 use schemars::JsonSchema;
-use schemas::call::{Tier, ToolOutput};
+use schemas::{
+    call::{Tier, ToolOutput},
+    perimeter::FileReach,
+};
 use serde::Deserialize;
 
 use crate::{
@@ -37,6 +40,7 @@ impl Tool for FsRead {
     const DESCRIPTION: &str = "Read a text file.";
     const TIER: Tier = Tier::Read;
     const IDEMPOTENT: bool = true;
+    const READS: FileReach = FileReach::Path;
 
     async fn preview(&self, arguments: Arguments) -> anyhow::Result<Plan> {
         let work = self.0.look(move |visit| {

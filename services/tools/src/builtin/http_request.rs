@@ -5,6 +5,7 @@ use outbound::{Request, header::CONTENT_TYPE};
 use schemars::JsonSchema;
 use schemas::{
     call::{Tier, ToolOutput},
+    perimeter::Outlet,
     text,
     tools::Escalation,
 };
@@ -62,6 +63,10 @@ impl Tool for HttpRequest {
     const DESCRIPTION: &str = "Call an API. Credentials are added for you. Connections:";
     const TIER: Tier = Tier::Network;
     const IDEMPOTENT: bool = false;
+
+    fn sends(&self) -> Outlet {
+        Outlet::Connections { hosts: self.0.connections.iter().map(|(name, it)| (name.clone(), it.host())).collect() }
+    }
 
     fn description(&self) -> String {
         let connections = self.0.connections.iter().map(|(name, connection)| {

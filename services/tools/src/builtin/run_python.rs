@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use schemas::{
     Code, Digest,
     call::{Tier, ToolOutput},
+    perimeter::FileReach,
     text,
 };
 use serde::Deserialize;
@@ -130,6 +131,7 @@ impl Tool for RunPython {
     const TIER: Tier = Tier::Exec;
     /// It can reach nothing that lasts.
     const IDEMPOTENT: bool = true;
+    const READS: FileReach = FileReach::Roots;
 
     fn time_limit(&self) -> Option<Duration> {
         Some(self.runner.call_time())

@@ -7,6 +7,7 @@ use sandbox::Mount;
 use schemars::JsonSchema;
 use schemas::{
     call::{Tier, ToolOutput},
+    perimeter::{FileReach, Outlet},
     tools::Escalation,
 };
 use serde::Deserialize;
@@ -55,6 +56,11 @@ impl Tool for Shell {
     const DESCRIPTION: &str = "Run a shell command in the workspace, offline. Only changes to the workspace last.";
     const TIER: Tier = Tier::Exec;
     const IDEMPOTENT: bool = false;
+    const READS: FileReach = FileReach::Roots;
+
+    fn sends(&self) -> Outlet {
+        Outlet::Network
+    }
 
     fn escalations(&self) -> Vec<Escalation> {
         let online = Escalation {

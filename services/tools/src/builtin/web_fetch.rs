@@ -5,6 +5,7 @@ use outbound::Url;
 use schemars::JsonSchema;
 use schemas::{
     call::{Tier, ToolOutput},
+    perimeter::Outlet,
     text,
 };
 use serde::Deserialize;
@@ -26,8 +27,8 @@ pub(super) struct Arguments {
 }
 
 impl WebFetch {
-    async fn fetch(&self, url: Url) -> anyhow::Result<String> {
-        let response = self.0.client.get(url.clone()).await?;
+    async fn fetch(&self, call: &AdmittedCall, url: Url) -> anyhow::Result<String> {
+        let response = self.0.client.get_unless(url.clone(), |host| call.perimeter().objection_to(host)).await?;
         let moved = if response.url == url { String::new() } else { format!("[Redirected to {}]\n", response.url) };
         let status = response.status;
         let text = self.0.reader.text_of(Content::of(response)).await;
@@ -47,12 +48,16 @@ impl Tool for WebFetch {
     const TIER: Tier = Tier::Network;
     const IDEMPOTENT: bool = true;
 
+    fn sends(&self) -> Outlet {
+        Outlet::Url
+    }
+
     async fn preview(&self, arguments: Arguments) -> anyhow::Result<Plan> {
         Ok(format!("Fetch {}", outbound::parse_url(&arguments.url)?).into())
     }
 
     async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
         let url = outbound::parse_url(&arguments.url)?;
-        self.0.run(call, anyhow::anyhow!("the page had not been fetched and read"), self.fetch(url)).await
+        self.0.run(call, anyhow::anyhow!("the page had not been fetched and read"), self.fetch(call, url)).await
     }
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use schemas::call::{Tier, ToolOutput};
+use schemas::{
+    call::{Tier, ToolOutput},
+    perimeter::Outlet,
+};
 use serde::Deserialize;
 
 use crate::{
@@ -34,6 +37,10 @@ impl Tool for WebSearch {
     const DESCRIPTION: &str = "Search the web.";
     const TIER: Tier = Tier::Network;
     const IDEMPOTENT: bool = true;
+
+    fn sends(&self) -> Outlet {
+        Outlet::Host { host: self.1.host() }
+    }
 
     async fn preview(&self, arguments: Arguments) -> anyhow::Result<Plan> {
         Ok(format!("Search the web for {}", arguments.query()?).into())

@@ -69,6 +69,17 @@ impl Files {
         &self.0.roots
     }
 
+    /// Whether a call can read any of a folder: from a path, or from anywhere in the roots. Links count as their targets.
+    pub(crate) fn reaches(&self, from: Option<&str>, folder: &str) -> bool {
+        let real = |path: &str| path::resolve(&self.0.roots[0].join(path));
+        match (from.map_or_else(|| Ok(self.0.roots.clone()), |from| Ok(vec![real(from)?])), real(folder)) {
+            (Ok(starts), Ok(folder)) => {
+                starts.iter().any(|start| start.starts_with(&folder) || folder.starts_with(start))
+            }
+            (Err::<_, std::io::Error>(_), _) | (_, Err(_)) => true,
+        }
+    }
+
     /// For every tool that changes the file at its `path`.
     pub(crate) fn escalations(&self) -> Vec<Escalation> {
         self.0.sensitive.escalations()

@@ -1,15 +1,20 @@
 //! The only way to run a tool: be admitted, run under a lease, record the outcome, and only then reply.
 
 mod lease;
+mod perimeter;
 mod watch;
 
 use std::{pin::pin, time::Duration};
 
+use guard::dlp::Hits;
 use kit::fail_point::fail_point;
 use lease::Lease;
+pub(crate) use perimeter::Perimeter;
 use schemas::{
     CallId, Context, InstanceId, Problem, SessionId, TaskId,
     call::{ToolCall, ToolOutput},
+    containment::Observation,
+    dlp::DlpStage,
     questions::{ParkCall, Resumption},
     receipts::{Admission, Admit, RecordOutcome, RenewLease},
     tools::Execution,
@@ -20,6 +25,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     artifacts::Artifacts,
     ledger::Ledger,
+    output::MAX_RESULT_BYTES,
+    screening::Screen,
     tool::Ending,
     toolbox::{Registered, Toolbox, failure},
 };
@@ -35,10 +42,10 @@ pub(crate) struct AdmittedCall {
     context: Context,
     session_id: SessionId,
     task_id: TaskId,
-    agents: Vec<String>,
     attempt: u32,
     resumption: Option<Resumption>,
     stop: CancellationToken,
+    perimeter: Perimeter,
 }
 
 impl AdmittedCall {
@@ -62,7 +69,11 @@ impl AdmittedCall {
 
     /// The agent that calls, and those that delegated to it.
     pub(crate) fn agents(&self) -> &[String] {
-        &self.agents
+        &self.perimeter.setting.agents
+    }
+
+    pub(crate) fn perimeter(&self) -> &Perimeter {
+        &self.perimeter
     }
 
     pub(crate) fn attempt(&self) -> u32 {
@@ -88,6 +99,8 @@ pub(crate) struct Membrane<'a, L> {
     pub(crate) artifacts: &'a Artifacts,
     pub(crate) context: &'a Context,
     pub(crate) instance: &'a InstanceId,
+    pub(crate) perimeter: &'a Perimeter,
+    pub(crate) screen: &'static dyn Screen,
     /// For a tool that has none of its own.
     pub(crate) time_limit: Duration,
     /// Stops the call.
@@ -125,6 +138,7 @@ impl<L: Ledger> Membrane<'_, L> {
                 }
                 Admission::Finished { output } => break output,
                 Admission::InDoubt => return Ok(Execution::InDoubt),
+                Admission::Undecided => return Ok(Execution::Undecided),
                 Admission::Refused { reason } => break ToolOutput::error(format!("the call did not run: {reason}")),
             };
             fail_point("tools.after_admit");
@@ -164,13 +178,13 @@ impl<L: Ledger> Membrane<'_, L> {
             context: self.context.clone(),
             session_id: call.session_id.clone(),
             task_id: call.task_id.clone(),
-            agents: call.mandate.iter().flat_map(|mandate| &mandate.agents).chain([&call.agent]).cloned().collect(),
             attempt,
             resumption,
             stop: self.cancelled.child_token(),
+            perimeter: self.perimeter.clone(),
         };
         let mut work = pin!(async {
-            let ending = watch::attempt(call, attempt, self.run(tool, &admitted, call)).await;
+            let ending = watch::attempt(call, attempt, self.run_inspected(tool, &admitted, call)).await;
             fail_point("tools.after_run");
             let output = match ending {
                 Some(Ending::Output(output)) => output,
@@ -207,6 +221,22 @@ impl<L: Ledger> Membrane<'_, L> {
             }
         };
         Ok(recorded?.filter(|_| lease.surely_holds()))
+    }
+
+    async fn run_inspected(&self, tool: &Registered, admitted: &AdmittedCall, call: &ToolCall) -> Option<Ending> {
+        let output = match self.run(tool, admitted, call).await? {
+            Ending::Output(output) => output,
+            other => return Some(other),
+        };
+        let (perimeter, screen, is_long) = (self.perimeter.clone(), self.screen, output.text.len() > MAX_RESULT_BYTES);
+        let inspect = move || perimeter.inspect(screen, output);
+        // A long one is searched off the runtime's threads, which have leases to renew.
+        let (output, Hits(hits)) = if is_long { tokio::task::spawn_blocking(inspect).await.ok()? } else { inspect() };
+        if !hits.is_empty() {
+            self.ledger.mention(call, "result", Observation::Dlp { stage: DlpStage::Result, hits }).await;
+        }
+        self.ledger.mention(call, "outcome", Observation::Call { is_error: output.is_error, cost: None }).await;
+        Some(Ending::Output(output))
     }
 
     /// Returns nothing if the call gave way to another attempt.

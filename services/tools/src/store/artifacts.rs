@@ -67,15 +67,14 @@ impl Store {
         OrgArtifacts { database: &self.0, org: &context.org, context }
     }
 
-    pub(crate) async fn condemn_expired(&self, loose_before: Timestamp, held_before: Timestamp) -> Result<(), Problem> {
-        let expired = |statement: Statement| {
-            let clause = "WHERE state = 'loose' AND used_at < ? OR state = 'held' AND used_at < ?";
-            statement.and(clause, params![loose_before, held_before])
-        };
-        if self.0.fetch_optional(expired(sql!("SELECT id FROM artifacts")).and("LIMIT 1", params![])).await?.is_some() {
-            self.0.execute(expired(sql!("UPDATE artifacts SET state = 'condemned'"))).await?;
-        }
-        Ok(())
+    pub(crate) async fn orgs_with_expired(&self, before: (Timestamp, Timestamp)) -> Result<Vec<OrgId>, Problem> {
+        let rows = self.0.fetch_all(expired(sql!("SELECT DISTINCT org FROM artifacts"), before)).await?;
+        rows.iter().map(|row| row.parse("org")).collect()
+    }
+
+    pub(crate) async fn condemn_expired(&self, org: &OrgId, before: (Timestamp, Timestamp)) -> Result<(), Problem> {
+        let update = expired(sql!("UPDATE artifacts SET state = 'condemned'"), before);
+        self.0.execute(update.and("AND org = ?", params![org])).await.map(drop)
     }
 
     pub(crate) async fn some_condemned(&self) -> Result<Vec<(OrgId, ArtifactId)>, Problem> {
@@ -84,7 +83,25 @@ impl Store {
     }
 }
 
+fn expired(statement: Statement, (loose_before, held_before): (Timestamp, Timestamp)) -> Statement {
+    let clause = "WHERE (state = 'loose' AND used_at < ? OR state = 'held' AND used_at < ?)";
+    statement.and(clause, params![loose_before, held_before])
+}
+
 impl OrgArtifacts<'_> {
+    /// Drops a task's holdings, and condemns what no other task holds.
+    pub(crate) async fn release(self, task: &TaskId) -> Result<(), Problem> {
+        let condemn = "UPDATE artifacts SET state = 'condemned'
+                       WHERE org = $1 AND id IN (SELECT artifact_id FROM holdings WHERE org = $1 AND task_id = $2)
+                       AND NOT EXISTS (SELECT 1 FROM holdings h
+                                       WHERE h.org = $1 AND h.artifact_id = artifacts.id AND h.task_id <> $2)";
+        let mut tx = self.database.begin().await?;
+        tx.lock([format!("release {}", self.org)]).await?;
+        tx.execute(sql!(condemn, self.org, task)).await?;
+        tx.execute(sql!("DELETE FROM holdings WHERE org = $1 AND task_id = $2", self.org, task)).await?;
+        tx.commit().await
+    }
+
     pub(crate) async fn announce(self, artifact: &Artifact, now: Timestamp) -> Result<(), Problem> {
         let insert = "INSERT INTO artifacts VALUES ($1, $2, $3, 'loose', $4, $5) ON CONFLICT DO NOTHING";
         self.database

@@ -150,11 +150,11 @@ async fn a_model_reads_only_its_own_session_and_is_told_what_that_has() {
 }
 
 #[tokio::test]
-async fn what_a_task_holds_outlasts_a_day_and_expires_when_the_operator_says() {
+async fn what_a_task_holds_outlasts_a_day_and_expires_when_the_operator_says_unless_a_hold_keeps_it() {
     let conversation = Conversation::new();
     conversation.save("a.txt", "a").await;
-    for (days, is_gone) in [(29, false), (31, true)] {
-        conversation.bench.artifacts.sweep(Timestamp::now() + DAY * days).await.unwrap();
+    for (days, is_held, is_gone) in [(29, false, false), (31, true, false), (31, false, true)] {
+        conversation.bench.artifacts.sweep(Timestamp::now() + DAY * days, async |_| Ok(is_held)).await.unwrap();
         assert_eq!(conversation.read("a.txt", 0).await.is_error, is_gone, "{days}");
     }
 }

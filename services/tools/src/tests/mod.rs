@@ -153,6 +153,8 @@ impl Bench {
             time_limit: self.time_limit,
             cancelled: &self.cancelled,
             abandoned: &self.abandoned,
+            perimeter: &crate::membrane::Perimeter::default(),
+            screen: &crate::screening::Patterns,
         };
         membrane.execute(call).await
     }
@@ -199,6 +201,7 @@ fn call(tool: &str, arguments: Value) -> ToolCall {
         surface: Surface::Http,
         agent: "default".into(),
         mandate: None,
+        exposure: Default::default(),
     }
 }
 

@@ -129,6 +129,10 @@ impl Connection {
         Ok(())
     }
 
+    pub(crate) fn host(&self) -> String {
+        self.base.host_str().unwrap_or_default().into()
+    }
+
     pub(crate) fn base_url(&self) -> &str {
         self.base.as_str().trim_end_matches('/')
     }

@@ -39,6 +39,10 @@ impl Search {
         Ok(Self { provider, connection })
     }
 
+    pub(crate) fn host(&self) -> String {
+        self.connection.host()
+    }
+
     /// A numbered list of titles, URLs and excerpts.
     pub(crate) async fn find(&self, query: &str) -> anyhow::Result<String> {
         let (path, results, excerpt) = match self.provider {

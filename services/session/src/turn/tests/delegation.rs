@@ -35,7 +35,7 @@ fn news(child: &Submission, state: ChildState) -> Input {
 
 fn ended(model_calls: u32) -> ChildState {
     let spent = Effort { model_calls, ..Effort::default() };
-    ChildState::Ended { status: TaskStatus::Completed, text: "done".into(), spent }
+    ChildState::Ended { status: TaskStatus::Completed, text: "done".into(), spent, labels: Default::default() }
 }
 
 #[test]

@@ -1,0 +1,106 @@
+//! Slices and proofs. A slice leaves receipts out, so its chains cannot vouch for it: each page ends with a signed line
+//! that says which stretch was searched and what was found there. That is true whatever cursor a client sends.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use bus::Request;
+use schemas::{
+    CallId, Code, Context, Digest, Problem, SessionId, Timestamp,
+    evidence::{ProveTask, Selection},
+    receipts::{ExportPage, ExportReceipts},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Receipts,
+    export::page,
+    format::{Disclosure, Fact, Stretch, chain_name},
+};
+
+const PAGE_STRETCH: u64 = 2000;
+
+impl Receipts {
+    pub(crate) async fn slice(
+        &self,
+        context: &Context,
+        request: &ExportReceipts,
+        after: u64,
+    ) -> Result<ExportPage, Problem> {
+        let (lines, next) =
+            self.stretch(context, request.session_id.as_ref(), &request.selection, after, PAGE_STRETCH).await?;
+        Ok(page(lines, next))
+    }
+
+    /// The lines of up to `length` positions, and where the next stretch starts.
+    async fn stretch(
+        &self,
+        context: &Context,
+        session: Option<&SessionId>,
+        selection: &Selection,
+        after: u64,
+        length: u64,
+    ) -> Result<(Vec<String>, Option<u64>), Problem> {
+        let (store, chain, now) =
+            (self.store.org(&context.org), session.map(|id| chain_name(Some(id))), Timestamp::now());
+        if store.watch().await?.state.alarm.is_some() {
+            return Err(Problem::new(
+                Code::Halted,
+                "no slice is signed while the alarm stands; a whole export shows the break",
+            ));
+        }
+        let end = store.last_position(chain.as_deref()).await?;
+        if after > end {
+            return Err(Problem::invalid("`cursor` is not the `next` of an earlier page"));
+        }
+        let through = end.min(after.saturating_add(length));
+        let (found, _) = crate::browse::select(&store, chain.as_deref(), after, through, selection, usize::MAX).await?;
+        let mut lines: Vec<_> = found.into_iter().rev().map(|stored| stored.line).collect();
+        let attest = |after, through, lines: &[String], last| {
+            let hashes: Vec<_> = lines.iter().map(|line| parsed(line)["hash"].take()).collect();
+            let (selection, session, lines_digest) = (json!(selection), session.cloned(), Digest::of_json(&hashes));
+            self.author.pen(&context.org, now).attest(&Fact::Slice(Stretch {
+                selection,
+                session,
+                after,
+                through,
+                lines_digest,
+                last,
+            }))
+        };
+        lines.push(attest(after, through, &lines, through == end));
+        // An empty stretch opens the file, and tells a verifier what it is reading.
+        lines.splice(..0, (after == 0).then(|| attest(0, 0, &[], false)));
+        Ok((lines, (through < end).then_some(through)))
+    }
+}
+
+fn parsed(line: &str) -> Value {
+    serde_json::from_str(line).unwrap_or_default()
+}
+
+pub(crate) async fn prove_task(receipts: Arc<Receipts>, request: Request<ProveTask>) -> Result<ExportPage, Problem> {
+    let (context, ProveTask { task_id, session_id }) = (&request.context, request.body);
+    receipts.require_sight(context, Some(&session_id)).await?;
+    let selection = Selection { task_id: Some(task_id), ..Selection::default() };
+    let (mut lines, _) = receipts.stretch(context, Some(&session_id), &selection, 0, u64::MAX).await?;
+    let mut outcomes = BTreeMap::<CallId, BTreeSet<u64>>::new();
+    for payload in lines.iter().map(|line| parsed(line)["payload"].take()) {
+        if let Some(call) = payload["call"].as_str().and_then(|id| id.parse().ok()) {
+            outcomes
+                .entry(call)
+                .or_default()
+                .extend(payload["attempt"].as_u64().filter(|_| payload["kind"] == "outcome"));
+        }
+    }
+    for (call, attempts) in outcomes {
+        let Some((content, arguments)) = receipts.store.org(&context.org).content(&call).await? else { continue };
+        // A result that has come since has no receipt here.
+        let results = content.outputs.into_iter().filter(|(attempt, _)| attempts.contains(&u64::from(*attempt)));
+        let results = results.map(|(attempt, output)| (attempt, output.text)).collect();
+        lines.push(json!(Disclosure { call, salt: content.salt, arguments, results }).to_string());
+    }
+    Ok(page(lines, None))
+}

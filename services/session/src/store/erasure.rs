@@ -1,0 +1,102 @@
+//! Which sessions are to be erased, and the erasing of their rows.
+
+use kit::{
+    params, sql,
+    sql::{Json, Statement},
+};
+use schemas::{ActorId, Audience, Context, OrgId, Problem, SessionId, Timestamp, erasure::ERASED};
+
+use super::{OrgStore, Store, snapshots::title_columns};
+
+/// A row of `erasures` is due while it has no `version`, which is then that of the session's erased log.
+pub(super) const MIGRATION: &str = "
+ALTER TABLE sessions ADD COLUMN labels TEXT;
+CREATE TABLE erasures (org TEXT NOT NULL, id TEXT NOT NULL, version BIGINT, PRIMARY KEY (org, id));
+CREATE INDEX erasures_due ON erasures (org, id) WHERE version IS NULL";
+
+const BATCH: usize = 100;
+const HAS_CONTENT: &str =
+    "AND NOT EXISTS (SELECT 1 FROM erasures e WHERE e.org = s.org AND e.id = s.id AND e.version >= s.version)";
+const IS_BUSY: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.org = s.org AND t.session_id = s.id
+                               AND t.status NOT IN ('completed', 'failed', 'cancelled'))";
+
+impl Store {
+    pub(crate) async fn orgs_with_erasures_due(&self) -> Result<Vec<OrgId>, Problem> {
+        let rows = self.database.fetch_all(sql!("SELECT DISTINCT org FROM erasures WHERE version IS NULL")).await?;
+        rows.iter().map(|row| row.parse("org")).collect()
+    }
+}
+
+impl OrgStore<'_> {
+    /// Those with content that are private to a person or have a task of theirs, and those that they moved to.
+    pub(crate) async fn sessions_of(self, person: &ActorId) -> Result<Vec<(SessionId, bool)>, Problem> {
+        let theirs = "WITH RECURSIVE theirs (id) AS (
+                          SELECT id FROM sessions WHERE org = $1 AND (audience = $2 OR id IN (
+                              SELECT session_id FROM tasks WHERE org = $1 AND replace(task, $3, '') <> task))
+                          UNION SELECT m.moved_to FROM theirs t JOIN sessions m ON m.org = $1 AND m.id = t.id
+                                WHERE m.moved_to IS NOT NULL)
+                      SELECT s.id, CAST(CASE WHEN";
+        let select = sql!(theirs, self.org, &Audience::private(person), format!(r#""requester":"{person}""#));
+        let rest =
+            "THEN 1 ELSE 0 END AS BIGINT) AS busy FROM sessions s WHERE s.org = $1 AND s.id IN (SELECT id FROM theirs)";
+        let rows = self.store.database.fetch_all(joined(select, &[IS_BUSY, rest, HAS_CONTENT])).await?;
+        rows.iter().map(|row| Ok((row.parse("id")?, row.integer::<i64>("busy")? > 0))).collect()
+    }
+
+    /// Some of those with content that have been idle since a time.
+    pub(crate) async fn idle_since(self, time: Timestamp) -> Result<Vec<SessionId>, Problem> {
+        let select = sql!("SELECT s.id FROM sessions s WHERE s.org = $1 AND s.updated_at < $2", self.org, time);
+        let due = "AND NOT EXISTS (SELECT 1 FROM erasures e WHERE e.org = s.org AND e.id = s.id AND e.version IS NULL)";
+        self.ids(joined(select, &[HAS_CONTENT, due, "AND NOT", IS_BUSY]).and("LIMIT ?", params![BATCH])).await
+    }
+
+    pub(crate) async fn condemn(
+        self,
+        sessions: &[SessionId],
+        context: &Context,
+        action: &str,
+        fact: (&str, String),
+    ) -> Result<(), Problem> {
+        let mut tx = self.store.database.begin().await?;
+        for sessions in sessions.chunks(BATCH) {
+            let insert =
+                sql!("INSERT INTO erasures (org, id) VALUES").rows(sessions.iter().map(|id| params![self.org, id]));
+            tx.execute(insert.and("ON CONFLICT (org, id) DO UPDATE SET version = NULL", params![])).await?;
+        }
+        kit::audit::note(&mut tx, context, action, [fact, ("sessions", sessions.len().to_string())]).await?;
+        tx.commit().await.map(|()| self.store.outbox.flush())
+    }
+
+    pub(crate) async fn erasures_due(self) -> Result<Vec<SessionId>, Problem> {
+        self.ids(sql!("SELECT id FROM erasures WHERE org = $1 AND version IS NULL", self.org)).await
+    }
+
+    /// Erases what the rows keep beside the log: the tasks' titles, a checkpoint and dead letters.
+    pub(crate) async fn finish_erasing(
+        self,
+        id: &SessionId,
+        erased_at: Timestamp,
+        version: i64,
+    ) -> Result<(), Problem> {
+        let mut tx = self.store.database.begin().await?;
+        let titles = sql!("UPDATE tasks").and("SET title = ?, search = ?", title_columns(Some(&ERASED.into())));
+        tx.execute(
+            titles.and("WHERE org = ? AND session_id = ? AND created_at <= ?", params![self.org, id, erased_at]),
+        )
+        .await?;
+        tx.execute(sql!("DELETE FROM checkpoints WHERE org = $1 AND id = $2", self.org, id)).await?;
+        let letters =
+            "DELETE FROM dead_letters WHERE org = $1 AND created_at <= $2 AND replace(letter, $3, '') <> letter";
+        tx.execute(sql!(letters, self.org, erased_at, Json(id))).await?;
+        tx.execute(sql!("UPDATE erasures SET version = $1 WHERE org = $2 AND id = $3", version, self.org, id)).await?;
+        tx.commit().await
+    }
+
+    async fn ids(self, select: Statement) -> Result<Vec<SessionId>, Problem> {
+        self.store.database.fetch_all(select).await?.iter().map(|row| row.parse("id")).collect()
+    }
+}
+
+fn joined(statement: Statement, clauses: &[&'static str]) -> Statement {
+    clauses.iter().fold(statement, |statement, clause| statement.and(clause, params![]))
+}
