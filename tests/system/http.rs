@@ -456,6 +456,50 @@ impl Conformance<'_> {
     }
 }
 
+/// The routes for policy, containment and evidence.
+async fn govern(api: &mut Conformance<'_>, task: &Value) {
+    let (none, name) = (&Value::Null, &json!("wire"));
+    let dlp =
+        json!({"scope": "org", "kind": "dlp", "configuration": {"rules": [{"detector": "email", "action": "flag"}]}});
+    let limits = json!({"signal": "dlp_hits", "limit": 1, "window_seconds": 60, "containment": "notify"});
+    let ban = json!({"scope": "org", "kind": "rules", "configuration": {"rules": [{"tool": "*", "decision": "deny"}]}});
+    for (request, id, body) in [
+        ("PUT /v1/policies/{id}", &json!("dlp"), dlp),
+        ("PUT /v1/policies/{id}", name, json!({"scope": "org", "kind": "breaker", "configuration": limits})),
+        ("POST /v1/tasks", none, json!({"prompt": "a@example.org", "label": "restricted"})),
+        ("POST /v1/policy/explain", none, json!({"tool": "fs_list"})),
+        ("POST /v1/policy/simulate", none, json!({"name": "ban", "draft": ban})),
+        ("POST /v1/dlp/simulate", none, json!({"text": "a@example.org", "stage": "answer"})),
+        ("POST /v1/kill-switches", none, json!({"scope": "tool", "target": "shell", "reason": "A drill"})),
+        ("POST /v1/erasures", none, json!({"person": "nobody"})),
+    ] {
+        let reply = api.send(request, id, body).await;
+        assert!(reply.get("code").is_none(), "{request}: {reply}");
+    }
+    for path in [
+        "policies",
+        "policies/{id}",
+        "policies/{id}/versions",
+        "policy/suggestions",
+        "receipts/alarm",
+        "receipts/checkpoint",
+    ] {
+        api.fetch(&format!("GET /v1/{path}"), name).await;
+    }
+    let (switches, incidents) =
+        (api.fetch("GET /v1/kill-switches", none).await, api.fetch("GET /v1/incidents", none).await);
+    api.fetch("DELETE /v1/kill-switches/{id}", &switches["items"][0]["id"]).await;
+    api.fetch("GET /v1/incidents/{id}", &incidents["items"][0]["id"]).await;
+    assert_eq!(
+        api.send("POST /v1/incidents/{id}/close", &incidents["items"][0]["id"], json!({})).await["status"],
+        "closed"
+    );
+    api.fetch("DELETE /v1/policies/{id}", name).await;
+    api.fetch("DELETE /v1/receipts/alarm", none).await;
+    api.fetch("GET /v1/tasks/{id}/proof", task).await;
+    assert_eq!(api.send("POST /v1/receipts/keys/{name}/compromise", name, Value::Null).await["status"], 404);
+}
+
 /// The routes for organisations, people and agents.
 async fn administer(api: &mut Conformance<'_>) {
     let source = json!({"source": "---\nhandle: poet\ndescription: Rhymes\n---\nRhyme."});
@@ -587,6 +631,7 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     }
 
     administer(&mut api).await;
+    govern(&mut api, &task["id"]).await;
     api.fetch("POST /v1/sign-in-links", none).await;
     let lists = ["tasks", "sessions", "tools", "status", "queues", "activity", "spend", "configuration", "receipts"];
     for path in lists.into_iter().chain(["receipts/keys", "receipts/export", "receipts/verify"]) {

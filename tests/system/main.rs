@@ -21,6 +21,7 @@ mod exec;
 mod first_turn;
 mod forks;
 mod formats;
+mod governance;
 mod http;
 mod kill_matrix;
 mod layout;

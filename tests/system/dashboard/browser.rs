@@ -162,8 +162,10 @@ async fn markup_stays_inert_and_every_page_fits_a_phone() {
         }
         assert_eq!(browser.texts(".chat-prompt .clip").await, [name, "pasted.txt", "dropped.txt"]);
         assert_eq!(browser.texts(".chat-text a").await, ["[image] far"]);
-        browser.evaluate("document.querySelector('.chat img').scrollIntoView()").await;
-        browser.until("[...document.querySelectorAll('.chat img')].map(image => image.naturalWidth) == '1'").await;
+        // The image loads only in view, and the page may yet follow the answer to its end.
+        let widths =
+            "[...document.querySelectorAll('.chat img')].map(image => (image.scrollIntoView(), image.naturalWidth))";
+        browser.until(&format!("{widths} == '1'")).await;
         assert_eq!(browser.evaluate("window.ran ?? document.querySelectorAll('.chat script').length").await, 0);
     };
     is_inert().await;

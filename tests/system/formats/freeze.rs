@@ -17,7 +17,10 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{Root, fixture, send_keyed, wire};
-use crate::teams::{answer, audited, bus::Client, comes_to};
+use crate::{
+    governance::save,
+    teams::{answer, audited, bus::Client, comes_to},
+};
 
 pub(super) const PROVIDER_KEY: &str = "a-frozen-key";
 pub(super) const ATTACHED: &str = "An attachment, é";
@@ -77,6 +80,7 @@ async fn do_everything(chancery: &Installation) {
     eventually("the bus task", async || chancery.get("/v1/tasks/from-bus").await.json["output"].as_str().map(drop))
         .await;
     form_a_team(chancery).await;
+    govern(chancery).await;
     chancery.pending::<0>().await;
     chancery.ask("Delegate Ask parked").await;
     chancery.ask("Write parked").await;
@@ -118,6 +122,38 @@ async fn form_a_team(chancery: &Installation) {
     Client::connect(&ada, "default.ada").await.ask(json!({"prompt": "From a seat"})).await;
     answer(&chancery.found("Acme").await, json!({"prompt": "Hi"})).await;
     audited(chancery, "search=acme").await;
+}
+
+/// A policy of each kind, a switch, an incident, leave to use a model, and an erased session.
+async fn govern(chancery: &Installation) {
+    for (kind, scope, configuration) in [
+        (
+            "rules",
+            "installation",
+            "rules = [{ name = 'keys', tool = 'fs_*', arguments.path = '*.pem', decision = 'deny' }]",
+        ),
+        ("cedar", "agent:clerk", "source = 'forbid (principal, action == Action::\"shell\", resource);'"),
+        ("models", "workspace:lab", "deny = ['small']"),
+        ("hosts", "org", "allow = ['*.example.org']"),
+        ("labels", "org", "order = ['public', 'internal', 'confidential', 'restricted', 'sealed']"),
+        (
+            "perimeter",
+            "org",
+            "folders.hr = 'restricted'\nceilings = [{ model = '*', label = 'restricted', above = 'ask' }]",
+        ),
+        ("dlp", "org", "rules = [{ detector = 'email', action = 'redact' }]"),
+        ("breaker", "org", "signal = 'dlp_hits'\nlimit = 1\nwindow_seconds = 60\ncontainment = 'notify'"),
+        ("retention", "org", "days = 36500"),
+    ] {
+        save(chancery, kind, scope, kind, configuration).await;
+    }
+    let sealed = crate::teams::start(chancery, json!({"prompt": "List for a@example.org", "label": "sealed"})).await;
+    chancery.decide(&chancery.pending::<1>().await[0], "once").await;
+    chancery.output(&sealed).await;
+    answer(&chancery.hire("Gone", "member").await, json!({"prompt": "List mine"})).await;
+    chancery.post("/v1/erasures", json!({"person": "gone"})).await.ok();
+    chancery.post("/v1/kill-switches", json!({"scope": "tool", "target": "shell", "reason": "é"})).await.ok();
+    save(chancery, "hold", "org", "legal_hold", "reason = 'é'").await;
 }
 
 /// All that reaches the streams or any service. No one account hears it all.
@@ -168,6 +204,9 @@ async fn the_current_format_has_fixtures() {
             "agents/clerk",
             "agents/clerk/versions",
             "audit?actor=ada",
+            "policies",
+            "kill-switches",
+            "incidents",
         ]
         .map(String::from),
     );

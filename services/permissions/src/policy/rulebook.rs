@@ -1,6 +1,9 @@
 //! The stored policies of one organisation, compiled. Whatever its scope, the strictest finding stands, which is why
 //! an inner scope can only tighten what an outer one says.
 
+#[cfg(test)]
+mod tests;
+
 use std::cmp::Reverse;
 
 use guard::{Guard, Subject, dlp::Hits};

@@ -398,3 +398,36 @@ fn a_late_question_ends_a_doubt_unless_its_attempt_was_replaced() {
     bench.park(&call, 1);
     assert_eq!(bench.kinds(), ["decision", "admission", "admission"]);
 }
+
+#[test]
+fn an_allow_from_an_earlier_epoch_admits_nothing_until_it_is_decided_again() {
+    let call = write("s", "a");
+    let decide = |bench: &mut Bench, decision, epoch| {
+        let request = RecordDecision { epoch: Some(epoch), ..call.decision(decision) };
+        bench
+            .ledger
+            .decide(&request, &ActorId::owner(), &[7; 32], at(0))
+            .map(|step| step.reply)
+            .map_err(|problem| problem.code)
+    };
+    for (again, admission) in [(Allow, "Admitted"), (Ask, "waits for approval"), (Deny, "denied")] {
+        let mut bench = Bench::default();
+        assert_eq!(decide(&mut bench, Allow, 0), Ok(Allow));
+        bench.ledger.restraint.epoch = 5;
+        assert_eq!(bench.admit(&call, "first"), Admission::Undecided);
+        assert_eq!(decide(&mut bench, Allow, 4), Err(Code::Outdated));
+        assert_eq!(decide(&mut bench, again, 5), Ok(again));
+        assert!(format!("{:?}", bench.admit(&call, "first")).contains(admission), "{again}");
+    }
+}
+
+#[test]
+fn an_alarm_stops_a_call_that_is_allowed_and_lets_one_that_has_run_be_read() {
+    let (ran, allowed) = (write("s", "a"), write("s", "b"));
+    let mut bench = Bench::running(&ran);
+    bench.decide(&allowed, Allow);
+    bench.ledger.restraint.is_alarmed = true;
+    assert!(matches!(bench.admit(&allowed, "first"), Refused { reason } if reason.contains("alarm")));
+    assert!(bench.ledger.record_outcome(&ran.outcome(1)).is_ok());
+    assert_eq!(bench.start(&ran), Finished { output: output(1) });
+}

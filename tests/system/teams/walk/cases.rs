@@ -52,6 +52,16 @@ GET /v1/receipts                        EEESS
 GET /v1/receipts/verify                 KFFKK
 GET /v1/receipts/export                 EFFSS
 GET /v1/receipts/keys                   EEEEE
+GET /v1/receipts/alarm                  EEEEE
+GET /v1/receipts/checkpoint             FFFKK
+GET /v1/tasks/{id}/proof                NNNSS
+GET /v1/policies                        EFFSS
+GET /v1/policies/{id}                   NFFSS
+GET /v1/policies/{id}/versions          NFFSS
+GET /v1/policy/suggestions              EFFKK
+GET /v1/kill-switches                   ESSSS
+GET /v1/incidents                       EFFSS
+GET /v1/incidents/{id}                  NFFSS
 GET /v1/agents                          EEESS
 GET /v1/agents/{name}                   NNNSS
 GET /v1/agents/{name}/file              NNNSS
@@ -80,6 +90,9 @@ GET /scim/v2/Groups                     EFFFS
 GET /scim/v2/Groups/{id}                NFFFS
 POST /v1/sign-in-links                  KKKKK
 POST /v1/agent-checks                   KKKKK {"source": "---"}
+POST /v1/policy/explain                 KFFKK {"tool": "fs_list"}
+POST /v1/policy/simulate                EFFSS {"name": "a", "draft": {"scope": "org", "kind": "rules", "configuration": {"rules": [{"tool": "*", "decision": "deny"}]}}}
+POST /v1/dlp/simulate                   EFFSS {"text": "a@example.org", "stage": "prompt"}
 POST /v1/tasks                          NNNFF {"prompt": "Go on", "session_id": "{session}"}
 POST /v1/sessions/{id}/fork             NNNF- {}
 POST /v1/sessions/{id}/retry            NNNFF {}
@@ -92,6 +105,11 @@ POST /v1/dead-letters/{id}/discard      NFFF- {}
 POST /v1/dead-letters/{id}/replay       NFFF- {}
 POST /v1/rules/{id}/revoke              -FFF- {}
 POST /v1/rules/{id}/restore             KFFF- {}
+POST /v1/kill-switches                  -FFF- {"scope": "tool", "target": "run_lua", "reason": "None"}
+POST /v1/incidents/{id}/close           NFFF- {}
+POST /v1/erasures                       ZFFF- {"person": "fellow", "dry_run": true}
+POST /v1/receipts/keys/{name}/compromise FFFFF {}
+PUT /v1/policies/{id}                   -FFF- {"scope": "org", "kind": "retention", "configuration": {"days": 9}}
 POST /v1/embeddings                     ---F- {"input": "Text"}
 POST /v1/artifacts                      KKKFK ?name=mine.json {}
 POST /v1/agents                         -TTF- {"source": "---\nhandle: scribe\ndescription: Mine\n---\nObey."}
@@ -116,6 +134,9 @@ PATCH /scim/v2/Users/{id}               NFFF- {"Operations": [{"op": "replace", 
 POST /scim/v2/Groups                    KFFF- {"displayName": "Newer"}
 PUT /scim/v2/Groups/{id}                NFFF- {"displayName": "Renamed"}
 PATCH /scim/v2/Groups/{id}              NFFF- {"Operations": [{"op": "remove", "path": "members"}]}
+DELETE /v1/policies/{id}                NFFF-
+DELETE /v1/kill-switches/{id}           NFFF-
+DELETE /v1/receipts/alarm               KFFFF
 DELETE /v1/provider-keys/{name}         KFFF-
 DELETE /v1/secrets/{name}               KKKFK
 DELETE /v1/budgets/{id}                 NFFF-

@@ -17,6 +17,7 @@ const NOT_FIGURES: &[&str] = &["capacity"];
 
 fn request(world: &World, account: &Account, case: &Case) -> RequestBuilder {
     let collection = case.route.split('/').take_while(|part| !part.starts_with('{')).last().unwrap();
+    let collection = if case.route.starts_with("/v1/receipts/keys/") { "signing-keys" } else { collection };
     let id = world.ids.get(collection).map_or("", String::as_str);
     let path = case.route.replace("{id}", id).replace("{name}", id) + case.query;
     let request = account.request(case.method.parse().unwrap(), &path).header("content-type", "application/json");
@@ -67,7 +68,10 @@ async fn no_route_or_subject_gives_anyone_what_is_not_theirs() {
         let mut trials: Vec<_> =
             world.others.iter().map(|(who, account)| (*who, account)).zip(case.outcomes.chars()).collect();
         let is_open_to_all = case.outcomes == "KKKKK" || case.route == "/v1/me";
-        if case.method != Method::GET && !is_open_to_all {
+        // An auditor changes nothing, so what one may post only reads.
+        let only_reads =
+            case.method == Method::GET || case.route.ends_with("/simulate") || case.route.ends_with("/explain");
+        if !only_reads && !is_open_to_all {
             trials.push((("the owner's key for reading", &reader), 'F'));
         }
         if case.outcomes.contains('S') {

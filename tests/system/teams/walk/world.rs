@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     artifacts::upload,
     dead_letters::{only_pending_letter, poison},
+    governance::save,
     teams::{answer, audited, comes_to, obey, order, start, write},
 };
 
@@ -63,6 +64,11 @@ impl World {
         let asking = ada.ask(&order("ask_user", json!({"question": "Ochre?"}))).await;
         answer(&ada, json!({"prompt": "Ochre", "workspace": "ochre-space", "visibility": "workspace"})).await;
         answer(&ada, json!({"prompt": "Ochre", "visibility": "team:ochre-team"})).await;
+        save(&chancery, "ochre", "org", "dlp", "rules = [{ detector = 'email', action = 'flag' }]").await;
+        let breaker = "signal = 'dlp_hits'\nlimit = 1\nwindow_seconds = 60\ncontainment = 'notify'";
+        save(&chancery, "ochre-wire", "org", "breaker", breaker).await;
+        answer(&ada, json!({"prompt": "ochre@example.org"})).await;
+        chancery.post("/v1/kill-switches", json!({"scope": "tool", "target": "run_lua", "reason": "Ochre"})).await.ok();
         let poisoned = ada.submit("Poisoned ochre").await;
         gate.reached().await;
         poison(&chancery, &poisoned, "panic");
@@ -83,6 +89,10 @@ impl World {
             ("dead-letters", only_pending_letter(&chancery).await.id.to_string()),
             ("keys", ada.issue(json!({"name": "Ochre"})).await.key.id.to_string()),
             ("rules", first_id("/v1/rules").await),
+            ("policies", "ochre".into()),
+            ("kill-switches", first_id("/v1/kill-switches").await),
+            ("incidents", first_id("/v1/incidents").await),
+            ("signing-keys", chancery.get("/v1/receipts/keys").await.ok()["keys"][0]["keyid"].as_str().unwrap().into()),
             ("budgets", "ochre".into()),
             ("agents", "scribe".into()),
             ("people", "ada-ochre".into()),
