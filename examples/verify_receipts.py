@@ -159,7 +159,8 @@ def verify_slice(first: Object, rest: Iterator[Object], disclosures: Iterator[st
         mark, count, stretch = line, count + len(stretch), []
     for text in disclosures:
         # RFC 8785 takes every number as a double, even an integer that is too large for one.
-        shown = json.loads(text, object_pairs_hook=unique, parse_int=float)
+        shown = json.loads(text, parse_int=float)
+        require(rfc8785.dumps(shown) == text.strip().encode(), "the disclosure is not in canonical form")
         require(shown.keys() == {"call", "salt", "arguments", "results"}, "this line is not a disclosure")
         require(shown["call"] in calls, "the call is not in the proof, or is disclosed twice")
         receipts, salt, disclosed = calls.pop(shown["call"]), shown["salt"], disclosed + 1

@@ -205,7 +205,7 @@ pub struct Trip {
     /// Such as `3 denials in 60 s`.
     pub measured: String,
     /// The task that tripped it.
-    pub task_id: TaskId,
+    pub task_id: Option<TaskId>,
 }
 
 /// Newest first.
@@ -235,14 +235,15 @@ pub struct ReportSignal {
     pub setting: Setting,
     /// Null for a prompt, which may be refused before it has one.
     pub session_id: Option<SessionId>,
-    pub task_id: TaskId,
+    /// Null for embeddings.
+    pub task_id: Option<TaskId>,
     pub observation: Observation,
 }
 
 impl ReportSignal {
     /// `about` tells it from the call's other reports.
     pub fn of_call(call: &ToolCall, setting: &Setting, about: &str, observation: Observation) -> Self {
-        let (session_id, task_id) = (Some(call.session_id.clone()), call.task_id.clone());
+        let (session_id, task_id) = (Some(call.session_id.clone()), Some(call.task_id.clone()));
         Self { key: format!("{}:{about}", call.id), setting: setting.clone(), session_id, task_id, observation }
     }
 }

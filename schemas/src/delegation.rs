@@ -209,6 +209,9 @@ pub enum ChildState {
         spent: Effort,
         #[serde(default, skip_serializing_if = "Labels::is_empty")]
         labels: Labels,
+        /// The first thing that screening found in what it read.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        suspicion: Option<String>,
     },
 }
 

@@ -73,7 +73,7 @@ endpoints! {
         [Installation] "set_quotas": SetQuotas => Org, from Gateway;
         [Installation] "reset_org_key": ResetOrgKey => Org, from Gateway;
         [Directory] "list_people": ListPeople => Listing<Person>, from Gateway;
-        [Directory] "get_person": GetPerson => Person, from Gateway;
+        [Directory] "get_person": GetPerson => Person, from Gateway, Session;
         [Provision] "add_person": AddPerson => Person, from Gateway;
         [Provision] "change_person": ChangePerson => Person, from Gateway;
         [Provision] "remove_person": RemovePerson => Person, from Gateway;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ActorId, CallId, TaskId};
+use crate::{ActorId, CallId, SessionId, TaskId};
 
 /// Stands where erased text was.
 pub const ERASED: &str = "(erased)";
@@ -40,8 +40,9 @@ pub struct EraseApprovals {
     pub calls: Vec<CallId>,
 }
 
-/// The files of these tasks, but for those that another task holds too.
+/// The files of these tasks, but for those that another task holds too or a fork has inherited.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EraseArtifacts {
+    pub session_id: SessionId,
     pub tasks: Vec<TaskId>,
 }

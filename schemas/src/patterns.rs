@@ -8,10 +8,11 @@ const MAX_BYTES: usize = 256;
 
 /// A pattern that does not parse matches nothing.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    match pattern.strip_suffix('*') {
-        // Nearly all are a name or a prefix, and these are asked about for every call.
-        Some(prefix) if is_literal(prefix) => name.starts_with(prefix),
-        None if is_literal(pattern) => pattern == name,
+    // Nearly all are a name, a prefix or a suffix, and these are asked about for every call.
+    match (pattern.strip_suffix('*'), pattern.strip_prefix('*')) {
+        (Some(prefix), _) if is_literal(prefix) => name.starts_with(prefix),
+        (_, Some(suffix)) if is_literal(suffix) => name.ends_with(suffix),
+        _ if is_literal(pattern) => pattern == name,
         _ => Glob::new(pattern).and_then(|glob| GlobSet::new([glob])).is_ok_and(|set| set.is_match(name)),
     }
 }

@@ -178,6 +178,9 @@ pub struct Task {
     /// Of all that its session has read, and so of its answer. The highest counts.
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
+    /// What screening has found in the results that its session has read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suspicions: Vec<String>,
 }
 
 impl Task {
@@ -203,6 +206,7 @@ impl Task {
             agent: None,
             agent_version: None,
             labels: Labels::new(),
+            suspicions: Vec::new(),
         }
     }
 }

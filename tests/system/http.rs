@@ -443,7 +443,11 @@ impl Conformance<'_> {
             return Value::Null;
         }
         let media_type = response.header("content-type").and_then(|it| it.split(';').next()).expect("a content type");
-        let body = if response.json.is_null() { json!(response.text) } else { response.json.clone() };
+        let body = if media_type.ends_with("ndjson") || response.json.is_null() {
+            json!(response.text)
+        } else {
+            response.json.clone()
+        };
         self.check(method, route, &["responses", status, "content", media_type], &body);
         body
     }
@@ -459,6 +463,7 @@ impl Conformance<'_> {
 /// The routes for policy, containment and evidence.
 async fn govern(api: &mut Conformance<'_>, task: &Value) {
     let (none, name) = (&Value::Null, &json!("wire"));
+    api.chancery.hire("Idle", "member").await;
     let dlp =
         json!({"scope": "org", "kind": "dlp", "configuration": {"rules": [{"detector": "email", "action": "flag"}]}});
     let limits = json!({"signal": "dlp_hits", "limit": 1, "window_seconds": 60, "containment": "notify"});
@@ -471,7 +476,7 @@ async fn govern(api: &mut Conformance<'_>, task: &Value) {
         ("POST /v1/policy/simulate", none, json!({"name": "ban", "draft": ban})),
         ("POST /v1/dlp/simulate", none, json!({"text": "a@example.org", "stage": "answer"})),
         ("POST /v1/kill-switches", none, json!({"scope": "tool", "target": "shell", "reason": "A drill"})),
-        ("POST /v1/erasures", none, json!({"person": "nobody"})),
+        ("POST /v1/erasures", none, json!({"person": "idle"})),
     ] {
         let reply = api.send(request, id, body).await;
         assert!(reply.get("code").is_none(), "{request}: {reply}");

@@ -23,7 +23,8 @@ fn package(name: &str) -> Package {
 
 #[test]
 fn a_service_depends_on_no_other_service() {
-    let foundations = ["chancery-schemas", "chancery-bus", "chancery-kit", "chancery-outbound", "chancery-sandbox"];
+    let foundations =
+        ["chancery-schemas", "chancery-bus", "chancery-kit", "chancery-guard", "chancery-outbound", "chancery-sandbox"];
     let services = ServiceName::NAMES.iter().map(|service| format!("chancery-{service}"));
     for name in services.chain(foundations.map(String::from)) {
         for ours in package(&name).dependencies.iter().filter(|dependency| dependency.path.is_some()) {
@@ -49,7 +50,8 @@ fn only_the_bus_names_the_nats_client() {
 
 #[test]
 fn the_schemas_depend_on_nothing_that_does_io() {
-    let pure = "bytes hex jiff schemars serde serde_json serde_json_canonicalizer sha2 strum thiserror uuid";
+    let pure = "bytes globset hex jiff schemars serde serde_json serde_json_canonicalizer serde_path_to_error \
+                sha2 strum thiserror toml uuid";
     for dependency in package("chancery-schemas").dependencies {
         let known = pure.split(' ').any(|name| name == dependency.name);
         assert!(known || dependency.kind != DependencyKind::Normal, "list {} here if it does no I/O", dependency.name);

@@ -22,7 +22,7 @@ async fn every_metric_follows_the_work_and_no_label_is_a_strangers_text() {
     let chancery = Installation::builder().script(call_then_report(calls)).toml(priced).start().await;
     let fresh = scrape(&chancery, "").await;
     assert_eq!(fresh.values("chancery_tasks_total"), [0.0; 3]);
-    assert_eq!(fresh.values("chancery_waiting_for_person"), [0.0; 4]);
+    assert_eq!(fresh.values("chancery_waiting_for_person"), [0.0; 6]);
     reaches(&chancery, "chancery_service_up", ServiceName::ALL.len() as f64).await;
 
     let task = chancery.ask("Write a.txt").await;
@@ -134,7 +134,7 @@ async fn a_scrape_covers_every_replica_and_outlasts_each_outage() {
     let whole = reaches(&cluster, "chancery_bus_up", 2.0 * ServiceName::ALL.len() as f64).await;
     let completed = whole.values(r#"chancery_tasks_total status="completed""#);
     assert_eq!((completed.len(), completed.iter().sum()), (2, 4.0));
-    assert_eq!(whole.values("chancery_waiting_for_person"), [0.0; 4], "replicas share one figure");
+    assert_eq!(whole.values("chancery_waiting_for_person"), [0.0; 6], "replicas share one figure");
     assert_eq!(whole.values("chancery_outbox_due").len(), ServiceName::ALL.len() - 1, "only the gateway has no store");
 
     cluster.member("session-1").kill().await;

@@ -171,7 +171,7 @@ async fn a_service_is_refused_the_subjects_of_the_others() {
             login.cannot_subscribe(&format!("{}.>", subject::replies(other, "*"))).await;
             login.cannot_subscribe(&format!("{}.>", subject::inbox(other))).await;
         }
-        for api in ["STREAM.CREATE", "STREAM.UPDATE", "STREAM.DELETE", "STREAM.PURGE", "STREAM.MSG.DELETE"] {
+        for api in ["STREAM.CREATE", "STREAM.UPDATE", "STREAM.DELETE", "STREAM.PURGE"] {
             login.cannot_publish(&format!("$JS.API.{api}.SESSIONS")).await;
         }
         for api in [
@@ -183,6 +183,7 @@ async fn a_service_is_refused_the_subjects_of_the_others() {
             login.cannot_publish(&format!("$JS.API.{api}")).await;
         }
         if service != ServiceName::Session {
+            login.cannot_publish("$JS.API.STREAM.MSG.DELETE.SESSIONS").await;
             for subject in ["session.s", "results.default.t", "$JS.API.CONSUMER.MSG.NEXT.TASKS_default.session"] {
                 login.cannot_publish(subject).await;
             }

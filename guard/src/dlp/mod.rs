@@ -163,7 +163,8 @@ impl Scanner {
         DlpTrial { text: hits.require_passable("").ok().map(|()| cleaned), hits: hits.0, pieces }
     }
 
-    fn clean_into(&self, text: &mut String, hits: &mut Hits) {
+    /// Adds to `hits`.
+    pub fn clean_into(&self, text: &mut String, hits: &mut Hits) {
         let mut spans = self.spans(text, 0);
         spans.iter().for_each(|span| hits.count(span.rule));
         spans.retain(|span| span.rule.action > DlpAction::Flag);

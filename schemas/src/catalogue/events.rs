@@ -31,6 +31,8 @@ pub const STORED: &[EventKind] = &[
     event("child_changed", "One of them needs a person, has gone back to work, or has ended."),
     event("forked", "The session starts from these messages of another."),
     event("moved", "The conversation has outgrown the session, and goes on in another."),
+    event("leave_sought", "A model's ceiling is below the session's label, so a person is asked."),
+    event("erased", "All that came before has been erased."),
     event("task_ended", "The task has completed, failed or been cancelled."),
     event("state_changed", "The session has moved to another state of the turn loop."),
 ];

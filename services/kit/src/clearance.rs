@@ -30,6 +30,11 @@ impl Clearances {
         if let Some(fixed) = Clearance::built_in(&context.actor).filter(|_| context.workspace.is_none()) {
             return Ok(Arc::new(fixed));
         }
+        self.with_groups(context).await
+    }
+
+    /// Asks `identity` even about a built-in account, since a team can list one.
+    pub async fn with_groups(&self, context: &Context) -> Result<Arc<Clearance>, Problem> {
         let (key, asker) = ((context.place(), context.actor.clone()), context.without_access());
         bus::retry(PATIENCE, || self.known.get(&key, || self.bus.call(&asker, &GetClearance {}, Duration::ZERO))).await
     }

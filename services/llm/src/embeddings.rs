@@ -35,8 +35,9 @@ struct Job<'a> {
 
 type Embedded = (Vec<Vec<f32>>, Usage);
 
-pub(crate) async fn embed(llm: Arc<Llm>, request: Request<Embed>) -> Result<Embeddings, Problem> {
+pub(crate) async fn embed(llm: Arc<Llm>, mut request: Request<Embed>) -> Result<Embeddings, Problem> {
     request.body.validate()?;
+    safeguards::clean_texts(&llm, &request.context, &mut request.body.texts).await?;
     let own = llm.own_models(&request.context).await?;
     let model = own.in_place_of(llm.models.embedder(request.body.model.as_deref())?);
     let embedder = model.embedder.as_ref().ok_or_else(|| Problem::internal("an embeddings model has no driver"))?;

@@ -61,6 +61,20 @@ pub(crate) fn permitted<'a>(
     }
 }
 
+/// Texts to embed go to a provider as a prompt does, so they meet the same rules.
+pub(crate) async fn clean_texts(llm: &Llm, context: &Context, texts: &mut [String]) -> Result<(), Problem> {
+    let (guard, setting) = (llm.guards.of(&context.org).await?, Setting::new(context, []));
+    let (scanner, mut hits) = (guard.scanner(&setting, DlpStage::Prompt), Hits::default());
+    texts.iter_mut().for_each(|text| scanner.clean_into(text, &mut hits));
+    let verdict = hits.require_passable("a text to embed");
+    if !hits.is_empty() {
+        let (key, observation) =
+            (MessageId::generate().to_string(), Observation::Dlp { stage: DlpStage::Prompt, hits: hits.0 });
+        llm.guards.mention(context, &ReportSignal { key, setting, session_id: None, task_id: None, observation }).await;
+    }
+    verdict
+}
+
 /// One attempt's reports.
 pub(crate) struct Reporter<'a> {
     pub(crate) llm: &'a Llm,
@@ -101,7 +115,7 @@ impl Reporter<'_> {
     }
 
     async fn report(&self, about: &str, observation: Observation) {
-        let (session_id, task_id) = (Some(self.request.session_id.clone()), self.request.task_id.clone());
+        let (session_id, task_id) = (Some(self.request.session_id.clone()), Some(self.request.task_id.clone()));
         let report = ReportSignal {
             key: format!("{}:{about}", self.attempt),
             setting: self.setting.clone(),

@@ -122,7 +122,8 @@ impl Gate {
         call: &ToolCall,
         setting: &Setting,
     ) -> Result<Verdict, Problem> {
-        let (view, clearance) = (self.patient_view(context).await?, self.clearance(context).await?);
+        let (view, clearance) =
+            (self.patient_view(context).await?, self.clearance(context, book.reads_groups()).await?);
         let (assessment, ever_revoked) = self.assess(context, &view.policy, &call.tool, &call.arguments).await?;
         let no_access = Access::default();
         let facts = Facts {
@@ -310,8 +311,12 @@ impl Gate {
     }
 
     /// The inner error says why the person may do nothing there.
-    pub(crate) async fn clearance(&self, context: &Context) -> Result<Result<Arc<Clearance>, Problem>, Problem> {
-        match self.clearances.of(context).await {
+    pub(crate) async fn clearance(
+        &self,
+        context: &Context,
+        with_groups: bool,
+    ) -> Result<Result<Arc<Clearance>, Problem>, Problem> {
+        match if with_groups { self.clearances.with_groups(context).await } else { self.clearances.of(context).await } {
             Err(fault) if fault.status >= 500 => Err(fault),
             answer => Ok(answer),
         }

@@ -153,12 +153,9 @@ fn note_of_hits(report: &ReportSignal, stage: DlpStage, hits: &[DlpHit]) -> Reco
         metrics::add(DLP_HITS, [&stage.to_string(), &action.to_string()], (*count).into());
         found.push(format!("{action} {count} {name} ({basis})"));
     }
-    let facts = [
-        ("task_id", report.task_id.to_string()),
-        ("stage", stage.to_string()),
-        ("hits", text::preview(&found.join(", "), MAX_NOTE_BYTES)),
-    ];
-    let facts = facts.map(|(name, value)| (name.to_owned(), value)).into();
+    let facts = [("stage", stage.to_string()), ("hits", text::preview(&found.join(", "), MAX_NOTE_BYTES))];
+    let task = report.task_id.as_ref().map(|id| ("task_id", id.to_string()));
+    let facts = facts.into_iter().chain(task).map(|(name, value)| (name.to_owned(), value)).collect();
     RecordNote {
         key: format!("dlp:{}", report.key),
         session_id: report.session_id.clone(),

@@ -65,7 +65,7 @@ impl<'a> Replay<'a> {
     async fn prepare(&mut self, past: &PastCall) -> Result<(), Problem> {
         let theirs = Context::new(self.context.org.clone(), past.requester.clone());
         if let Entry::Vacant(vacant) = self.people.entry(past.requester.clone()) {
-            vacant.insert(self.gate.clearance(&theirs).await?.ok());
+            vacant.insert(self.gate.clearance(&theirs, true).await?.ok());
         }
         if let Entry::Vacant(vacant) = self.views.entry(past.setting.workspace.clone()) {
             vacant.insert(
@@ -133,7 +133,7 @@ pub(crate) async fn explain(gate: Arc<Gate>, request: Request<ExplainCall>) -> R
     let Weighed { assessment, mut findings, .. } = replay.weigh(&book, &past);
     let theirs =
         Context { workspace: past.setting.workspace.clone(), ..Context::new(context.org.clone(), past.requester) };
-    let assessment = assessment.within_rights(&past.tool, gate.clearance(&theirs).await?.as_deref());
+    let assessment = assessment.within_rights(&past.tool, gate.clearance(&theirs, true).await?.as_deref());
     if findings.first() != Some(&assessment.ruling) {
         findings.insert(0, assessment.ruling.clone());
     }

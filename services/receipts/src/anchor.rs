@@ -13,7 +13,11 @@ use kit::{
 use schemas::{Context, OrgId, Problem, Timestamp, evidence::CheckpointInstallation, receipts::ExportPage};
 use tokio::io::AsyncWriteExt;
 
-use crate::{Receipts, format::Fact};
+use crate::{
+    Receipts,
+    format::{Fact, Head},
+    verify::Pins,
+};
 
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -56,7 +60,23 @@ impl Receipts {
             async |org: OrgId| Ok::<_, Problem>((org.clone(), self.checkpoint(&Context::system(org)).await?.head));
         let orgs = BTreeMap::from_iter(try_join_all(self.store.orgs().await?.into_iter().map(head_of)).await?);
         let now = Timestamp::now();
-        Ok((now, self.author.pen(&OrgId::default(), now).attest(&Fact::InstallationCheckpoint { orgs })))
+        Ok((now, self.attest_heads(orgs, now)))
+    }
+
+    /// Replaces one organisation's head in the stored checkpoint. The others' chains must still answer to theirs.
+    pub(crate) async fn pin_anew(&self, org: &OrgId, head: Head) -> Result<(), Problem> {
+        let Some((at, line)) = self.store.installation_checkpoint().await? else { return Ok(()) };
+        let mut pins = Pins::default();
+        // A damaged one is the alarm of `default`, and for its owner to give up.
+        if pins.add(line.as_bytes(), &self.own_trust().await?).is_err() && *org != OrgId::default() {
+            return Ok(());
+        }
+        let orgs = pins.system_heads().chain([(org.clone(), head)]).collect();
+        self.store.keep_installation_checkpoint(at, &self.attest_heads(orgs, Timestamp::now())).await
+    }
+
+    fn attest_heads(&self, orgs: BTreeMap<OrgId, Head>, now: Timestamp) -> String {
+        self.author.pen(&OrgId::default(), now).attest(&Fact::InstallationCheckpoint { orgs })
     }
 }
 

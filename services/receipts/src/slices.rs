@@ -9,15 +9,18 @@ use std::{
 use bus::Request;
 use schemas::{
     CallId, Code, Context, Digest, Problem, SessionId, Timestamp,
+    digest::canonical_json,
     evidence::{ProveTask, Selection},
     receipts::{ExportPage, ExportReceipts},
 };
 use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
 use crate::{
     Receipts,
     export::page,
     format::{Disclosure, Fact, Stretch, chain_name},
+    verify::check_stretch,
 };
 
 const PAGE_STRETCH: u64 = 2000;
@@ -29,12 +32,32 @@ impl Receipts {
         request: &ExportReceipts,
         after: u64,
     ) -> Result<ExportPage, Problem> {
-        let (lines, next) =
-            self.stretch(context, request.session_id.as_ref(), &request.selection, after, PAGE_STRETCH).await?;
-        Ok(page(lines, next))
+        let session = request.session_id.as_ref();
+        let (lines, through, is_last) = self.stretch(context, session, &request.selection, after, PAGE_STRETCH).await?;
+        let chain = session.map(|id| chain_name(Some(id)));
+        // Damage that an owner has accepted would otherwise bar every slice of the organisation for good.
+        let accepted = if chain.is_some() { 0 } else { self.store.org(&context.org).watch().await?.accepted };
+        self.require_sound(context, chain.as_deref(), after.max(accepted).min(through), through).await?;
+        Ok(page(lines, (!is_last).then_some(through)))
     }
 
-    /// The lines of up to `length` positions, and where the next stretch starts.
+    /// The background check may be an hour away, and a slice's reader cannot see what it leaves out.
+    async fn require_sound(
+        &self,
+        context: &Context,
+        chain: Option<&str>,
+        after: u64,
+        through: u64,
+    ) -> Result<(), Problem> {
+        let (lines, trust) =
+            (self.store.org(&context.org).lines(chain, after, through).await?, self.own_trust().await?);
+        let checked = spawn_blocking(move || check_stretch(&lines, through - after, &trust)).await;
+        checked.map_err(Problem::internal)?.map_err(|fault| {
+            Problem::new(Code::Halted, format!("no slice is signed over receipts that are damaged: {}", fault.detail))
+        })
+    }
+
+    /// The lines of up to `length` positions, the last of those, and whether it is the last of all.
     async fn stretch(
         &self,
         context: &Context,
@@ -42,7 +65,7 @@ impl Receipts {
         selection: &Selection,
         after: u64,
         length: u64,
-    ) -> Result<(Vec<String>, Option<u64>), Problem> {
+    ) -> Result<(Vec<String>, u64, bool), Problem> {
         let (store, chain, now) =
             (self.store.org(&context.org), session.map(|id| chain_name(Some(id))), Timestamp::now());
         if store.watch().await?.state.alarm.is_some() {
@@ -73,7 +96,7 @@ impl Receipts {
         lines.push(attest(after, through, &lines, through == end));
         // An empty stretch opens the file, and tells a verifier what it is reading.
         lines.splice(..0, (after == 0).then(|| attest(0, 0, &[], false)));
-        Ok((lines, (through < end).then_some(through)))
+        Ok((lines, through, through == end))
     }
 }
 
@@ -85,7 +108,9 @@ pub(crate) async fn prove_task(receipts: Arc<Receipts>, request: Request<ProveTa
     let (context, ProveTask { task_id, session_id }) = (&request.context, request.body);
     receipts.require_sight(context, Some(&session_id)).await?;
     let selection = Selection { task_id: Some(task_id), ..Selection::default() };
-    let (mut lines, _) = receipts.stretch(context, Some(&session_id), &selection, 0, u64::MAX).await?;
+    let (mut lines, end, _) = receipts.stretch(context, Some(&session_id), &selection, 0, u64::MAX).await?;
+    receipts.require_sound(context, Some(&chain_name(Some(&session_id))), 0, end).await?;
+    let store = receipts.store.org(&context.org);
     let mut outcomes = BTreeMap::<CallId, BTreeSet<u64>>::new();
     for payload in lines.iter().map(|line| parsed(line)["payload"].take()) {
         if let Some(call) = payload["call"].as_str().and_then(|id| id.parse().ok()) {
@@ -96,11 +121,11 @@ pub(crate) async fn prove_task(receipts: Arc<Receipts>, request: Request<ProveTa
         }
     }
     for (call, attempts) in outcomes {
-        let Some((content, arguments)) = receipts.store.org(&context.org).content(&call).await? else { continue };
+        let Some((content, arguments)) = store.content(&call).await? else { continue };
         // A result that has come since has no receipt here.
         let results = content.outputs.into_iter().filter(|(attempt, _)| attempts.contains(&u64::from(*attempt)));
         let results = results.map(|(attempt, output)| (attempt, output.text)).collect();
-        lines.push(json!(Disclosure { call, salt: content.salt, arguments, results }).to_string());
+        lines.push(canonical_json(&json!(Disclosure { call, salt: content.salt, arguments, results })));
     }
     Ok(page(lines, None))
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bus::Request;
 use kit::config;
 use schemas::{
-    Context, OrgId, Problem, Timestamp,
+    Code, Context, OrgId, Problem, Timestamp,
     evidence::{Alarm, AlarmState, ClearAlarm, GetAlarm},
     text,
 };
@@ -62,9 +62,12 @@ impl Watcher {
         let mut orgs = receipts.store.orgs().await?;
         orgs.extend(pins.organisations().cloned());
         // A new checkpoint takes the last one's place, so every chain is first held against that.
+        let mut delay = Ok(());
         for org in &orgs {
-            self.check(org, &pins, is_due).await?;
+            // One organisation's trouble leaves no other unchecked.
+            delay = delay.and(self.check(org, &pins, is_due).await);
         }
+        delay?;
         if is_due {
             let (at, line) = receipts.installation_checkpoint().await?;
             self.witnesses.tell(&line).await?;
@@ -81,8 +84,12 @@ impl Watcher {
             return Ok(());
         }
         let verifier = Verifier::new(receipts.own_trust().await?, None).after(accepted).against(pins);
-        let fault = self.auditor.walk(&Context::system(org.clone()), None, verifier).await?.err();
-        self.conclude(org, accepted, fault.map(|fault| (fault.line.unwrap_or(1), fault.detail))).await
+        let fault = match self.auditor.walk(&Context::system(org.clone()), None, verifier).await {
+            // An outage is `unavailable`. This is a row that cannot be read.
+            Err(damage) if damage.code == Code::Internal => Some((1, damage.detail)),
+            walked => walked?.err().map(|fault| (fault.line.unwrap_or(1), fault.detail)),
+        };
+        self.conclude(org, accepted, fault).await
     }
 
     async fn conclude(&self, org: &OrgId, accepted: u64, fault: Option<(u64, String)>) -> Result<(), Problem> {
@@ -122,10 +129,9 @@ pub(crate) async fn clear_alarm(receipts: Arc<Receipts>, request: Request<ClearA
     if let Some(alarm) = store.watch().await?.state.alarm {
         receipts.note_alarm(context, "alarm_cleared", &alarm).await?;
         // The checkpoint itself is the first receipt that later checks read.
-        let accepted = receipts.checkpoint(context).await?.serial - 1;
-        let (at, line) = receipts.installation_checkpoint().await?;
-        receipts.store.keep_installation_checkpoint(at, &line).await?;
-        receipts.store.clear_alarm(&context.org, accepted).await?;
+        let checkpoint = receipts.checkpoint(context).await?;
+        receipts.pin_anew(&context.org, checkpoint.head).await?;
+        receipts.store.clear_alarm(&context.org, checkpoint.serial - 1).await?;
     }
     Ok(store.watch().await?.state)
 }

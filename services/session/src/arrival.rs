@@ -116,12 +116,16 @@ impl Sessions {
         let (guard, setting) =
             (self.guards.of(&task.requester.org).await?, Setting::new(&task.requester, [&task.agent]));
         task.label = task.label.as_deref().map(|label| guard.label(label)).transpose()?;
-        let hits = guard.scanner(&setting, DlpStage::Prompt).clean(&mut task.prompt);
+        let scanner = guard.scanner(&setting, DlpStage::Prompt);
+        let as_sent = (!scanner.is_empty()).then(|| task.request_digest());
+        let hits = scanner.clean(&mut task.prompt);
+        // A repeat is known by what was sent, whatever the rules have become.
+        task.request = as_sent.filter(|_| !hits.is_empty());
         if hits.is_empty() || is_repeat {
             return Ok(());
         }
         let (verdict, key, task_id) =
-            (hits.require_passable("the prompt"), format!("{}:prompt", task.task_id), task.task_id.clone());
+            (hits.require_passable("the prompt"), format!("{}:prompt", task.task_id), Some(task.task_id.clone()));
         let observation = Observation::Dlp { stage: DlpStage::Prompt, hits: hits.0 };
         self.guards
             .report(&task.requester, &ReportSignal { key, setting, session_id: None, task_id, observation })

@@ -12,12 +12,13 @@ use schemas::{
     erasure::{EraseApprovals, EraseArtifacts, EraseCalls, ErasePerson, Erasure},
     event::{Entry, Event, Writer},
     orgs::ListOrgs,
+    people::GetPerson,
 };
 
 use crate::{
     Sessions,
     door::TOOLS_PATIENCE,
-    store::Snapshot,
+    store::{Ground, Snapshot, Wish},
     turn::{Session, task_of},
 };
 
@@ -31,6 +32,14 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
     let store = sessions.store.of(&context.org);
     sessions.guards.of(&context.org).await?.require_no_hold()?;
     let (theirs, busy): (Vec<_>, Vec<_>) = store.sessions_of(&person).await?.into_iter().unzip();
+    match sessions.bus.call(context, &GetPerson { id: person.clone() }, TOOLS_PATIENCE).await {
+        Ok(known) if known.role > context.role() => {
+            return Err(Problem::forbidden(format!("{person} outranks you, so you cannot erase their content")));
+        }
+        // Content outlasts an account that was removed.
+        Err(unknown) if unknown.code != Code::NotFound || theirs.is_empty() => return Err(unknown),
+        _ => {}
+    }
     if let Some((id, _)) = theirs.iter().zip(busy).find(|(_, is_busy)| *is_busy) {
         return Err(Problem::new(
             Code::Busy,
@@ -39,10 +48,10 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
     }
     let mut pending = theirs.len();
     if !dry_run && !theirs.is_empty() {
-        store.condemn(&theirs, context, "person_erased", ("person", person.to_string())).await?;
+        store.condemn(&theirs, context, Ground::Person(&person)).await?;
         let (worker, org) = (sessions.clone(), context.org.clone());
         let _ = tokio::time::timeout(PATIENCE, tokio::spawn(async move { worker.erase_due(&org).await })).await;
-        let due = BTreeSet::from_iter(store.erasures_due().await?);
+        let due = BTreeSet::from_iter(store.erasures_due().await?.into_iter().map(|wish| wish.session));
         pending = theirs.iter().filter(|id| due.contains(id)).count();
     }
     Ok(Erasure { person, sessions: theirs.len() as u64, pending: pending as u64 })
@@ -77,7 +86,7 @@ impl Sessions {
             if expired.is_empty() {
                 break;
             }
-            store.condemn(&expired, context, "sessions_expired", ("days", days.to_string())).await?;
+            store.condemn(&expired, context, Ground::Expiry { days }).await?;
             self.erase_due(&context.org).await;
         }
         Ok(())
@@ -85,36 +94,59 @@ impl Sessions {
 
     /// One that cannot be erased now holds up no other.
     async fn erase_due(&self, org: &OrgId) {
-        for id in self.store.of(org).erasures_due().await.unwrap_or_default() {
-            match self.erase(org, &id).await {
+        for wish in self.store.of(org).erasures_due().await.unwrap_or_default() {
+            match self.erase(org, &wish).await {
                 Err(problem) if problem.code == Code::LegalHold => return,
-                Err(problem) => tracing::warn!(session = %id, %problem, "a session is not erased yet"),
+                Err(problem) => tracing::warn!(session = %wish.session, %problem, "a session is not erased yet"),
                 Ok(()) => {}
             }
         }
     }
 
-    async fn erase(&self, org: &OrgId, id: &SessionId) -> Result<(), Problem> {
+    async fn erase(&self, org: &OrgId, wish: &Wish) -> Result<(), Problem> {
+        let (id, store) = (&wish.session, self.store.of(org));
         self.guards.of(org).await?.require_no_hold()?;
-        let (log, mut session) = (self.bus.read_log(id, 0).await?, Session::new(id.clone(), org.clone()));
-        log.entries.iter().for_each(|entry| session.apply(entry));
-        let busy = || Problem::new(Code::Busy, "it is in use");
-        let writer = Writer { input: format!("erasure:{id}"), delivery: 1, worker: self.bus.instance().clone() };
-        let tombstone = session.tombstone(writer, Timestamp::now()).ok_or_else(busy)?;
-        let Appended::At(sequence) = self.bus.append(id, log.sequence, &tombstone).await? else { return Err(busy()) };
-        session.apply(&tombstone);
-        fail_point("session.after_append");
-
-        let tasks: BTreeSet<_> = tombstone.events.iter().filter_map(task_of).cloned().collect();
-        self.erase_elsewhere(&Context::system(org.clone()), &log.entries, &tasks).await?;
+        // A log that is partly erased may be unreadable, so it is not read until the rest has gone.
+        let tombstone = match wish.tombstone {
+            None => self.bury(org, wish).await?,
+            stored => stored,
+        };
+        let Some(sequence) = tombstone else { return store.call_off_expiry(id).await };
         self.bus.erase_log_before(id, sequence).await?;
-        let store = self.store.of(org);
-        store.save(Arc::new(Snapshot::of(&session, &tasks))).await?;
+        let log = self.bus.read_log(id, 0).await?.entries;
+        let tombstone = log.first().ok_or_else(|| Problem::internal("an erased log has lost its tombstone"))?;
+        let session = folded(org, id, std::slice::from_ref(tombstone));
+        store.save(Arc::new(Snapshot::of(&session, &tasks_of(tombstone)))).await?;
         store.finish_erasing(id, tombstone.at, session.version()).await
     }
 
+    /// Erases what other services keep, and appends the tombstone. There is none for an expiry that no longer holds.
+    async fn bury(&self, org: &OrgId, wish: &Wish) -> Result<Option<u64>, Problem> {
+        let (id, kept_for) = (&wish.session, self.guards.of(org).await?.retention_days());
+        let log = self.bus.read_log(id, 0).await?;
+        let mut later_events = log.entries.iter().skip(1).flat_map(|entry| &entry.events);
+        let has_begun = later_events.any(|event| matches!(event, Event::Erased { .. }));
+        let has_lapsed = |days| wish.has_been_used_since || kept_for.is_none_or(|kept_for| kept_for > days);
+        if wish.days.is_some_and(has_lapsed) && !has_begun {
+            return Ok(None);
+        }
+        let busy = || Problem::new(Code::Busy, "it is in use");
+        let writer = Writer { input: format!("erasure:{id}"), delivery: 1, worker: self.bus.instance().clone() };
+        let tombstone = folded(org, id, &log.entries).tombstone(writer, Timestamp::now()).ok_or_else(busy)?;
+        let artifacts = EraseArtifacts { session_id: id.clone(), tasks: Vec::from_iter(tasks_of(&tombstone)) };
+        self.erase_elsewhere(&Context::system(org.clone()), &log.entries, &artifacts).await?;
+        let Appended::At(sequence) = self.bus.append(id, log.sequence, &tombstone).await? else { return Err(busy()) };
+        fail_point("session.after_append");
+        self.store.of(org).note_tombstone(id, sequence).await.map(|()| Some(sequence))
+    }
+
     /// This comes before the log goes, since only the log knows the calls.
-    async fn erase_elsewhere(&self, context: &Context, log: &[Entry], tasks: &BTreeSet<TaskId>) -> Result<(), Problem> {
+    async fn erase_elsewhere(
+        &self,
+        context: &Context,
+        log: &[Entry],
+        artifacts: &EraseArtifacts,
+    ) -> Result<(), Problem> {
         let ids = log.iter().flat_map(|entry| &entry.events).flat_map(|event| match event {
             // An edit that the session never heard of has a call of its own.
             Event::CallFinished { call_id, .. } => vec![call_id.clone(), call_id.after_edit()],
@@ -124,6 +156,16 @@ impl Sessions {
         let calls: Vec<_> = ids.collect();
         self.bus.call(context, &EraseApprovals { calls: calls.clone() }, TOOLS_PATIENCE).await?;
         self.bus.call(context, &EraseCalls { calls }, TOOLS_PATIENCE).await?;
-        self.bus.call(context, &EraseArtifacts { tasks: tasks.iter().cloned().collect() }, TOOLS_PATIENCE).await
+        self.bus.call(context, artifacts, TOOLS_PATIENCE).await
     }
+}
+
+fn folded(org: &OrgId, id: &SessionId, log: &[Entry]) -> Session {
+    let mut session = Session::new(id.clone(), org.clone());
+    log.iter().for_each(|entry| session.apply(entry));
+    session
+}
+
+fn tasks_of(tombstone: &Entry) -> BTreeSet<TaskId> {
+    tombstone.events.iter().filter_map(task_of).cloned().collect()
 }

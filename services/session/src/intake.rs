@@ -236,7 +236,13 @@ async fn check(
                 events.filter_map(|event| if let Event::TaskAccepted(task) = event { Some(task) } else { None });
             let is_senders =
                 |task: &Submission| (&task.requester.org, &task.requester.actor) == (&sender.org, &sender.actor);
-            accepted.find(|task| task.task_id == *id && task.prompt == prompt && is_senders(task)).ok_or(refusal)
+            let is_redacted = |task: &Submission| {
+                Some(Submission { prompt: prompt.clone(), request: None, ..task.clone() }.request_digest())
+                    == task.request
+            };
+            accepted
+                .find(|task| task.task_id == *id && (task.prompt == prompt || is_redacted(task)) && is_senders(task))
+                .ok_or(refusal)
         }
         (checked, _) => checked,
     }

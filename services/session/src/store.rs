@@ -20,7 +20,12 @@ use kit::{
 use schemas::{Context, Digest, OrgId, Problem, SessionId, TaskId, Timestamp, session::SessionSummary, task::Task};
 
 use self::snapshots::Snapshots;
-pub(crate) use self::{backfill::Untitled, checkpoints::Checkpoint, snapshots::Snapshot};
+pub(crate) use self::{
+    backfill::Untitled,
+    checkpoints::Checkpoint,
+    erasure::{Ground, Wish},
+    snapshots::Snapshot,
+};
 
 const TABLES: &str = "
 CREATE TABLE sessions (

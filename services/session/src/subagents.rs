@@ -62,8 +62,8 @@ pub(crate) async fn dispatch(
 async fn turn_away(sessions: &Sessions, org: &OrgId, child: Submission, cause: Problem) -> Result<(), Problem> {
     let Some(parent) = &child.parent else { return Err(cause) };
     let text = format!("{}: {}", cause.code, cause.detail);
-    let state =
-        ChildState::Ended { status: TaskStatus::Failed, text, spent: Default::default(), labels: Default::default() };
+    let (spent, labels, suspicion) = Default::default();
+    let state = ChildState::Ended { status: TaskStatus::Failed, text, spent, labels, suspicion };
     tell_parent(sessions, org, (parent.task.clone(), ChildNews { child_id: child.task_id.clone(), state })).await?;
     cancel(sessions, org, Task { created_at: Timestamp::now(), ..child.as_queued() }).await
 }

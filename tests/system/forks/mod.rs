@@ -16,7 +16,7 @@ use schemas::{
 };
 use serde_json::{Value, json};
 
-async fn keyed(chancery: &Installation, path: &str, key: &str, body: Value) -> Response {
+pub(crate) async fn keyed(chancery: &Installation, path: &str, key: &str, body: Value) -> Response {
     Response::of(chancery.request(Method::POST, path).header("idempotency-key", key).json(&body)).await
 }
 

@@ -5,7 +5,7 @@ use schemas::receipts::ReceiptRow;
 use serde_json::{Value, json};
 
 use super::{failure, installation, read, save, say_to};
-use crate::teams::audited;
+use crate::{forks::keyed, teams::audited};
 
 const CARD: &str = "4111 1111 1111 1111";
 
@@ -19,10 +19,13 @@ async fn prompts_arguments_and_results_are_flagged_redacted_or_blocked() {
     let chancery = installation().allow("fs_write").file("cards.txt", CARD).file("long.txt", long).start().await;
     let set = async |stage, action| drop(save(&chancery, "dlp", "org", "dlp", &rules(stage, action)).await);
     set("prompt", "redact").await;
-    let task = chancery.ask(&format!("Pay {CARD}")).await;
+    let send = async || keyed(&chancery, "/v1/tasks", "pay", json!({"prompt": format!("Pay {CARD}")})).await.parse();
+    let task = chancery.finished(&send().await).await;
     assert_eq!(task.output.as_deref(), Some("Pay [redacted: card]"));
     assert!(!chancery.get(&format!("/v1/sessions/{}", task.session_id)).await.text.contains("4111"));
     assert!(audited(&chancery, "action=dlp_hit").await.facts["hits"].starts_with("redact 1 card"));
+    set("prompt", "flag").await;
+    assert_eq!(send().await, task, "a repeat is known by what was sent");
     set("prompt", "block").await;
     chancery.post("/v1/tasks", json!({"prompt": CARD})).await.problem(422, "blocked_content");
     chancery

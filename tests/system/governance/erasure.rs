@@ -5,7 +5,7 @@ use std::fs;
 use chancery_tests::{Installation, eventually};
 use kit::{fail_point::Trigger, sql};
 use schemas::{
-    ServiceName,
+    ServiceName, SessionId,
     erasure::ERASED,
     task::{Task, TaskStatus},
 };
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{installation, read, save, say_to};
 use crate::{
     artifacts::upload,
+    forks::fork,
     teams::{audited, order, start, write},
 };
 
@@ -66,6 +67,9 @@ async fn a_persons_content_goes_from_every_store_through_a_crash_and_the_chains_
     }
     assert!(told(&chancery, &tasks).await.contains(WORD));
 
+    let admin = chancery.hire("Admin", "admin").await;
+    admin.post("/v1/erasures", json!({"person": "owner"})).await.problem(403, "forbidden");
+    admin.post("/v1/erasures", json!({"person": "adda"})).await.problem(404, "not_found");
     save(&chancery, "case", "org", "legal_hold", "reason = 'A suit'").await;
     chancery.post("/v1/erasures", erasure.clone()).await.problem(409, "legal_hold");
     ada.delete(&format!("/v1/artifacts/{}", file.id)).await.problem(409, "legal_hold");
@@ -130,4 +134,30 @@ async fn retention_erases_what_has_been_idle_unless_it_is_held_and_a_repeat_does
     chancery.queues_are_empty().await;
     assert!(!chancery.root().join("once.txt").exists());
     assert_eq!(chancery.items::<Value>("/v1/effects").await[0]["arguments"], Value::Null);
+}
+
+#[tokio::test]
+async fn an_expiry_spares_a_forks_files_and_is_called_off_for_a_session_that_was_used_again() {
+    let chancery = installation().start().await;
+    let file = upload(&chancery, "notes.txt", "quince").await;
+    let old = start(&chancery, json!({"prompt": "Hi", "attachments": [file.id]})).await.session_id;
+    let (heir, revived) = (fork(&chancery, &old, json!({})).await, chancery.ask("Hi").await);
+    let store = chancery.store(ServiceName::Session).await;
+    save(&chancery, "keep", "org", "retention", "days = 1").await;
+    let expire = async |id: &SessionId| {
+        chancery.queues_are_empty().await;
+        store.execute(sql!("UPDATE sessions SET updated_at = 0 WHERE id = $1", id)).await.unwrap();
+        chancery.kill("session").await;
+        let title = async || chancery.get(&format!("/v1/sessions/{id}")).await.json["title"].clone();
+        eventually("the sweep", async || (title().await == ERASED).then_some(())).await;
+    };
+    let held_up =
+        sql!("INSERT INTO erasures (org, id, wished, days) VALUES ('default', $1, 0, 1)", &revived.session_id);
+    store.execute(held_up).await.unwrap();
+    expire(&old).await;
+    assert_eq!(chancery.task(&revived).await, revived);
+    let reader = chancery.ask_in(&heir, &order("read_artifact", json!({"artifact": "notes.txt"}))).await;
+    assert!(reader.output.unwrap().contains("quince"));
+    expire(&heir).await;
+    chancery.get(&format!("/v1/artifacts/{}", file.id)).await.problem(404, "not_found");
 }

@@ -71,9 +71,16 @@ async fn an_export_a_slice_and_a_proof_verify_offline_and_no_edit_of_one_does() 
 
     let proof = chancery.cli(&["receipts", "prove", task.id.as_str()]).await.ok();
     assert!(both_say(&chancery, 0, &proof).await.contains("discloses 3 of 3 calls"));
-    for (true_word, false_word) in [("plum", "pear"), ("ripe é", "ripe e"), ("-0.5", "0.5")] {
+    let twice = [(r#""arguments":{"#, r#""arguments":{"path":"z","#), (r#""results":{"#, r#""results":{"1":"z","#)];
+    for (true_word, false_word) in [("plum", "pear"), ("ripe é", "ripe e"), ("-0.5", "0.5")].into_iter().chain(twice) {
         assert!(proof.contains(true_word) && !proof.contains("c.txt"));
         both_say(&chancery, 1, &proof.replace(true_word, false_word)).await;
+    }
+
+    let hide = sql!("DELETE FROM receipts WHERE line LIKE '%\"approvers\":[\"ann\"]%'");
+    assert!(chancery.store(ServiceName::Receipts).await.execute(hide).await.unwrap() > 0);
+    for path in ["receipts/export?approver=ann".into(), format!("tasks/{}/proof", task.id)] {
+        assert!(chancery.get(&format!("/v1/{path}")).await.problem(423, "halted").contains("missing"));
     }
 }
 

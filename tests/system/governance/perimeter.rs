@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::{decision, failure, follow, installation, read, save, say_to};
 use crate::{
+    forks::moving,
     teams::{answer, order, start, write},
     web::site::Site,
 };
@@ -145,5 +146,34 @@ async fn a_forbidden_host_is_reached_neither_directly_nor_by_a_redirect_or_a_com
         let online = order("shell", json!({"command": "true", "network": true}));
         assert!(say_to(&chancery, &online).await.contains("could reach any"));
     }
-    assert_eq!((near.visits().len(), far.visits().len()), (3, 1));
+    chancery.delete("/v1/policies/hosts").await.ok();
+    save(&chancery, "walls", "org", "perimeter", &ceiling("host = 'localhost'", "public", "ask")).await;
+    assert!(fetch(&near.url("/")).await.contains("the ceiling of localhost is public"));
+    assert_eq!((near.visits().len(), far.visits().len()), (4, 1));
+}
+
+#[tokio::test]
+async fn reading_the_attachment_of_a_queued_task_brings_its_label() {
+    let chancery = installation().start().await;
+    let upload = chancery.request(Method::POST, "/v1/artifacts?name=a.txt&label=restricted").body("quince");
+    let file: Artifact = Response::of(upload).await.parse();
+    let reader = chancery.ask(&(write("pause.txt", "x") + &order("read_artifact", json!({"artifact": "a.txt"})))).await;
+    let behind = json!({"prompt": "Hi", "session_id": reader.session_id, "attachments": [file.id]});
+    chancery.post("/v1/tasks", behind).await.parse::<Task>();
+    chancery.decide(&chancery.pending::<1>().await[0], "once").await;
+    assert!(chancery.output(&reader).await.contains("quince"));
+    assert_eq!(chancery.task(&reader).await.labels, ["restricted".to_owned()].into());
+}
+
+#[tokio::test]
+async fn a_summary_asks_leave_to_use_its_model_and_is_then_written() {
+    let chancery = moving::builder().start().await;
+    let session = chancery.ask(&moving::long("one")).await.session_id;
+    save(&chancery, "walls", "org", "perimeter", &ceiling("model = '*'", "public", "ask")).await;
+    let task = chancery.ask_in(&session, &moving::long("two")).await;
+    assert!(!chancery.model.requests().iter().any(moving::is_summary));
+    chancery.decide(&chancery.pending::<1>().await[0], "once").await;
+    let summarised = async || chancery.model.requests().into_iter().find(moving::is_summary);
+    chancery_tests::eventually("the summary", summarised).await;
+    assert_eq!(task.status, TaskStatus::AwaitingApproval);
 }

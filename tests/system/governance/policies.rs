@@ -137,6 +137,15 @@ async fn cedar_is_validated_when_saved_and_decides_by_person_and_argument() {
     // A `forbid` that cannot be evaluated holds.
     let told: Explanation = chancery.post("/v1/policy/explain", json!({"tool": "fs_write"})).await.parse();
     assert_eq!(told.finding.basis, "policy:org/rich@1#scripts");
+
+    chancery.post("/v1/teams", json!({"name": "Ops", "members": ["owner"]})).await.ok();
+    chancery
+        .put("/v1/policies/rich", cedar(r#"forbid (principal in Group::"team:ops", action, resource);"#))
+        .await
+        .ok();
+    let is_denied =
+        async || super::say_to(&chancery, &order("fs_list", json!({}))).await.contains("rich").then_some(());
+    chancery_tests::eventually("the owner's team to count", is_denied).await;
 }
 
 #[tokio::test]

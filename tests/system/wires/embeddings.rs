@@ -8,6 +8,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{KEY, ledger};
+use crate::governance::save;
 
 const ROUTE: &str = "/v1/embeddings";
 
@@ -31,6 +32,19 @@ async fn start(more: &str) -> (Installation, Model) {
 
 fn vectors(list: &Value) -> Value {
     list["data"].as_array().unwrap().iter().map(|entry| entry["embedding"].clone()).collect()
+}
+
+#[tokio::test]
+async fn texts_meet_the_dlp_rules_of_prompts() {
+    let (chancery, server) = start("").await;
+    let body = json!({"model": "openai", "input": ["plain", "4111 1111 1111 1111"]});
+    let rule = |action| format!("[[rules]]\ndetector = 'card'\naction = '{action}'\nstages = ['prompt']");
+    save(&chancery, "dlp", "org", "dlp", &rule("block")).await;
+    chancery.post(ROUTE, body.clone()).await.problem(422, "blocked_content");
+    assert!(server.requests().is_empty());
+    save(&chancery, "dlp", "org", "dlp", &rule("redact")).await;
+    chancery.post(ROUTE, body).await.ok();
+    assert_eq!(server.last_request().body["input"], json!(["plain", "[redacted: card]"]));
 }
 
 #[tokio::test]

@@ -47,8 +47,9 @@ impl Subagents {
     /// A call that finishes before its subagents was stopped, and they with it.
     pub(super) fn conclude(&mut self) {
         for child in self.0.iter_mut().filter(|child| !child.state.has_ended()) {
-            let (text, spent, labels) = Default::default();
-            child.state = ChildState::Ended { status: schemas::task::TaskStatus::Cancelled, text, spent, labels };
+            let (text, spent, labels, suspicion) = Default::default();
+            child.state =
+                ChildState::Ended { status: schemas::task::TaskStatus::Cancelled, text, spent, labels, suspicion };
         }
     }
 

@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn known_labels_start_from_zero_in_their_own_service() {
         let samples = Tally::new().samples(ServiceName::Permissions);
-        assert_eq!(samples.len(), 3 * 6);
-        assert!(samples.iter().all(|sample| sample.metric == DECISIONS.name && sample.value == 0.0));
+        assert_eq!(samples.iter().filter(|sample| sample.metric == DECISIONS.name).count(), 3 * 6);
+        assert!(samples.iter().all(|sample| sample.metric != HTTP_DURATION.name && sample.value == 0.0));
     }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use guard::{Destination, Guard, Subject, dlp::Hits};
 use schemas::{
+    OrgId,
     dlp::{DlpAction, DlpStage},
     perimeter::{FileReach, Labels},
     receipts::Decision,
@@ -11,14 +12,19 @@ use schemas::{
 };
 
 use super::{
+    Policy,
     facts::{Call, Facts, Reach},
     rulebook::Finding,
 };
 
 /// A command can read a file and send it in one call, so all that it could read counts before it runs.
-pub(super) fn labels(guard: &Guard, facts: Facts, spec: &ToolSpec, has_configured_roots: bool) -> Labels {
+pub(super) fn labels(guard: &Guard, facts: Facts, spec: &ToolSpec, policy: &Policy) -> Labels {
+    // Only there can there be more roots than one, and the gate knows only the first.
+    let has_configured_roots = policy.org == OrgId::default() && facts.setting.workspace.is_none();
+    let root = Path::new(&policy.directory);
+    let is_in_reach = |folder: &Path| folder.is_relative() || folder.starts_with(root) || root.starts_with(folder);
     let folders = guard.folders(facts.setting).filter(|_| spec.reads == FileReach::Roots);
-    let folders = folders.filter(|(folder, _)| has_configured_roots || Path::new(folder).is_relative());
+    let folders = folders.filter(|(folder, _)| has_configured_roots || is_in_reach(Path::new(folder)));
     folders.map(|(_, label)| label).chain(&facts.exposure.labels).cloned().collect()
 }
 

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 
 use guard::{Guard, Subject, dlp::Hits};
 use schemas::{
-    OrgId, Problem,
+    Problem,
     containment::Safeguards,
     perimeter::{Labels, MODEL_LEAVE},
     permissions::ApprovalRouting,
@@ -121,10 +121,13 @@ impl Rulebook {
         Weighed { assessment, findings, hits }
     }
 
+    pub(crate) fn reads_groups(&self) -> bool {
+        !self.cedar.statements.is_empty()
+    }
+
     pub(super) fn call<'a>(&self, policy: &'a Policy, facts: Facts<'a>, assessment: &Assessment) -> Option<Call<'a>> {
         let spec = &policy.tool(facts.tool)?.spec;
-        let has_configured_roots = policy.org == OrgId::default() && facts.setting.workspace.is_none();
-        let labels = perimeter::labels(&self.guard, facts, spec, has_configured_roots);
+        let labels = perimeter::labels(&self.guard, facts, spec, policy);
         Some(Call { facts, spec, tier: assessment.tier, directory: &policy.directory, labels })
     }
 }

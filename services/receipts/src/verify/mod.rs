@@ -5,6 +5,7 @@ mod lines;
 mod pieces;
 mod pins;
 mod slice;
+mod stretch;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -18,6 +19,7 @@ pub(crate) use pieces::Verifier;
 pub use pins::Pins;
 use schemas::{Digest, OrgId, Timestamp};
 pub use slice::Sliced;
+pub(crate) use stretch::check_stretch;
 pub use trust::Trust;
 
 use self::{

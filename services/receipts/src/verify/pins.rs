@@ -58,6 +58,10 @@ impl Pins {
         self.systems.keys()
     }
 
+    pub(crate) fn system_heads(&self) -> impl Iterator<Item = (OrgId, Head)> {
+        self.systems.iter().filter_map(|(org, heads)| Some((org.clone(), *heads.last()?)))
+    }
+
     pub(crate) fn system_head(&self) -> Option<Head> {
         self.chains.get(SYSTEM_CHAIN)?.last_key_value().map(|(&seq, &hash)| Head { seq, hash })
     }

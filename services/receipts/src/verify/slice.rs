@@ -5,7 +5,7 @@ use std::{
     io::BufRead,
 };
 
-use schemas::{Digest, OrgId};
+use schemas::{Digest, OrgId, digest::canonical_json};
 use serde_json::{Value, json};
 
 use super::{
@@ -104,9 +104,14 @@ impl Walk {
     }
 
     fn disclose(&mut self, text: &str) -> Result<(), Fault> {
-        let Disclosure { call, salt, arguments, results } = serde_json::from_str(text).map_err(|error| {
+        let disclosure: Disclosure = serde_json::from_str(text).map_err(|error| {
             Fault::invalid(format!("it comes after the slice's end, and is no disclosure: {error}"))
         })?;
+        // Any other spelling, such as a member twice, could show a reader what the digests do not cover.
+        ensure(canonical_json(&json!(disclosure)) == text.trim_ascii(), || {
+            "the disclosure is not in canonical form".into()
+        })?;
+        let Disclosure { call, salt, arguments, results } = disclosure;
         let digests = self.calls.remove(call.as_str());
         let digests =
             digests.ok_or_else(|| Fault::invalid(format!("{call} has no receipts here, or is disclosed twice")))?;

@@ -47,6 +47,7 @@ pub(crate) async fn discard(
     request: Request<DiscardDeadLetter>,
 ) -> Result<DeadLetter, Problem> {
     let letter = find(&sessions, &request.context.org, &request.body.id).await?;
+    sessions.guards.of(&request.context.org).await?.require_no_hold()?;
     let wake = release_session(&sessions, &request.context.org, &letter).await?;
     decide(&sessions, &request.context, DeadLetter { status: LetterStatus::Discarded, ..letter }, wake).await
 }

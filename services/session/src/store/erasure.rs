@@ -2,16 +2,19 @@
 
 use kit::{
     params, sql,
-    sql::{Json, Statement},
+    sql::{Json, Row, Statement},
 };
 use schemas::{ActorId, Audience, Context, OrgId, Problem, SessionId, Timestamp, erasure::ERASED};
 
 use super::{OrgStore, Store, snapshots::title_columns};
 
-/// A row of `erasures` is due while it has no `version`, which is then that of the session's erased log.
+/// A row of `erasures` is due while it has no `version`, which is then that of the session's erased log. `wished` is the
+/// session's version when it was condemned, `days` the retention that did so, and `tombstone` the sequence of the entry
+/// before which the log is being erased.
 pub(super) const MIGRATION: &str = "
 ALTER TABLE sessions ADD COLUMN labels TEXT;
-CREATE TABLE erasures (org TEXT NOT NULL, id TEXT NOT NULL, version BIGINT, PRIMARY KEY (org, id));
+CREATE TABLE erasures (org TEXT NOT NULL, id TEXT NOT NULL, version BIGINT, wished BIGINT NOT NULL,
+                       days BIGINT, tombstone BIGINT, PRIMARY KEY (org, id));
 CREATE INDEX erasures_due ON erasures (org, id) WHERE version IS NULL";
 
 const BATCH: usize = 100;
@@ -19,6 +22,21 @@ const HAS_CONTENT: &str =
     "AND NOT EXISTS (SELECT 1 FROM erasures e WHERE e.org = s.org AND e.id = s.id AND e.version >= s.version)";
 const IS_BUSY: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.org = s.org AND t.session_id = s.id
                                AND t.status NOT IN ('completed', 'failed', 'cancelled'))";
+
+/// Why sessions are erased.
+pub(crate) enum Ground<'a> {
+    Person(&'a ActorId),
+    Expiry { days: u32 },
+}
+
+/// An erasure that is due.
+pub(crate) struct Wish {
+    pub(crate) session: SessionId,
+    /// Of the retention that it rests on, if it does.
+    pub(crate) days: Option<u32>,
+    pub(crate) has_been_used_since: bool,
+    pub(crate) tombstone: Option<u64>,
+}
 
 impl Store {
     pub(crate) async fn orgs_with_erasures_due(&self) -> Result<Vec<OrgId>, Problem> {
@@ -47,28 +65,57 @@ impl OrgStore<'_> {
     pub(crate) async fn idle_since(self, time: Timestamp) -> Result<Vec<SessionId>, Problem> {
         let select = sql!("SELECT s.id FROM sessions s WHERE s.org = $1 AND s.updated_at < $2", self.org, time);
         let due = "AND NOT EXISTS (SELECT 1 FROM erasures e WHERE e.org = s.org AND e.id = s.id AND e.version IS NULL)";
-        self.ids(joined(select, &[HAS_CONTENT, due, "AND NOT", IS_BUSY]).and("LIMIT ?", params![BATCH])).await
+        let select = joined(select, &[HAS_CONTENT, due, "AND NOT", IS_BUSY]).and("LIMIT ?", params![BATCH]);
+        self.store.database.fetch_all(select).await?.iter().map(|row| row.parse("id")).collect()
     }
 
     pub(crate) async fn condemn(
         self,
         sessions: &[SessionId],
         context: &Context,
-        action: &str,
-        fact: (&str, String),
+        ground: Ground<'_>,
     ) -> Result<(), Problem> {
+        let (action, fact, days) = match ground {
+            Ground::Person(person) => ("person_erased", ("person", person.to_string()), None),
+            Ground::Expiry { days } => ("sessions_expired", ("days", days.to_string()), Some(i64::from(days))),
+        };
+        // An expiry can be called off, so it never takes the place of a person's wish.
+        let again = "ON CONFLICT (org, id) DO UPDATE SET version = NULL, wished = excluded.wished, days = excluded.days
+                     WHERE erasures.version IS NOT NULL OR excluded.days IS NULL";
         let mut tx = self.store.database.begin().await?;
         for sessions in sessions.chunks(BATCH) {
-            let insert =
-                sql!("INSERT INTO erasures (org, id) VALUES").rows(sessions.iter().map(|id| params![self.org, id]));
-            tx.execute(insert.and("ON CONFLICT (org, id) DO UPDATE SET version = NULL", params![])).await?;
+            let insert = "INSERT INTO erasures (org, id, wished, days)
+                          SELECT org, id, version, CAST($1 AS BIGINT) FROM sessions WHERE org = $2 AND id IN";
+            let insert = sql!(insert, days, self.org).rows([sessions.iter().map(Into::into).collect()]);
+            tx.execute(insert.and(again, params![])).await?;
         }
         kit::audit::note(&mut tx, context, action, [fact, ("sessions", sessions.len().to_string())]).await?;
         tx.commit().await.map(|()| self.store.outbox.flush())
     }
 
-    pub(crate) async fn erasures_due(self) -> Result<Vec<SessionId>, Problem> {
-        self.ids(sql!("SELECT id FROM erasures WHERE org = $1 AND version IS NULL", self.org)).await
+    pub(crate) async fn erasures_due(self) -> Result<Vec<Wish>, Problem> {
+        let select = "SELECT e.id, e.days, e.tombstone, coalesce(s.version - e.wished, 0) AS since FROM erasures e
+                      LEFT JOIN sessions s ON s.org = e.org AND s.id = e.id WHERE e.org = $1 AND e.version IS NULL";
+        let read = |row: &Row| {
+            Ok(Wish {
+                session: row.parse("id")?,
+                days: row.optional("days", Row::integer)?,
+                has_been_used_since: row.integer::<i64>("since")? > 0,
+                tombstone: row.optional("tombstone", Row::integer)?,
+            })
+        };
+        self.store.database.fetch_all(sql!(select, self.org)).await?.iter().map(read).collect()
+    }
+
+    pub(crate) async fn call_off_expiry(self, id: &SessionId) -> Result<(), Problem> {
+        let delete = "DELETE FROM erasures WHERE org = $1 AND id = $2
+                      AND version IS NULL AND days IS NOT NULL AND tombstone IS NULL";
+        self.store.database.execute(sql!(delete, self.org, id)).await.map(drop)
+    }
+
+    pub(crate) async fn note_tombstone(self, id: &SessionId, sequence: u64) -> Result<(), Problem> {
+        let update = sql!("UPDATE erasures SET tombstone = $1 WHERE org = $2 AND id = $3", sequence, self.org, id);
+        self.store.database.execute(update).await.map(drop)
     }
 
     /// Erases what the rows keep beside the log: the tasks' titles, a checkpoint and dead letters.
@@ -88,12 +135,10 @@ impl OrgStore<'_> {
         let letters =
             "DELETE FROM dead_letters WHERE org = $1 AND created_at <= $2 AND replace(letter, $3, '') <> letter";
         tx.execute(sql!(letters, self.org, erased_at, Json(id))).await?;
-        tx.execute(sql!("UPDATE erasures SET version = $1 WHERE org = $2 AND id = $3", version, self.org, id)).await?;
+        // A wish that came after the tombstone stays due.
+        let done = "UPDATE erasures SET tombstone = NULL, version = CASE WHEN wished <= $1 THEN $1 END WHERE org = $2 AND id = $3";
+        tx.execute(sql!(done, version, self.org, id)).await?;
         tx.commit().await
-    }
-
-    async fn ids(self, select: Statement) -> Result<Vec<SessionId>, Problem> {
-        self.store.database.fetch_all(select).await?.iter().map(|row| row.parse("id")).collect()
     }
 }
 

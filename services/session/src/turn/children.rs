@@ -48,10 +48,11 @@ impl Brood {
 
     /// The call's result, once every subagent has ended. It is an error only if none has answered.
     pub(super) fn result(&self) -> Option<ToolOutput> {
-        let (mut sections, mut is_error, mut labels) = (Vec::new(), true, Labels::new());
+        let (mut sections, mut is_error, mut labels, mut suspicion) = (Vec::new(), true, Labels::new(), None);
         for (number, (child, state)) in (1..).zip(self.delegated.children.iter().zip(&self.states)) {
-            let ChildState::Ended { status, text, labels: read, .. } = state else { return None };
+            let ChildState::Ended { status, text, labels: read, suspicion: found, .. } = state else { return None };
             labels.extend(read.iter().cloned());
+            suspicion = suspicion.or_else(|| Some(format!("comes from a subagent for which {}", found.as_ref()?)));
             is_error &= *status != TaskStatus::Completed;
             let shown = text::prefix(text, MAX_ANSWERS_BYTES / self.states.len());
             let mut section = format!("## Subagent {number}: {status}\n{shown}");
@@ -60,7 +61,7 @@ impl Brood {
             }
             sections.push(section);
         }
-        Some(ToolOutput { is_error, labels, ..ToolOutput::untrusted(sections.join("\n\n")) })
+        Some(ToolOutput { is_error, labels, suspicion, ..ToolOutput::untrusted(sections.join("\n\n")) })
     }
 }
 

@@ -198,6 +198,7 @@ pub fn last_news(task: &Task) -> Option<(TaskRef, ChildNews)> {
         text,
         spent: task.spent.unwrap_or_default(),
         labels: task.labels.clone(),
+        suspicion: task.suspicions.first().cloned(),
     };
     Some((parent, ChildNews { child_id: task.id.clone(), state }))
 }

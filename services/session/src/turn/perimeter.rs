@@ -39,6 +39,8 @@ impl Session {
         let position = LogPosition { reply: self.replies, message_id: MessageId::derive(&[call_id.as_str()]) };
         let arguments = json!({"labels": self.exposure.labels});
         turn.round += 1;
+        // A summary that had to ask is begun again afterwards.
+        turn.compactions -= u32::from(turn.compacting.take().is_some());
         turn.open_call(turn.call(call_id, position, tool, arguments, &self.exposure), true);
     }
 

@@ -36,11 +36,13 @@ impl Step<'_> {
             Outcome::Failed(problem) => (Err(problem), Room::UNKNOWN),
             _ => return self.fail(Problem::internal("a summary had an outcome of another kind")),
         };
-        if let Err(refusal) = reply
-            && refusal.code == Code::ModelRateLimited
-            && self.can_defer(refusal)
-        {
-            return self.defer(task_id, refusal);
+        match reply {
+            Err(refusal) if refusal.code == Code::ModelRateLimited && self.can_defer(refusal) => {
+                return self.defer(task_id, refusal);
+            }
+            Err(refusal) if refusal.code == Code::NeedsLeave => return self.seek_leave(task_id, refusal),
+            Err(refusal) if refusal.code == Code::Halted => return self.fail(refusal.clone()),
+            _ => {}
         }
         let written = match reply.map(|reply| reply.text.trim()) {
             Ok("") => Err(Problem::new(Code::InvalidOutput, "the model wrote no summary")),

@@ -6,6 +6,7 @@ use schemas::{
     CallId, Code, Problem, TaskId, Timestamp,
     call::ToolOutput,
     event::{Entry, Event, OfferedTool, Submission, Writer},
+    perimeter::Exposure,
     permissions::Edit,
     session::WakeReason,
     task::{Task, TaskStatus},
@@ -284,8 +285,12 @@ impl Step<'_> {
         let turn = self.turn().filter(|turn| turn.submission.task_id == task.id);
         let spent = turn.filter(|_| task.spent.is_some()).map(|turn| self.spent(turn));
         let (waiting_on, questions, subagent_needs) = Default::default();
-        let labels = if turn.is_some() { self.session.exposure.labels.clone() } else { task.labels.clone() };
-        let task = Task { waiting_on, questions, subagent_needs, spent, labels, ended_at: Some(self.now), ..task };
+        let Exposure { labels, suspicions, .. } = match turn {
+            Some(_) => self.session.exposure.clone(),
+            None => Exposure { labels: task.labels.clone(), suspicions: task.suspicions.clone(), untrusted: false },
+        };
+        let task =
+            Task { waiting_on, questions, subagent_needs, spent, labels, suspicions, ended_at: Some(self.now), ..task };
         self.emit(Event::TaskEnded { task });
     }
 }

@@ -31,7 +31,7 @@ pub(super) fn next(from: SessionState, trigger: Trigger) -> Result<SessionState,
     use SessionState::*;
     Ok(match (from, trigger) {
         (Idle | Error, Trigger::TaskStarted) => Thinking,
-        (Thinking, Trigger::CallsMade) => ToolWait,
+        (Thinking | Compacting, Trigger::CallsMade) => ToolWait,
         (Thinking, Trigger::Overflowed) => Compacting,
         (Thinking, Trigger::Answered | Trigger::Moved) => Idle,
         (Compacting, Trigger::Compacted) => Thinking,

@@ -87,6 +87,7 @@ impl Session {
             status,
             usage: turn.usage,
             labels: self.exposure.labels.clone(),
+            suspicions: self.exposure.suspicions.clone(),
             ..turn.submission.as_queued()
         })
     }

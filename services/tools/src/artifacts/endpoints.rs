@@ -89,9 +89,7 @@ async fn read(artifacts: Arc<Artifacts>, request: Request<ReadArtifact>) -> Resu
 }
 
 async fn erase(artifacts: Arc<Artifacts>, request: Request<EraseArtifacts>) -> Result<(), Problem> {
-    for task in &request.body.tasks {
-        artifacts.0.rows.of(&request.context).release(task).await?;
-    }
+    artifacts.0.rows.of(&request.context).release(&request.body.session_id, &request.body.tasks).await?;
     artifacts.erase_condemned().await
 }
 

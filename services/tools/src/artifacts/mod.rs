@@ -62,7 +62,7 @@ impl Artifacts {
         content: impl Into<Bytes>,
     ) -> Result<Artifact, Problem> {
         let (context, content) = (call.context(), content.into());
-        let artifact = describe(call.id().as_str(), name, &content, call.perimeter().labels().clone()).await?;
+        let artifact = describe(call.id().as_str(), name, &content, call.perimeter().labels()).await?;
         let holder = Holder { session: call.session_id(), task: call.task_id(), call: Some(call.id()) };
         let keep = || async {
             self.check_room(context, holder.task, std::slice::from_ref(&artifact)).await?;
@@ -86,6 +86,7 @@ impl Artifacts {
             if digest(&content).await? != artifact.digest {
                 return Err(Problem::internal(format!("the content of {} does not match its digest", artifact.id)));
             }
+            call.perimeter().note_read(&artifact.labels);
             Ok((artifact, content))
         };
         bus::retry(PATIENCE, read).await

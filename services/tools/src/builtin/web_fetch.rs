@@ -28,7 +28,8 @@ pub(super) struct Arguments {
 
 impl WebFetch {
     async fn fetch(&self, call: &AdmittedCall, url: Url) -> anyhow::Result<String> {
-        let response = self.0.client.get_unless(url.clone(), |host| call.perimeter().objection_to(host)).await?;
+        let objection = |host: &str| call.perimeter().objection_to(host).filter(|_| url.host_str() != Some(host));
+        let response = self.0.client.get_unless(url.clone(), objection).await?;
         let moved = if response.url == url { String::new() } else { format!("[Redirected to {}]\n", response.url) };
         let status = response.status;
         let text = self.0.reader.text_of(Content::of(response)).await;

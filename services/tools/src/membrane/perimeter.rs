@@ -1,6 +1,6 @@
 //! The data perimeter, as one call meets it: the labels of what it reads, and what becomes of its result.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use guard::{Destination, Guard, dlp::Hits};
 use schemas::{
@@ -8,7 +8,6 @@ use schemas::{
     dlp::DlpStage,
     perimeter::{FileReach, Labels},
     policy::Setting,
-    receipts::Decision,
 };
 
 use crate::{files::Files, screening::Screen};
@@ -17,10 +16,9 @@ use crate::{files::Files, screening::Screen};
 pub(crate) struct Perimeter {
     guard: Arc<Guard>,
     pub(super) setting: Setting,
-    /// Of what the call can read.
-    own: Labels,
-    /// Those and the session's.
-    all: Labels,
+    /// Of what the call can read, and of the artifacts that it has read. Clones share them.
+    own: Arc<Mutex<Labels>>,
+    session: Labels,
 }
 
 impl Perimeter {
@@ -30,20 +28,28 @@ impl Perimeter {
             guard.folders(&setting).filter(|(folder, _)| reads != FileReach::Nothing && files.reaches(from, folder));
         let own: Labels =
             read.map(|(_, label)| label.clone()).chain(guard.labels_of_tool(&setting, &call.tool)).collect();
-        Self { all: &own | &call.exposure.labels, own, guard, setting }
+        Self { session: call.exposure.labels.clone(), own: Arc::new(own.into()), guard, setting }
+    }
+
+    fn own(&self) -> MutexGuard<'_, Labels> {
+        self.own.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A session can reach an artifact whose labels it lacks, such as the attachment of a task that is still queued.
+    pub(crate) fn note_read(&self, labels: &Labels) {
+        self.own().extend(labels.iter().cloned());
     }
 
     /// Of anything that the call makes.
-    pub(crate) fn labels(&self) -> &Labels {
-        &self.all
+    pub(crate) fn labels(&self) -> Labels {
+        &*self.own() | &self.session
     }
 
-    /// Why a redirect may not lead to a host. The gate has judged only the first.
+    /// Why a redirect may not lead to another host than the one that the gate has judged. No one can be asked here.
     pub(crate) fn objection_to(&self, host: &str) -> Option<String> {
-        let mut ceilings = self.guard.ceilings(&self.setting, Destination::Host(Some(host)), &self.all);
-        let denied =
-            self.guard.host(&self.setting, Some(host)).or_else(|| ceilings.find(|it| it.decision == Decision::Deny));
-        denied.map(|finding| finding.reason)
+        let labels = self.labels();
+        let mut ceilings = self.guard.ceilings(&self.setting, Destination::Host(Some(host)), &labels);
+        self.guard.host(&self.setting, Some(host)).or_else(|| ceilings.next()).map(|finding| finding.reason)
     }
 
     /// Labels, cleans and screens a result before any of it is stored.
@@ -54,6 +60,6 @@ impl Perimeter {
             output.is_error = true;
         }
         let suspicion = output.tainted.then(|| screen.suspicion(&output.text)).flatten();
-        (ToolOutput { labels: self.own.clone(), suspicion, ..output }, hits)
+        (ToolOutput { labels: self.own().clone(), suspicion, ..output }, hits)
     }
 }

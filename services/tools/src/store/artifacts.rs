@@ -89,16 +89,33 @@ fn expired(statement: Statement, (loose_before, held_before): (Timestamp, Timest
 }
 
 impl OrgArtifacts<'_> {
-    /// Drops a task's holdings, and condemns what no other task holds.
-    pub(crate) async fn release(self, task: &TaskId) -> Result<(), Problem> {
-        let condemn = "UPDATE artifacts SET state = 'condemned'
-                       WHERE org = $1 AND id IN (SELECT artifact_id FROM holdings WHERE org = $1 AND task_id = $2)
-                       AND NOT EXISTS (SELECT 1 FROM holdings h
-                                       WHERE h.org = $1 AND h.artifact_id = artifacts.id AND h.task_id <> $2)";
+    /// Drops an erased session's holdings, and condemns what no other task holds. One that a fork has inherited passes to
+    /// that fork, and goes when it does.
+    pub(crate) async fn release(self, session: &SessionId, tasks: &[TaskId]) -> Result<(), Problem> {
+        let passed_on = "SELECT task_id, artifact_id FROM holdings JOIN inheritances
+                         USING (org, session_id, task_id, artifact_id) WHERE org = $1 AND session_id = $2";
+        let own = "SELECT task_id, artifact_id FROM holdings WHERE org = $1 AND task_id = $2";
+        let heir = "SELECT session_id, audience FROM inheritances WHERE org = $1 AND task_id = $2 AND artifact_id = $3";
+        let condemn = "UPDATE artifacts SET state = 'condemned' WHERE org = $1 AND id = $2
+                       AND NOT EXISTS (SELECT 1 FROM holdings WHERE org = $1 AND artifact_id = $2)";
         let mut tx = self.database.begin().await?;
         tx.lock([format!("release {}", self.org)]).await?;
-        tx.execute(sql!(condemn, self.org, task)).await?;
-        tx.execute(sql!("DELETE FROM holdings WHERE org = $1 AND task_id = $2", self.org, task)).await?;
+        let mut holdings = tx.fetch_all(sql!(passed_on, self.org, session)).await?;
+        for task in tasks {
+            holdings.extend(tx.fetch_all(sql!(own, self.org, task)).await?);
+        }
+        tx.execute(sql!("DELETE FROM inheritances WHERE org = $1 AND session_id = $2", self.org, session)).await?;
+        for holding in holdings {
+            let (task, id): (TaskId, ArtifactId) = (holding.parse("task_id")?, holding.parse("artifact_id")?);
+            let change = match tx.fetch_all(sql!(heir, self.org, &task, &id)).await?.first() {
+                Some(heir) => sql!("UPDATE holdings")
+                    .and("SET session_id = ?, audience = ?", params![heir.text("session_id")?, heir.text("audience")?]),
+                None => sql!("DELETE FROM holdings"),
+            };
+            tx.execute(change.and("WHERE org = ? AND task_id = ? AND artifact_id = ?", params![self.org, &task, &id]))
+                .await?;
+            tx.execute(sql!(condemn, self.org, &id)).await?;
+        }
         tx.commit().await
     }
 

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 use schemas::{
-    ActorId, Timestamp,
+    ActorId, OrgId, Timestamp,
     access::Access,
     perimeter::Exposure,
     policy::{PolicyDraft, Setting},

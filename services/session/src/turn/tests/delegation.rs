@@ -35,7 +35,13 @@ fn news(child: &Submission, state: ChildState) -> Input {
 
 fn ended(model_calls: u32) -> ChildState {
     let spent = Effort { model_calls, ..Effort::default() };
-    ChildState::Ended { status: TaskStatus::Completed, text: "done".into(), spent, labels: Default::default() }
+    ChildState::Ended {
+        status: TaskStatus::Completed,
+        text: "done".into(),
+        spent,
+        labels: Default::default(),
+        suspicion: None,
+    }
 }
 
 #[test]
