@@ -443,11 +443,7 @@ impl Conformance<'_> {
             return Value::Null;
         }
         let media_type = response.header("content-type").and_then(|it| it.split(';').next()).expect("a content type");
-        let body = if media_type.ends_with("ndjson") || response.json.is_null() {
-            json!(response.text)
-        } else {
-            response.json.clone()
-        };
+        let body = if !media_type.ends_with("json") { json!(response.text) } else { response.json.clone() };
         self.check(method, route, &["responses", status, "content", media_type], &body);
         body
     }

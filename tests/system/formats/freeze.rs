@@ -148,7 +148,10 @@ async fn govern(chancery: &Installation) {
         save(chancery, kind, scope, kind, configuration).await;
     }
     let sealed = crate::teams::start(chancery, json!({"prompt": "List for a@example.org", "label": "sealed"})).await;
-    chancery.decide(&chancery.pending::<1>().await[0], "once").await;
+    // The listing brings a second label, and so a second request.
+    for _ in 0..2 {
+        chancery.decide(&chancery.pending::<1>().await[0], "once").await;
+    }
     chancery.output(&sealed).await;
     answer(&chancery.hire("Gone", "member").await, json!({"prompt": "List mine"})).await;
     chancery.post("/v1/erasures", json!({"person": "gone"})).await.ok();
