@@ -1,11 +1,8 @@
 //! Measures what one organisation's backlog costs another, and how long an ended key goes on working.
 
-use std::{
-    future::ready,
-    time::{Duration, Instant},
-};
+use std::{future::ready, time::Instant};
 
-use chancery_tests::{Gate, Installation, ModelRequest, echo};
+use chancery_tests::{Gate, Installation, ModelRequest, echo, report_times};
 use futures::{StreamExt, future::join_all, stream};
 use schemas::service::QueueDepth;
 use serde_json::json;
@@ -43,7 +40,7 @@ async fn backlog() {
     for _ in 0..ROUNDS {
         times.push(probe().await);
     }
-    report("to the model, with no backlog", times);
+    report_times("to the model, with no backlog", times);
 
     chancery.put("/v1/orgs/busy/quotas", json!({"concurrent_tasks": 1})).await.ok();
     let key = busy.issue(json!({"name": "load", "holder": "service-account"})).await;
@@ -56,7 +53,7 @@ async fn backlog() {
     while busy.items::<QueueDepth>("/v1/queues").await[0].waiting >= BACKLOG {
         times.push(probe().await);
     }
-    report("to the model, beside the backlog", times);
+    report_times("to the model, beside the backlog", times);
 }
 
 async fn revocation() {
@@ -85,10 +82,5 @@ async fn revocation() {
         tokio::join!(join_all(ends), join_all(refusals), hang_up);
         times.push(revoked.elapsed());
     }
-    report("a revoked key, on two gateways and the bus", times);
-}
-
-fn report(label: &str, mut times: Vec<Duration>) {
-    times.sort();
-    println!("{label}: median {:.2?}, worst {:.2?} of {}", times[times.len() / 2], times[times.len() - 1], times.len());
+    report_times("a revoked key, on two gateways and the bus", times);
 }

@@ -37,6 +37,7 @@ mod process;
 mod programs;
 mod stores;
 mod tally;
+mod times;
 mod wait;
 pub mod wires;
 
@@ -63,4 +64,5 @@ pub use postgres::{NOBODY, Postgres};
 pub use process::Process;
 pub use programs::{nats_server, program};
 pub use tally::add_a_line;
+pub use times::report_times;
 pub use wait::{PATIENCE, eventually, until, within};

@@ -123,6 +123,9 @@ async fn a_task_that_kills_its_process_is_set_aside_and_those_that_die_with_it_a
     for (number, bystander) in bystanders.iter().enumerate() {
         assert_eq!(chancery.output(bystander).await, number.to_string());
     }
+    crate::governance::save(&chancery, "suit", "org", "legal_hold", "reason = 'A suit'").await;
+    decide(&chancery, &letter, "discard").await.problem(409, "legal_hold");
+    chancery.delete("/v1/policies/suit").await.ok();
     let discarded = chancery.cli(&["dead-letters", "discard", letter.id.as_str(), "--json"]).await.json();
     assert_eq!([&discarded["status"], &discarded["decided_by"]], ["discarded", "owner"]);
     decide(&chancery, &letter, "replay").await.problem(409, "already_decided");

@@ -1,13 +1,9 @@
 //! The chat page's part in forks.
 
-use chancery_tests::{Browser, Gate, Reply, say};
+use chancery_tests::{Gate, Reply, say};
 use schemas::session::SessionSummary;
 
 use super::moving::{self, SUMMARY, long};
-
-async fn shot(browser: &Browser, name: &str) {
-    std::fs::write(format!("/tmp/forks-{name}.png"), browser.client.screenshot().await.unwrap()).unwrap();
-}
 
 #[tokio::test]
 async fn a_person_retries_forks_and_is_taken_along_when_the_chat_moves() {
@@ -21,11 +17,9 @@ async fn a_person_retries_forks_and_is_taken_along_when_the_chat_moves() {
 
     browser.click(".chat-retry summary").await;
     browser.type_in(".chat-retry [name=model]", "default").await;
-    shot(&browser, "retry").await;
     browser.click(".chat-retry button").await;
     browser.shows(".chat-note", "Answering again, with default").await;
     browser.shows(".chat-text", "Second thoughts").await;
-    shot(&browser, "retried").await;
 
     browser.click(".chat-turn:first-of-type .chat-status [form=forking]").await;
     browser.shows("#origin", "after message 2").await;
@@ -33,7 +27,6 @@ async fn a_person_retries_forks_and_is_taken_along_when_the_chat_moves() {
     let fork = chancery.items::<SessionSummary>("/v1/sessions").await.remove(0).id;
     let export = browser.evaluate("document.querySelector('.chat-export a').getAttribute('href')").await;
     assert!(chancery.page(&format!("/{}", export.as_str().unwrap())).await.text.contains("> First thoughts"));
-    shot(&browser, "fork").await;
 
     let gate = Gate::new();
     let slow = Reply::stream().text("On it").hold(&gate).finish("stop");
@@ -49,13 +42,11 @@ async fn a_person_retries_forks_and_is_taken_along_when_the_chat_moves() {
     browser.shows("#inherited .chat-aside", SUMMARY).await;
     assert_eq!(browser.texts(".chat-prompt p").await.len(), 1);
     assert_eq!(browser.evaluate("document.querySelector('#prompt').value").await, "half a thought");
-    shot(&browser, "moved").await;
 
     browser.click("#origin a").await;
     browser.shows(".chat-aside summary", "were summarised").await;
     assert!(browser.texts("#composer").await.is_empty());
     browser.resize(390, 800).await;
-    shot(&browser, "old").await;
     browser.click("#successor").await;
     browser.find("#composer").await;
     assert_eq!(browser.complaints().await, [""; 0]);

@@ -156,3 +156,23 @@ async fn the_installations_checkpoint_shows_a_history_that_was_deleted_whole() {
     assert_eq!([verify(false).await, verify(true).await], [Some(0), Some(1)]);
     assert_eq!(chancery.get("/v1/receipts/alarm").await.ok()["alarm"], Value::Null);
 }
+
+#[tokio::test]
+async fn clearing_an_alarm_leaves_every_other_organisations_pin() {
+    let chancery = installation().toml("[receipts]\ncheck_seconds = 1").start().await;
+    let (acme, store) = (chancery.found("Acme").await, chancery.store(ServiceName::Receipts).await);
+    let pins = async || {
+        let row = store.fetch_optional(sql!("SELECT line FROM installation_checkpoints")).await.unwrap()?;
+        Some(row.json::<Value>("line").unwrap()["payload"]["orgs"].take())
+    };
+    let before = eventually("the first checkpoint", pins).await;
+    chancery.hire("Ann", "member").await;
+    audited(&chancery, "search=ann").await;
+    say_to(&acme, &order("fs_list", json!({}))).await;
+    let tamper = sql!("UPDATE receipts SET line = replace(line, 'fs_list', 'fs_read') WHERE org = 'acme'");
+    store.execute(tamper).await.unwrap();
+    eventually("the alarm", async || alarm(&acme).await.alarm).await;
+    acme.delete("/v1/receipts/alarm").await.ok();
+    let after = pins().await.unwrap();
+    assert!(before["default"].is_object() && after["default"] == before["default"] && after["acme"] != before["acme"]);
+}

@@ -177,3 +177,17 @@ async fn a_summary_asks_leave_to_use_its_model_and_is_then_written() {
     chancery_tests::eventually("the summary", summarised).await;
     assert_eq!(task.status, TaskStatus::AwaitingApproval);
 }
+
+#[tokio::test]
+async fn the_gate_counts_an_absolute_folder_only_in_the_root_that_holds_it() {
+    let chancery = installation().start().await;
+    for name in ["Lab", "Shop"] {
+        chancery.post("/v1/workspaces", json!({ "name": name })).await.ok();
+    }
+    let folder = chancery.data().canonicalize().unwrap().join("roots/default/workspaces/lab/hr");
+    save(&chancery, "walls", "org", "perimeter", &format!("folders.{folder:?} = 'restricted'")).await;
+    for (workspace, label) in [("lab", "restricted"), ("shop", "internal")] {
+        let call = json!({"tool": "shell", "arguments": {"command": "true"}, "workspace": workspace});
+        assert_eq!(chancery.post("/v1/policy/explain", call).await.ok()["label"], label);
+    }
+}

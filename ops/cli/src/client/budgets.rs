@@ -17,16 +17,10 @@ use super::{
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the budgets, with what has been spent of each
     List,
     /// Make a budget, or replace the one of that name
@@ -36,7 +30,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Setting {
+pub(crate) struct Setting {
     /// A name of your choice
     name: BudgetId,
     #[command(flatten)]

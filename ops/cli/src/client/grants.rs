@@ -6,21 +6,14 @@ use schemas::{GrantId, permissions::Grant};
 use serde_json::json;
 
 use super::{
-    Format,
     api::Api,
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the grants in force, newest first
     List,
     /// End a grant, so that its calls ask again

@@ -11,7 +11,6 @@ use schemas::{
 };
 
 use super::{
-    Format,
     api::Api,
     describe::field,
     people::joined,
@@ -19,16 +18,10 @@ use super::{
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List those that you are in, or all of them for an admin or an auditor
     List,
     /// Show one, with its members
@@ -55,7 +48,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Changes {
+pub(crate) struct Changes {
     /// Put these accounts in
     #[arg(long, visible_alias = "members", value_name = "IDS", value_delimiter = ',')]
     add: Vec<ActorId>,

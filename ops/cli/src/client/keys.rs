@@ -10,7 +10,6 @@ use schemas::{
 };
 
 use super::{
-    Format,
     api::Api,
     one_of,
     people::joined,
@@ -18,16 +17,10 @@ use super::{
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List your keys, or everyone's for an admin or an auditor
     List,
     /// Make a key, and print it this once

@@ -128,6 +128,15 @@ pub(crate) enum Command {
     Receipts(audit::Action),
 }
 
+// A command that lists something unless it is given an action. A doc comment would become its help.
+#[derive(clap::Args)]
+pub(crate) struct Actions<A: clap::Subcommand> {
+    #[command(subcommand)]
+    action: Option<A>,
+    #[command(flatten)]
+    format: Format,
+}
+
 pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
     let api = || Api::new(target);
     match command {

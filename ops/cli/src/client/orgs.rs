@@ -17,16 +17,10 @@ use super::{
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List your organisation, or all of them for the installation's owner
     List,
     /// Found an organisation, and print its owner's key this once
@@ -46,7 +40,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Changes {
+pub(crate) struct Changes {
     /// 0 goes back to the installation's limit, as for the next two
     #[arg(long, value_name = "N")]
     tasks_per_minute: Option<u32>,

@@ -6,23 +6,16 @@ use schemas::secrets::SecretSlot;
 use serde_json::json;
 
 use super::{
-    Format,
     api::{Api, step},
     screen::line,
     table::{self, Cell},
 };
 use crate::secret_command::read_hidden;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the names that take a secret, and which have one
     List,
     /// Store a secret, typed unseen or read from standard input

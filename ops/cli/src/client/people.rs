@@ -22,16 +22,10 @@ use super::{
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List people and service accounts
     List,
     /// Show one account
@@ -74,7 +68,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Details {
+pub(crate) struct Details {
     /// [default for a new account: member]
     #[arg(long, ignore_case = true, value_parser = one_of::<Role>(Role::NAMES))]
     role: Option<Role>,

@@ -11,16 +11,10 @@ use super::{
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the configuration's rules, in its order
     List,
     /// Take a rule that allows out of force, so that its calls are decided without it

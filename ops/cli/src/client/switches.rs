@@ -7,23 +7,16 @@ use schemas::{
 };
 
 use super::{
-    Format,
     api::Api,
     one_of,
     screen::line,
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the switches that are on
     List,
     /// Stop all work in a scope until the switch is lifted

@@ -23,16 +23,10 @@ use super::{
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Actions<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the policies in force
     List,
     /// Print a policy as a file
@@ -59,7 +53,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Source {
+pub(crate) struct Source {
     /// A TOML file with a `kind` and a `scope`
     file: PathBuf,
     /// The policy's name [default: the file's, without its extension]

@@ -27,16 +27,18 @@ use crate::client::{
 };
 
 #[derive(clap::Args)]
-pub(super) struct Place {
-    /// [default: default]
+pub(crate) struct Place {
+    /// The agent that calls [default: default]
     #[arg(long, value_name = "HANDLE")]
     agent: Option<String>,
+    /// The workspace of its session
     #[arg(long, short, value_name = "ID")]
     workspace: Option<GroupId>,
 }
 
 #[derive(clap::Args)]
-pub(super) struct Explain {
+pub(crate) struct Explain {
+    /// The tool that is called
     #[arg(required_unless_present = "call")]
     tool: Option<String>,
     /// A JSON object
@@ -59,7 +61,7 @@ pub(super) struct Explain {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Simulate {
+pub(crate) struct Simulate {
     /// A TOML file with a `kind` and a `scope`
     #[arg(required_unless_present = "without")]
     file: Option<PathBuf>,
@@ -75,7 +77,7 @@ pub(super) struct Simulate {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Dlp {
+pub(crate) struct Dlp {
     /// [default: standard input]
     text: Option<String>,
     #[arg(long, default_value = "prompt", ignore_case = true, value_parser = one_of::<DlpStage>(DlpStage::NAMES))]
