@@ -61,6 +61,9 @@ pub struct Remit {
     pub version: u32,
     /// The gate denies any tool that matches none of them.
     pub tools: Vec<String>,
+    /// The collections that it searches. Without any, all that its person reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub knowledge: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,6 +9,7 @@ use crate::{
     agents::Remit,
     artifact::Artifact,
     delegation::Mandate,
+    knowledge::Citation,
     perimeter::{Exposure, Labels},
     task::Surface,
 };
@@ -89,6 +90,9 @@ pub struct ToolOutput {
     /// Why it may hold injected instructions. It completes "The result …".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspicion: Option<String>,
+    /// The passages that it quotes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub citations: Vec<Citation>,
 }
 
 impl ToolOutput {

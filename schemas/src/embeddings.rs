@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Problem, task::Usage};
+use crate::{Code, Problem, perimeter::Labels, task::Usage};
 
 pub const MAX_TEXTS: usize = 2048;
 /// Of all of a request's texts together.
@@ -19,6 +19,9 @@ pub struct Embed {
     pub texts: Vec<String>,
     /// For shorter vectors, from a model that can make them.
     pub dimensions: Option<NonZeroU32>,
+    /// Of the texts. The model's ceiling holds for them.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
 }
 
 impl Embed {

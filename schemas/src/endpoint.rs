@@ -6,9 +6,9 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use crate::context::Context;
 use crate::{
     Page, ServiceName, access::Right, agents::*, artifact::*, audit::*, budgets::*, containment::*, dlp::*,
-    embeddings::*, erasure::*, evidence::*, fork::*, groups::*, identity::*, keys::*, letters::*, llm::*, models::*,
-    orgs::*, page::Listing, people::*, permissions::*, policy::*, questions::*, receipts::*, secrets::*, session::*,
-    task::Task, timeline::*, tools::*, tree::*, usage::*,
+    embeddings::*, erasure::*, evidence::*, fork::*, graph::*, groups::*, identity::*, keys::*, knowledge::*,
+    letters::*, llm::*, memory::*, models::*, orgs::*, page::Listing, people::*, permissions::*, policy::*,
+    questions::*, receipts::*, secrets::*, session::*, task::Task, timeline::*, tools::*, tree::*, usage::*,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -66,7 +66,7 @@ endpoints! {
         [Any] "authenticate_token": AuthenticateToken => Principal, from Gateway;
         [Any] "begin_oidc": BeginOidc => String, from Gateway;
         [Any] "finish_oidc": FinishOidc => SignedIn, from Gateway;
-        [Any] "get_clearance": GetClearance => Clearance, from Session, Permissions;
+        [Any] "get_clearance": GetClearance => Clearance, from Session, Permissions, Memory;
         [Read] "list_sign_ins": ListSignIns => Page<SignInRecord>, from Gateway;
         [Read] "list_orgs": ListOrgs => Page<Org>, from Gateway, Session;
         [Installation] "add_org": AddOrg => Org, from Gateway;
@@ -118,12 +118,12 @@ endpoints! {
         [Admin] "replay_dead_letter": ReplayDeadLetter => DeadLetter, from Gateway;
         [Admin] "discard_dead_letter": DiscardDeadLetter => DeadLetter, from Gateway;
         [Any] "report_unsent": ReportUnsent => LetterStatus,
-            from Session, Permissions, Receipts, Identity, Registry, Llm, Tools;
+            from Session, Permissions, Receipts, Identity, Registry, Llm, Tools, Memory;
     }
     Llm {
-        [Any] "complete": Complete => Completion, from Session;
+        [Any] "complete": Complete => Completion, from Session, Memory;
         [Any] "get_traits": GetTraits => Traits, from Session, Registry;
-        [Run] "embed": Embed => Embeddings, from Gateway;
+        [Run] "embed": Embed => Embeddings, from Gateway, Memory;
         [Read] "list_models": ListModels => Page<NamedModel>, from Gateway;
         [Read] "get_spend": GetSpend => Spend, from Gateway;
         [Read] "list_budgets": ListBudgets => Page<Budget>, from Gateway;
@@ -135,6 +135,39 @@ endpoints! {
         [Read] "list_model_calls": ListModelCalls => Page<ModelCall>, from Gateway;
         [Audit] "list_provider_keys": ListProviderKeys => Page<SecretSlot>, from Gateway;
         [Admin] "set_provider_key": SetProviderKey => SecretSlot, from Gateway;
+    }
+    Memory {
+        [Run] "add_memory": NewMemory => Memory, from Gateway;
+        [Read] "list_memories": ListMemories => Page<Memory>, from Gateway;
+        [Read] "get_memory": GetMemory => Memory, from Gateway;
+        [Run] "change_memory": ChangeMemory => Memory, from Gateway;
+        [Run] "forget": Forget => Forgotten, from Gateway;
+        [Read] "search_memories": SearchMemories => Recalled, from Gateway, Tools;
+        [Read] "search_turns": SearchTurns => Found<TurnExcerpt>, from Gateway, Tools;
+        [Any] "remember": Remember => String, from Tools;
+        [Any] "recollect": Recollect => Vec<Memory>, from Session;
+        [Any] "read_memories": ReadMemories => Vec<Memory>, from Session;
+        [Any] "record_turns": RecordTurns => (), from Session;
+        [Any] "erase_memories": EraseMemories => (), from Session;
+        [Read] "get_memory_state": GetMemoryState => MemoryState, from Gateway;
+        [Run] "set_learning": SetLearning => MemoryState, from Gateway;
+        [Installation] "reindex": Reindex => MemoryState, from Gateway;
+        [Run] "add_edge": NewEdge => Edge, from Gateway;
+        [Read] "list_edges": ListEdges => Page<Edge>, from Gateway;
+        [Run] "change_edge": ChangeEdge => Edge, from Gateway;
+        [Run] "remove_edge": RemoveEdge => Edge, from Gateway;
+        [Run] "change_node": ChangeNode => Node, from Gateway;
+        [Run] "save_collection": SaveCollection => Collection, from Gateway;
+        [Read] "list_collections": ListCollections => Page<Collection>, from Gateway;
+        [Read] "get_collection": GetCollection => Collection, from Gateway;
+        [Run] "remove_collection": RemoveCollection => Collection, from Gateway;
+        [Run] "add_document": AddDocument => Document, from Gateway;
+        [Read] "list_documents": ListDocuments => Page<Document>, from Gateway;
+        [Read] "get_document": GetDocument => Document, from Gateway;
+        [Run] "remove_document": RemoveDocument => Document, from Gateway;
+        [Read] "list_passages": ListPassages => Page<Passage>, from Gateway;
+        [Read] "get_passage": GetPassage => Passage, from Gateway;
+        [Read] "search_knowledge": SearchKnowledge => Found<Passage>, from Gateway, Tools;
     }
     Permissions {
         [Read] "get_offer": GetOffer => Offer, from Session;
@@ -165,7 +198,7 @@ endpoints! {
         [Audit] "get_incident": GetIncident => Incident, from Gateway;
         [Admin] "close_incident": CloseIncident => Incident, from Gateway;
         [Any] "report_signal": ReportSignal => (), from Session, Llm, Tools;
-        [Any] "get_safeguards": GetSafeguards => Option<Safeguards>, from Session, Llm, Tools;
+        [Any] "get_safeguards": GetSafeguards => Option<Safeguards>, from Session, Llm, Tools, Memory;
         [Any] "erase_approvals": EraseApprovals => (), from Session;
     }
     Tools {
@@ -190,7 +223,7 @@ endpoints! {
         [Any] "renew_lease": RenewLease => bool, from Tools;
         [Any] "record_outcome": RecordOutcome => (), from Tools;
         [Any] "park_call": ParkCall => (), from Tools;
-        [Any] "record_note": RecordNote => (), from Session, Permissions, Identity, Registry, Llm, Tools;
+        [Any] "record_note": RecordNote => (), from Session, Permissions, Identity, Registry, Llm, Tools, Memory;
         [Read] "list_effects": ListEffects => Page<Effect>, from Gateway;
         [Read] "get_effect": GetEffect => Effect, from Gateway;
         [Approve] "resolve_effect": ResolveEffect => Effect, from Gateway;

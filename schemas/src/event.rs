@@ -14,6 +14,7 @@ use crate::{
     call::ToolOutput,
     delegation::{ChildChanged, Delegated, Parent},
     fork::{Forked, Moved, Sequel},
+    memory::Recollection,
     message::Message,
     models::Routing,
     perimeter::Exposure,
@@ -166,6 +167,8 @@ pub enum Event {
         task_id: TaskId,
         tools: Vec<OfferedTool>,
     },
+    /// What the task's prompt holds from memory. There is no such event if that is nothing.
+    Recalled(Recollection),
     /// Replaces whatever live text followers have shown for this task since its last reply.
     ModelReplied {
         task_id: TaskId,

@@ -100,6 +100,12 @@ ids! {
     BudgetId "bgt";
     /// One tool call. It also names the call's effect in the ledger.
     CallId "call";
+    /// A collection of documents, by the name that its maker gave it.
+    CollectionId "col";
+    /// A file or a page in a collection.
+    DocumentId "doc";
+    /// An edge of the graph.
+    EdgeId "edg";
     /// Standing leave that a person gave.
     GrantId "grt";
     /// A team or a workspace.
@@ -112,10 +118,16 @@ ids! {
     InstanceId "ins";
     /// A message that was set aside.
     LetterId "dlt";
+    /// One thing that is remembered.
+    MemoryId "mem";
     /// One reply of a model, or one attempt at it.
     MessageId "msg";
+    /// A person, a project or a thing in the graph.
+    NodeId "nod";
     /// An organisation.
     OrgId "org";
+    /// A stretch of a document.
+    PassageId "psg";
     /// A policy, by the name that its author gave it.
     PolicyName "pol";
     /// What a call asked of a person.

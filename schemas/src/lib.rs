@@ -1,5 +1,23 @@
 //! Every type that crosses a process boundary, with the subjects that carry it. No I/O.
 
+/// An enum of plain words, which rows, queries and the command line spell as JSON does.
+macro_rules! named {
+    ($(#[$attribute:meta])* pub enum $name:ident $variants:tt) => {
+        $(#[$attribute])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(strum::Display, strum::EnumString, strum::VariantArray, strum::VariantNames)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+        pub enum $name $variants
+
+        impl $name {
+            pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+            pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+        }
+    };
+}
+
 pub mod access;
 pub mod agents;
 pub mod artifact;
@@ -20,12 +38,15 @@ pub mod erasure;
 pub mod event;
 pub mod evidence;
 pub mod fork;
+pub mod graph;
 pub mod groups;
 pub mod id;
 pub mod identity;
 pub mod keys;
+pub mod knowledge;
 pub mod letters;
 pub mod llm;
+pub mod memory;
 pub mod message;
 pub mod models;
 pub mod money;
@@ -57,8 +78,9 @@ pub use audience::Audience;
 pub use digest::Digest;
 pub use endpoint::{Context, Endpoint};
 pub use id::{
-    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, GrantId, GroupId, IncidentId, InstanceId, KeyId, LetterId,
-    MessageId, OrgId, PolicyName, QuestionId, RuleId, SessionId, SwitchId, TaskId,
+    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, CollectionId, DocumentId, EdgeId, GrantId, GroupId, IncidentId,
+    InstanceId, KeyId, LetterId, MemoryId, MessageId, NodeId, OrgId, PassageId, PolicyName, QuestionId, RuleId,
+    SessionId, SwitchId, TaskId,
 };
 pub use page::{Page, PageRequest};
 pub use problem::{Code, Problem};
@@ -66,4 +88,4 @@ pub use service::ServiceName;
 pub use time::Timestamp;
 
 /// The version of every stored entry and wire message. It rises only when an older reader would misread one.
-pub const FORMAT: u32 = 5;
+pub const FORMAT: u32 = 6;

@@ -57,6 +57,8 @@ pub enum Purpose {
     /// Its text streams to the session's followers.
     Turn,
     Compaction,
+    /// The observer's and the consolidator's.
+    Memory,
     /// Only in the ledger.
     Embedding,
 }

@@ -32,6 +32,7 @@ pub enum ServiceName {
     Tools,
     Permissions,
     Llm,
+    Memory,
     Session,
     Gateway,
 }

@@ -174,7 +174,7 @@ impl Rights {
                 rights.publish.extend(["INFO", "CREATE", "UPDATE"].map(|verb| format!("$JS.API.STREAM.{verb}.*")));
                 rights.publish(&["$JS.API.CONSUMER.CREATE.*.session", ORGS_CHANGED]);
             }
-            ServiceName::Registry => {}
+            ServiceName::Registry | ServiceName::Memory => {}
         }
         for subjects in [&mut rights.publish, &mut rights.subscribe] {
             subjects.sort();

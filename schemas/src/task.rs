@@ -181,6 +181,9 @@ pub struct Task {
     /// What screening has found in the results that its session has read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub suspicions: Vec<String>,
+    /// What it had to do without, such as memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 impl Task {
@@ -207,6 +210,7 @@ impl Task {
             agent_version: None,
             labels: Labels::new(),
             suspicions: Vec::new(),
+            notices: Vec::new(),
         }
     }
 }

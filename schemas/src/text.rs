@@ -1,5 +1,7 @@
 //! Cutting and showing text without breaking a character.
 
+use unicode_normalization::UnicodeNormalization;
+
 /// The longest prefix of at most `max_bytes`.
 pub fn prefix(text: &str, max_bytes: usize) -> &str {
     text.split_at(text.floor_char_boundary(max_bytes)).0
@@ -9,6 +11,20 @@ pub fn prefix(text: &str, max_bytes: usize) -> &str {
 pub fn preview(text: &str, max_bytes: usize) -> String {
     let start = prefix(text, max_bytes);
     if start.len() == text.len() { text.to_owned() } else { format!("{start}…") }
+}
+
+/// With each run of white space as one space, and none at its ends.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The form in which text is searched: with no case, accents or control characters.
+pub fn fold(text: &str) -> String {
+    // Other scripts' marks are vowels or change the letter, so they stay. PostgreSQL takes no NUL.
+    let is_kept = |letter: &char| !matches!(letter, '\u{300}'..='\u{36f}') && !letter.is_control();
+    // By way of capitals, ß meets ss, and ς meets σ.
+    let letters = text.nfkd().filter(is_kept).flat_map(char::to_lowercase).flat_map(char::to_uppercase);
+    letters.flat_map(char::to_lowercase).map(|letter| if letter == '’' { '\'' } else { letter }).nfc().collect()
 }
 
 /// Spells out the characters that could move a cursor, reorder a line or hide text. Keeps newlines and tabs.

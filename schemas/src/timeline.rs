@@ -144,6 +144,7 @@ pub struct Step {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "programs match on `Call`, and most steps are calls")]
 pub enum Work {
     Queue,
     /// `usage` is null unless the model replied.

@@ -14,6 +14,10 @@ const fn event(name: &'static str, help: &'static str) -> EventKind {
 pub const STORED: &[EventKind] = &[
     event("task_accepted", "A task has joined the session, and waits its turn."),
     event("task_started", "The task has begun, with these tools on offer."),
+    event(
+        "recalled",
+        "The task's prompt holds these memories, or must do without any since `memory` is not answering.",
+    ),
     event("model_replied", "The model's whole reply, with its calls and usage. It replaces the live text."),
     event("answer_refused", "The answer does not match the task's `output_schema`, and the model is asked once more."),
     event("model_deferred", "The provider asked for a long pause, and the task is parked until then."),

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::ServiceName::{self, Gateway, Llm, Permissions, Session, Tools};
+use crate::ServiceName::{self, Gateway, Llm, Memory, Permissions, Session, Tools};
 
 /// Stands for a label's value that the catalogue does not list, and for every label past [`MAX_SERIES`].
 pub const OTHER: &str = "other";
@@ -174,6 +174,11 @@ metrics! {
         "Admitted attempts at tool calls that have ended.";
     TOOL_DURATION: Histogram(SLOW) "chancery_tool_call_duration_seconds", Replica(Tools), [TOOL],
         "How long an attempt at a tool call ran.";
+
+    MEMORY_JOBS: Counter "chancery_memory_jobs_total", Replica(Memory),
+        [one_of("kind", &["ingest", "observe", "consolidate", "embed", "follow", "sweep", "curate", "watch"]),
+         one_of("outcome", &["ok", "error"])],
+        "Runs of the memory service's background jobs. One that fails is tried again.";
 
     HTTP_REQUESTS: Counter "chancery_http_requests_total", Replica(Gateway),
         [METHOD, ROUTE, from("status", "HTTP's status codes")],

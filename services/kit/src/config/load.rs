@@ -34,6 +34,8 @@ impl Config {
         (config.tools.roots.iter_mut())
             .chain(&mut config.agent.persona_file)
             .chain(&mut config.http.certificate_file)
+            .chain(&mut config.memory.embedder_folder)
+            .chain(config.memory.folders.iter_mut().map(|folder| &mut folder.path))
             .chain(&mut config.receipts.checkpoint_file)
             .chain(&mut config.sandbox.rootfs)
             .chain(&mut config.sandbox.read_only)

@@ -11,6 +11,7 @@ mod budgets;
 mod governance;
 mod http;
 mod load;
+mod memory;
 mod model;
 mod oidc;
 mod sandbox;
@@ -29,6 +30,7 @@ pub use artifacts::{ArtifactStore, Artifacts};
 pub use budgets::Budget;
 pub use governance::{Authority, Receipts};
 pub use http::{Http, PublicUrl};
+pub use memory::{GraphStore, Memory, MemoryStore, VectorStore, WatchedFolder};
 pub use model::{Effort, Model, Price, Provider, Routing};
 pub use oidc::Oidc;
 pub use sandbox::{Layer, Sandbox};
@@ -132,13 +134,6 @@ pub struct Limits {
     pub subagent_depth: u8,
     /// How many accounts may connect to the bus with an API key.
     pub bus_seats: u16,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Memory {
-    /// Accepted so that configurations carry forward. Nothing is learned after a turn in this release.
-    pub observe: bool,
 }
 
 impl Default for Tools {

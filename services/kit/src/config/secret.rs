@@ -10,9 +10,10 @@ use super::Config;
 /// The one list of them, borrowed with `mut` or without.
 macro_rules! secret_files {
     ($config:ident $($mutably:ident)?) => {{
-        let Config { models, connections, web, artifacts, http, oidc, authority, receipts, .. } = $config;
+        let Config { models, connections, web, artifacts, http, oidc, authority, receipts, memory, .. } = $config;
         [&$($mutably)? artifacts.key_file, &$($mutably)? http.key_file, &$($mutably)? receipts.checkpoint_token_file]
             .into_iter()
+            .chain([&$($mutably)? memory.vectors.secret_file, &$($mutably)? memory.graph.secret_file])
             .chain(IntoIterator::into_iter(models).map(|(_, model)| &$($mutably)? model.api_key_file))
             .chain(IntoIterator::into_iter(connections).map(|(_, connection)| &$($mutably)? connection.secret_file))
             .chain(IntoIterator::into_iter(&$($mutably)? web.search).map(|search| &$($mutably)? search.api_key_file))

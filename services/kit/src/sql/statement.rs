@@ -7,8 +7,9 @@ use std::{
 };
 
 use schemas::{
-    ActorId, ApprovalId, ArtifactId, Audience, CallId, Context, Digest, GrantId, GroupId, IncidentId, InstanceId,
-    KeyId, MessageId, OrgId, PolicyName, Problem, SessionId, SwitchId, TaskId, Timestamp,
+    ActorId, ApprovalId, ArtifactId, Audience, CallId, CollectionId, Context, Digest, DocumentId, EdgeId, GrantId,
+    GroupId, IncidentId, InstanceId, KeyId, MemoryId, MessageId, NodeId, OrgId, PassageId, PolicyName, Problem,
+    SessionId, SwitchId, TaskId, Timestamp,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
@@ -47,6 +48,7 @@ params_from!(Text, |text| text, String);
 params_from!(Text, |text| text.to_string(), &str, &String, &Digest, &ActorId, &ApprovalId, &CallId, &GrantId);
 params_from!(Text, |id| id.to_string(), &ArtifactId, &InstanceId, &MessageId, &OrgId, &SessionId, &TaskId);
 params_from!(Text, |id| id.to_string(), &Audience, &GroupId, &IncidentId, &KeyId, &PolicyName, &SwitchId);
+params_from!(Text, |id| id.to_string(), &CollectionId, &DocumentId, &EdgeId, &MemoryId, &NodeId, &PassageId);
 params_from!(Integer, |number| number, i64);
 params_from!(Integer, |number| number.into(), u32, bool);
 params_from!(Integer, |number| number.try_into().unwrap_or(i64::MAX), u64, usize);
@@ -96,6 +98,17 @@ impl Statement {
             self.text.to_mut().push(')');
         }
         self
+    }
+
+    /// Appends `clause` and then `IN (a, b)`. With no values, nothing matches.
+    #[must_use]
+    pub fn among<T: Into<Param>>(self, clause: &'static str, values: impl IntoIterator<Item = T>) -> Self {
+        let (statement, values) = (self.and(clause, Vec::new()), Vec::from_iter(values.into_iter().map(Into::into)));
+        if values.is_empty() {
+            statement.and("IN (NULL)", values)
+        } else {
+            statement.and("IN", Vec::new()).rows([values])
+        }
     }
 
     /// Keeps the rows that `viewer` sees: those in which one of `columns` holds a ring that they stand in.

@@ -13,27 +13,38 @@ use htmd::{
 };
 use outbound::Url;
 use regex::bytes::Regex;
+use schemas::text::one_line;
 
-use crate::web::Content;
+use crate::Content;
 
 const NEVER_TEXT: [&str; 11] =
     ["head", "script", "style", "template", "svg", "iframe", "noframes", "nav", "dialog", "select", "datalist"];
 const NEVER_TEXT_ROLES: [&str; 6] = ["navigation", "banner", "contentinfo", "search", "dialog", "alertdialog"];
 const MAX_SPAN: usize = 200;
 
-pub(super) fn markdown(mut content: Content) -> anyhow::Result<String> {
+/// For a model, which is told if there is no text.
+pub(crate) fn markdown(content: Content) -> anyhow::Result<String> {
+    let content = as_declared(content);
+    convert(&content.decoded().0, &content.url, "[The page has no text without its scripts.]")
+}
+
+/// In the encoding that the page names, unless its server named one.
+pub(crate) fn as_declared(mut content: Content) -> Content {
     content.charset = content.charset.or_else(|| declared_charset(&content.bytes));
+    content
+}
+
+pub(crate) fn convert(html: &str, url: &str, if_empty: &str) -> anyhow::Result<String> {
     // No script runs here, so what a page offers in `<noscript>` counts.
-    let tree = HtmlToMarkdown::builder().scripting_enabled(false).build().html_to_tree(&content.decoded())?;
-    let (page, url) = (tree.root(), Url::parse(&content.url)?);
+    let tree = HtmlToMarkdown::builder().scripting_enabled(false).build().html_to_tree(html)?;
+    let (page, url) = (tree.root(), Url::parse(url).or_else(|_| Url::parse("file:///"))?);
     let base = page.find(|node| is(node, "base")).and_then(|base| url.join(&base.attr("href")?).ok()).unwrap_or(url);
     let converter = converter(&page, base);
     let mut text = main_part(&page).map(|part| converter.convert(part)).transpose()?.unwrap_or_default();
     if text.trim().is_empty() {
         text = converter.convert(&page)?;
     }
-    let text =
-        Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or("[The page has no text without its scripts.]");
+    let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(if_empty);
     let title = page.find(|node| is(node, "title") && !ancestors(node).any(|outer| is(&outer, "svg")));
     Ok(match title.and_then(|title| Some(one_line(&title.first_child()?.text()?))) {
         Some(title) if !title.is_empty() && text.lines().next() != Some(&format!("# {title}")) => {
@@ -197,10 +208,6 @@ fn children<'a>(node: &Node<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
 
 fn ancestors<'a>(node: &Node<'a>) -> impl Iterator<Item = Node<'a>> + use<'a> {
     successors(node.parent(), Node::parent)
-}
-
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
