@@ -7,7 +7,6 @@ use schemas::{
     Problem,
     embeddings::{Embed, Embeddings},
     llm::Purpose,
-    perimeter::Labels,
     policy::Setting,
     task::Usage,
 };
@@ -73,7 +72,7 @@ impl Job<'_> {
         let _slot =
             gone.run_until_cancelled(self.model.gate.enter(&context.org, guess)).await.ok_or_else(abandoned)??;
         let (guard, setting) = (self.llm.guards.of(&context.org).await?, Setting::new(context, []));
-        safeguards::check(&guard, &setting, &self.model.settings.name, &Labels::new(), &[])?;
+        safeguards::check(&guard, &setting, &self.model.settings.name, &body.labels, &[])?;
         let mut meter = Meter::open(self.llm, self.model, payer, Purpose::Embedding, worst, gone).await?;
         meter.begin();
         let dimensions = body.dimensions.map(u32::from).or(self.model.settings.dimensions);

@@ -72,12 +72,15 @@ fn warnings(file: &AgentFile) -> Vec<Finding> {
             "if it needs any, list them under `tools`",
         ));
     }
-    for (key, _) in [("skills", &definition.skills), ("knowledge", &definition.knowledge)]
-        .iter()
-        .filter(|(_, names)| !names.is_empty())
+    if !definition.skills.is_empty() {
+        let fault = "`skills` is stored, but this release has none to give an agent";
+        warnings.push(finding(file.line_of("skills", ""), fault, "put what it must know in the persona"));
+    }
+    if !definition.knowledge.is_empty()
+        && !definition.tools.iter().any(|tool| patterns::matches(tool, "knowledge_search"))
     {
-        let fault = format!("`{key}` is stored, but this release has none to give an agent");
-        warnings.push(finding(file.line_of(key, ""), fault, "put what it must know in the persona"));
+        let fault = "`knowledge` names collections that the agent has no tool to search";
+        warnings.push(finding(file.line_of("knowledge", ""), fault, "add `knowledge_search` to `tools`"));
     }
     warnings
 }

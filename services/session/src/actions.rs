@@ -20,7 +20,11 @@ use schemas::{
 
 use crate::{
     Sessions, files, persist, subagents,
-    turn::{Action, Conversation, Fit, Outcome, Session, compaction, prompt, weight},
+    turn::{
+        Action, Conversation, Fit, Outcome, Session, compaction, prompt,
+        recollection::{self, Recall},
+        weight,
+    },
 };
 
 /// A fault of our own may be passing, such as a replica that is being upgraded.
@@ -46,7 +50,7 @@ pub(crate) fn begin(
     let job = Job { sessions: sessions.clone(), task, context, model, labels, leave };
     let work = match action {
         Action::Prepare { .. } => job.prepare().boxed(),
-        Action::Think { .. } => job.think(session.conversation()?, session.offered_tools()).boxed(),
+        Action::Think { .. } => job.think(session.conversation()?, session.offered_tools(), session.recall()).boxed(),
         Action::Summarise { replaces, .. } => job.summarise(session.conversation()?, *replaces).boxed(),
         Action::Call { call_id, .. } => {
             job.call(ToolCall::clone(session.open_call(call_id)?), session.seeks_leave(call_id)).boxed()
@@ -110,7 +114,23 @@ impl Job {
         Ok(Outcome::Prepared(self.sessions.toolbox(&self.task).await?.offer.clone()))
     }
 
-    async fn think(self, conversation: Conversation, offered: Arc<[OfferedTool]>) -> Result<Outcome, Problem> {
+    async fn think(
+        self,
+        mut conversation: Conversation,
+        offered: Arc<[OfferedTool]>,
+        recall: Recall,
+    ) -> Result<Outcome, Problem> {
+        let (standing, aside) = match recall {
+            Recall::Due => match self.sessions.recollect(&self.context, &self.task, self.labels.clone()).await {
+                Some(recollection) => return Ok(Outcome::Recalled(recollection)),
+                None => Default::default(),
+            },
+            Recall::Given(given) => {
+                recollection::sections(self.sessions.read_memories(&self.context, &given).await.as_deref())
+            }
+            Recall::Nothing => Default::default(),
+        };
+        aside.into_iter().for_each(|aside| conversation.add_aside(aside));
         let instructions = self.instructions().await?;
         self.receipt_cuts(&instructions).await?;
         let toolbox = self.sessions.toolbox(&self.task).await?;
@@ -118,7 +138,7 @@ impl Job {
         let is_unchanged = offered.iter().eq(toolbox.offer.iter().filter(|tool| !tool.withheld));
         let tools: Arc<[_]> =
             if is_unchanged { toolbox.definitions.clone() } else { offered.iter().filter_map(find).collect() };
-        let (system, traits) = (prompt::system(&instructions), self.traits().await?);
+        let (system, traits) = (prompt::system(&instructions) + &standing, self.traits().await?);
         let (messages, weight) = match conversation.fit(&traits, || weight::of_text(&system) + weight::of_tools(&tools))
         {
             Fit::Send { messages, weight } => (messages, weight),

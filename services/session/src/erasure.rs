@@ -11,6 +11,7 @@ use schemas::{
     Code, Context, OrgId, Problem, SessionId, TaskId, Timestamp,
     erasure::{EraseApprovals, EraseArtifacts, EraseCalls, ErasePerson, Erasure},
     event::{Entry, Event, Writer},
+    memory::EraseMemories,
     orgs::ListOrgs,
     people::GetPerson,
 };
@@ -45,6 +46,9 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
             Code::Busy,
             format!("a task in session {id} has not ended; wait for it, or cancel it"),
         ));
+    }
+    if !dry_run {
+        sessions.bus.call(context, &EraseMemories::Person { id: person.clone() }, TOOLS_PATIENCE).await?;
     }
     let mut pending = theirs.len();
     if !dry_run && !theirs.is_empty() {
@@ -156,6 +160,7 @@ impl Sessions {
         let calls: Vec<_> = ids.collect();
         self.bus.call(context, &EraseApprovals { calls: calls.clone() }, TOOLS_PATIENCE).await?;
         self.bus.call(context, &EraseCalls { calls }, TOOLS_PATIENCE).await?;
+        self.bus.call(context, &EraseMemories::Session { id: artifacts.session_id.clone() }, TOOLS_PATIENCE).await?;
         self.bus.call(context, artifacts, TOOLS_PATIENCE).await
     }
 }

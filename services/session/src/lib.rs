@@ -14,6 +14,7 @@ mod forks;
 mod intake;
 mod letters;
 mod measure;
+mod memory;
 mod orgs;
 mod queries;
 mod rate;
@@ -57,6 +58,7 @@ struct Sessions {
     witness: Witness,
     clearances: Clearances,
     guards: guard::Guards,
+    memory_outage: memory::Outage,
     toolboxes: Cache<(Place, ActorId, GetOffer), Toolbox>,
     instructions: Cache<Place, Instructions>,
     traits: Cache<GetTraits, Traits>,
@@ -83,6 +85,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         witness,
         clearances: Clearances::new(bus.clone()),
         guards: guard::Guards::new(bus.clone()),
+        memory_outage: memory::Outage::default(),
         toolboxes: Cache::new(CACHE_LIFETIME),
         instructions: Cache::new(CACHE_LIFETIME),
         traits: Cache::new(TRAITS_LIFETIME),
@@ -116,6 +119,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         intake::start(&sessions, schemas::subject::INPUTS_STREAM.into());
         tokio::spawn(orgs::follow(sessions.clone(), changes));
         tokio::spawn(erasure::sweep_now_and_then(sessions.clone()));
+        tokio::spawn(memory::tell_of_turns(sessions.clone()));
         rebuild::backfill(&sessions).await;
     });
     Ok(())

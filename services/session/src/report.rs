@@ -18,7 +18,7 @@ use schemas::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Sessions, persist,
+    Sessions, memory, persist,
     store::{Checkpoint, Snapshot},
     subagents,
     turn::{self, Ended, Session},
@@ -37,10 +37,13 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn of(session: &Session, tasks: &BTreeSet<TaskId>) -> Self {
+        let ended: Vec<_> = tasks.iter().filter_map(|task| session.ended(task)).cloned().collect();
+        let mut snapshot = Snapshot::of(session, tasks);
+        snapshot.turns.extend(ended.iter().filter_map(|ended| memory::past_turn(session, ended)));
         Self {
             org: session.org().clone(),
-            snapshot: Snapshot::of(session, tasks),
-            ended: tasks.iter().filter_map(|task| session.ended(task)).cloned().collect(),
+            snapshot,
+            ended,
             news: session.news_for_parent(),
             withdrawn: CancellationToken::new(),
         }

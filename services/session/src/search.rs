@@ -1,7 +1,9 @@
 //! Finding a task by its prompt. Text is folded here, since neither database folds accents, nor SQLite their case.
 
-use schemas::{Problem, text};
-use unicode_normalization::UnicodeNormalization;
+use schemas::{
+    Problem,
+    text::{self, fold},
+};
 
 const TITLE_BYTES: usize = 200;
 const MAX_WORDS: usize = 100;
@@ -10,7 +12,7 @@ const MAX_SEARCH_BYTES: usize = 1000;
 /// The start of a prompt, on one line.
 pub(crate) fn title(prompt: &str) -> String {
     let start = text::prefix(prompt.trim_start(), 4 * TITLE_BYTES);
-    text::preview(&start.split_whitespace().collect::<Vec<_>>().join(" "), TITLE_BYTES)
+    text::preview(&text::one_line(start), TITLE_BYTES)
 }
 
 /// What is searched in a title's place. Folding can lengthen a text many times, and an index's entries are limited.
@@ -26,14 +28,6 @@ pub(crate) fn patterns(search: Option<&str>) -> Result<Vec<String>, Problem> {
     }
     let pattern = |word| format!("%{}%", fold(word).replace('!', "!!").replace('%', "!%").replace('_', "!_"));
     Ok(search.split_whitespace().map(pattern).collect())
-}
-
-fn fold(text: &str) -> String {
-    // Other scripts' marks are vowels or change the letter, so they stay. PostgreSQL takes no NUL.
-    let is_kept = |letter: &char| !matches!(letter, '\u{300}'..='\u{36f}') && !letter.is_control();
-    // By way of capitals, ß meets ss, and ς meets σ.
-    let letters = text.nfkd().filter(is_kept).flat_map(char::to_lowercase).flat_map(char::to_uppercase);
-    letters.flat_map(char::to_lowercase).map(|letter| if letter == '’' { '\'' } else { letter }).nfc().collect()
 }
 
 #[cfg(test)]

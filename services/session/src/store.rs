@@ -8,6 +8,7 @@ mod forks;
 mod letters;
 mod lists;
 mod snapshots;
+mod untold;
 
 use std::sync::Arc;
 
@@ -86,6 +87,7 @@ impl Store {
                 checkpoints::MIGRATION,
                 RINGS,
                 erasure::MIGRATION,
+                untold::MIGRATION,
             ])
             .await?;
         kit::metrics::watch_waiting(&database, "dead_letter", |_| {

@@ -24,6 +24,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use bus::Request;
+pub use documents::{READ_DOCUMENT, read_document};
 use futures::StreamExt;
 use guard::{Guards, Subject};
 use kit::{
@@ -42,11 +43,7 @@ use schemas::{
 };
 
 pub use crate::artifacts::check_artifacts;
-pub use crate::web::{
-    check_web,
-    reader::{READ_DOCUMENT, read_document},
-    web_variables,
-};
+pub use crate::web::{check_web, web_variables};
 use crate::{
     artifacts::Artifacts,
     cancel::InHand,

@@ -31,6 +31,7 @@ pub(crate) struct Places {
 }
 
 struct Builder {
+    bus: bus::Bus,
     data_dir: PathBuf,
     /// Holds the others' roots.
     base: PathBuf,
@@ -61,6 +62,7 @@ impl Places {
             tracing::warn!(%error, "only the `default` organisation can have files, and in no workspace");
         }
         let builder = Builder {
+            bus: service.bus.clone(),
             data_dir: service.data_dir().into(),
             base,
             artifacts,
@@ -115,6 +117,7 @@ impl Builder {
             artifacts: self.artifacts.clone(),
             questions: config.questions,
             has_subagents: config.limits.subagent_depth > 0,
+            bus: Some(self.bus.clone()),
         };
         Ok(Equipment {
             toolbox: builtin::toolbox(&dependencies)?,

@@ -8,7 +8,7 @@ use futures::{FutureExt, future::BoxFuture};
 use regex::Regex;
 use schemas::{
     llm::{Complete, Purpose},
-    message::{Message, Part, Role},
+    message::{Message, Origin, Part, Role},
     text,
 };
 use serde_json::{Map, Value, json};
@@ -24,12 +24,16 @@ const NOTICE: &str = "This is Chancery's demo, which follows fixed rules and is 
 const HELP: &str = "I understand requests like these:\n\n\
     - List the files\n- Write hello to note.txt\n- Read note.txt\n- Find *.txt\n- Search for hello\n\
     - Run ls -l | wc -l\n- Calculate 2^10\n- Python: print(6 * 7)\n- Chart sales.csv\n\
+    - Remember that I like tea\n- Recall tea\n- Look up holidays\n\
     - Ask me: what is your name?\n- Fetch https://…\n- Delegate list the files; calculate 6 * 7";
 const MAX_QUOTE_BYTES: usize = 4000;
 
 /// A tool and a phrase for it, whose named groups are the arguments. The first that matches wins.
 const PHRASES: &[(&str, &str)] = &[
     ("ask_user", r"ask\s+(?:me|the user)\b[:,]?\s+(?<question>.+)"),
+    ("memory", r"remember\b[:,]?\s+(?:that\s+)?(?<text>.+)"),
+    ("recall", r"(?:recall|what do you (?:know|remember) about)\s+(?<query>.+)"),
+    ("knowledge_search", r"look up\s+(?<query>.+)"),
     ("web_fetch", r#"(?:fetch|get|read|open|visit|show|summari[sz]e|what)\b.*?(?<url>https?://[^\s<>"]+)"#),
     ("fs_write", r"(?:write|save|put)\s+(?<content>.+)\s+(?:to|in|into)\s+(?:FILE)?(?<path>\S+)$"),
     (
@@ -75,15 +79,24 @@ fn decide(request: &Complete) -> Move {
     if request.purpose == Purpose::Compaction {
         return Move::Say("Earlier messages were dropped: the demo cannot summarise.".into());
     }
+    if request.purpose == Purpose::Memory {
+        return Move::Say("{}".into());
+    }
     let is_offered = |name: &str| request.tools.iter().any(|tool| tool.name == name);
     let answer = match request.messages.last() {
         Some(results) if results.role == Role::Tool => report(results),
-        last => match last.and_then(|prompt| understand(&prompt.text())) {
+        last => match last.and_then(|prompt| understand(&typed(prompt))) {
             Some((tool, arguments)) if is_offered(tool) => return Move::Call(tool, arguments),
             _ => HELP.into(),
         },
     };
     Move::Say(format!("{answer}\n\n{NOTICE}"))
+}
+
+/// Without what Chancery has put around it.
+fn typed(message: &Message) -> String {
+    let parts = message.parts.iter().filter(|part| !matches!(part, Part::Text { origin: Origin::Summary, .. }));
+    Message { role: message.role, parts: parts.cloned().collect() }.text()
 }
 
 fn understand(prompt: &str) -> Option<(&'static str, Value)> {
@@ -100,7 +113,8 @@ fn understand(prompt: &str) -> Option<(&'static str, Value)> {
     RULES.iter().find_map(|(tool, phrase)| {
         let found = phrase.captures(prompt)?;
         let argument = |name: &str| (name.into(), found[name].trim_matches(['"', '\'', '`', '“', '”']).into());
-        Some((*tool, phrase.capture_names().flatten().map(argument).collect::<Map<_, _>>().into()))
+        let kind = (*tool == "memory").then(|| ("kind".into(), "fact".into()));
+        Some((*tool, phrase.capture_names().flatten().map(argument).chain(kind).collect::<Map<_, _>>().into()))
     })
 }
 

@@ -132,6 +132,8 @@ impl OrgStore<'_> {
         )
         .await?;
         tx.execute(sql!("DELETE FROM checkpoints WHERE org = $1 AND id = $2", self.org, id)).await?;
+        let untold = "DELETE FROM untold_turns WHERE org = $1 AND session_id = $2 AND ended_at <= $3";
+        tx.execute(sql!(untold, self.org, id, erased_at)).await?;
         let letters =
             "DELETE FROM dead_letters WHERE org = $1 AND created_at <= $2 AND replace(letter, $3, '') <> letter";
         tx.execute(sql!(letters, self.org, erased_at, Json(id))).await?;

@@ -14,11 +14,12 @@ use kit::{
 use schemas::{
     Context, OrgId, Problem, SessionId, TaskId, Timestamp,
     event::Submission,
+    memory::PastTurn,
     session::{SessionSummary, Wake, WakeReason},
     task::Task,
 };
 
-use super::{Checkpoint, activity, checkpoints, forks};
+use super::{Checkpoint, activity, checkpoints, forks, untold};
 use crate::{
     search,
     turn::{Session, prompt},
@@ -36,6 +37,8 @@ pub(crate) struct Snapshot {
     titles: BTreeMap<TaskId, String>,
     pub(crate) wake_at: Option<Timestamp>,
     pub(crate) checkpoint: Option<Checkpoint>,
+    /// For `memory` to be told of.
+    pub(crate) turns: Vec<PastTurn>,
 }
 
 impl Snapshot {
@@ -47,6 +50,7 @@ impl Snapshot {
             titles: tasks.iter().filter_map(|task| session.submission(task)).map(|task| titled(task)).collect(),
             wake_at: session.deferred_until(),
             checkpoint: None,
+            turns: Vec::new(),
         }
     }
 
@@ -67,7 +71,15 @@ impl Snapshot {
     }
 
     pub(crate) fn unlogged(task: Task) -> Self {
-        Self { version: 0, session: None, tasks: vec![task], titles: BTreeMap::new(), wake_at: None, checkpoint: None }
+        Self {
+            version: 0,
+            session: None,
+            tasks: vec![task],
+            titles: BTreeMap::new(),
+            wake_at: None,
+            checkpoint: None,
+            turns: Vec::new(),
+        }
     }
 }
 
@@ -129,6 +141,12 @@ impl Commit for Snapshots {
                          latency = excluded.latency
                          WHERE excluded.version > tasks.version";
             tx.execute(sql!("INSERT INTO tasks VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
+        }
+        let mut turns: Vec<_> =
+            jobs.iter().flat_map(|(org, job)| job.turns.iter().map(move |turn| (org, turn))).collect();
+        turns.sort_by_key(|&(org, turn)| (org, &turn.task_id));
+        for turns in turns.chunks(ROWS_PER_STATEMENT) {
+            untold::put(&mut tx, turns).await?;
         }
         for ((org, id), checkpoint) in checkpoints {
             checkpoints::put(&mut tx, org, id, checkpoint).await?;

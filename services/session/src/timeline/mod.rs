@@ -105,7 +105,7 @@ impl Replay {
                 call.children = delegated.children.into_iter().map(|child| child.task_id).collect();
             }
             Event::ChildrenQueued { .. } | Event::ChildChanged(_) | Event::Forked(_) | Event::Moved(_) => {}
-            Event::StateChanged { .. } | Event::Erased { .. } => {}
+            Event::StateChanged { .. } | Event::Recalled(_) | Event::Erased { .. } => {}
         }
     }
 

@@ -145,7 +145,11 @@ impl Turn {
 
     pub(super) fn remit(&self) -> Option<Box<Remit>> {
         let charter = self.submission.charter.as_ref()?;
-        Some(Box::new(Remit { version: charter.version, tools: charter.definition.tools.clone() }))
+        Some(Box::new(Remit {
+            version: charter.version,
+            tools: charter.definition.tools.clone(),
+            knowledge: charter.definition.knowledge.clone(),
+        }))
     }
 
     /// What the task and its subagents may use together.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemas::{
     Code, Problem,
-    message::{Message, Role},
+    message::{Message, Origin, Part, Role},
     models::Traits,
 };
 
@@ -68,6 +68,13 @@ impl Session {
 }
 
 impl Conversation {
+    /// Adds a text of Chancery's own after the task's prompt, for this request alone.
+    pub fn add_aside(&mut self, text: String) {
+        if let Some(prompt) = self.history.get_mut(self.prompt_at) {
+            Arc::make_mut(prompt).parts.push(Part::Text { text, origin: Origin::Summary, tainted: false });
+        }
+    }
+
     /// `frame` gives the weight of the rest of the request: its system prompt and its tools.
     pub fn fit(&self, traits: &Traits, frame: impl FnOnce() -> u64) -> Fit {
         let gauge = |window| Gauge { window, traits, frame: frame(), calibration: self.calibration };

@@ -18,6 +18,7 @@ pub mod output;
 mod past;
 mod perimeter;
 pub mod prompt;
+pub mod recollection;
 mod repeats;
 mod replay;
 mod running;
@@ -44,6 +45,7 @@ use schemas::{
     call::ToolOutput,
     event::{OfferedTool, Submission},
     llm::Completion,
+    memory::Recollection,
     permissions::Edit,
     session::WakeReason,
 };
@@ -92,6 +94,8 @@ pub enum Action {
 #[derive(Debug, Clone)]
 pub enum Outcome {
     Prepared(Vec<OfferedTool>),
+    /// No request was sent, since the log must first know what the prompt will hold.
+    Recalled(Recollection),
     Replied(Completion),
     /// A reply to a request of this weight.
     Weighed {

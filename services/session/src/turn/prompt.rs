@@ -127,7 +127,7 @@ pub(super) fn wrap(source: &str, text: &str) -> String {
 /// A session's title: the start of its first prompt, on one line.
 pub fn title(prompt: &str) -> String {
     let start = text::prefix(prompt.trim_start(), 4 * TITLE_BYTES);
-    text::preview(&start.split_whitespace().collect::<Vec<_>>().join(" "), TITLE_BYTES)
+    text::preview(&text::one_line(start), TITLE_BYTES)
 }
 
 #[cfg(test)]

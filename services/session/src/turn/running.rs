@@ -7,6 +7,7 @@ use schemas::{
     call::{LogPosition, ToolCall, ToolOutput},
     delegation::Family,
     event::{Event, OfferedTool, Submission},
+    memory::Recollection,
     message::{Message, Origin, Part, Role},
     perimeter::Exposure,
     task::Usage,
@@ -45,6 +46,8 @@ pub(super) struct Turn {
     pub(super) family: Family,
     /// The answer that a retry has taken out of the history.
     pub(super) displaced: Vec<Arc<Message>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) recollection: Option<Recollection>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -92,6 +95,7 @@ impl Turn {
             was_refused: false,
             family: Family::default(),
             displaced: Vec::new(),
+            recollection: None,
         }
     }
 

@@ -83,6 +83,7 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
         | Event::ChildrenQueued { task_id, .. }
         | Event::CompactionStarted { task_id, .. }
         | Event::Compacted { task_id, .. } => Some(task_id),
+        Event::Recalled(recollection) => Some(&recollection.task_id),
         Event::Delegated(delegated) => Some(&delegated.task_id),
         Event::ChildChanged(changed) => Some(&changed.task_id),
         Event::Moved(moved) => Some(&moved.task_id),
@@ -167,6 +168,7 @@ impl Session {
                 self.calibration.learn(*estimated_input_tokens, *usage);
                 self.take_reply(message_id, message, *usage, routing.as_ref());
             }
+            Event::Recalled(recollection) => self.take_recollection(recollection),
             Event::AnswerRefused { reason, .. } => {
                 self.turn.iter_mut().for_each(|turn| turn.was_refused = true);
                 self.history.push(Arc::new(output::request_for_repair(reason)));

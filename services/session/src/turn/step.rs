@@ -136,6 +136,10 @@ impl Step<'_> {
         let task_id = current.task_id.clone();
         match (action, outcome) {
             (Action::Prepare { .. }, Outcome::Prepared(tools)) => self.start(&task_id, tools),
+            (Action::Think { .. }, Outcome::Recalled(recollection)) => {
+                self.emit(Event::Recalled(recollection.clone()));
+                Ok(())
+            }
             (Action::Think { .. }, Outcome::Replied(reply)) => self.take_reply(task_id, reply, None),
             (Action::Think { .. }, Outcome::Weighed { reply, weight }) => {
                 self.take_reply(task_id, reply, Some(*weight))

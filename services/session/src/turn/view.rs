@@ -6,6 +6,7 @@ use schemas::{
     CallId, OrgId, SessionId, TaskId, Timestamp,
     call::ToolCall,
     event::{OfferedTool, SessionState, Submission},
+    memory::MEMORY_MISSING,
     message::Message,
     session::SessionSummary,
     task::{Task, TaskStatus},
@@ -86,6 +87,9 @@ impl Session {
         turn.describe(Task {
             status,
             usage: turn.usage,
+            notices: Vec::from_iter(
+                turn.recollection.as_ref().filter(|given| given.is_missing).map(|_| MEMORY_MISSING.into()),
+            ),
             labels: self.exposure.labels.clone(),
             suspicions: self.exposure.suspicions.clone(),
             ..turn.submission.as_queued()

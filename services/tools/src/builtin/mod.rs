@@ -9,6 +9,7 @@ mod fs_list;
 mod fs_read;
 mod fs_write;
 mod http_request;
+mod memory;
 mod read_artifact;
 mod run_lua;
 mod run_python;
@@ -26,6 +27,8 @@ pub(crate) struct Dependencies {
     pub(crate) runner: Runner,
     pub(crate) questions: kit::config::Questions,
     pub(crate) has_subagents: bool,
+    /// Reaches `memory`. Without it, that service's tools are not offered.
+    pub(crate) bus: Option<bus::Bus>,
 }
 
 /// Models are offered the tools in this order. Add to its end, so that providers' prompt caches stay warm.
@@ -57,6 +60,12 @@ pub(crate) fn toolbox(dependencies: &Dependencies) -> anyhow::Result<Toolbox> {
     }
     if dependencies.has_subagents {
         toolbox.register(delegate::Delegate)?;
+    }
+    if let Some(bus) = &dependencies.bus {
+        toolbox.register(memory::Memory(bus.clone()))?;
+        toolbox.register(memory::Recall(bus.clone()))?;
+        toolbox.register(memory::SessionSearch(bus.clone()))?;
+        toolbox.register(memory::KnowledgeSearch(bus.clone()))?;
     }
     Ok(toolbox)
 }

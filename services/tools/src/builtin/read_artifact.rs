@@ -1,6 +1,7 @@
 //! Reads a text or a PDF that is an artifact, a page at a time.
 
 use anyhow::{Context as _, ensure};
+use documents::{Content, Reader};
 use schemars::JsonSchema;
 use schemas::{
     Code,
@@ -14,7 +15,6 @@ use crate::{
     membrane::AdmittedCall,
     output::add_note,
     tool::{Plan, Tool},
-    web::{Content, reader::Reader},
 };
 
 /// Half of what a result may hold, since a model that pages reads many.

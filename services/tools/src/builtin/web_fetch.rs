@@ -1,6 +1,7 @@
 //! Reads a URL as text.
 
 use anyhow::{Context as _, bail};
+use documents::Content;
 use outbound::Url;
 use schemars::JsonSchema;
 use schemas::{
@@ -13,7 +14,7 @@ use serde::Deserialize;
 use crate::{
     membrane::AdmittedCall,
     tool::{Plan, Tool},
-    web::{Content, Web},
+    web::Web,
 };
 
 const MAX_ERROR_PAGE_BYTES: usize = 2000;

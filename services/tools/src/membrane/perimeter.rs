@@ -19,6 +19,10 @@ pub(crate) struct Perimeter {
     /// Of what the call can read, and of the artifacts that it has read. Clones share them.
     own: Arc<Mutex<Labels>>,
     session: Labels,
+    /// The session has read untrusted content.
+    pub(crate) is_tainted: bool,
+    /// Those that the agent is held to, if it names any.
+    pub(crate) collections: Vec<String>,
 }
 
 impl Perimeter {
@@ -28,7 +32,15 @@ impl Perimeter {
             guard.folders(&setting).filter(|(folder, _)| reads != FileReach::Nothing && files.reaches(from, folder));
         let own: Labels =
             read.map(|(_, label)| label.clone()).chain(guard.labels_of_tool(&setting, &call.tool)).collect();
-        Self { session: call.exposure.labels.clone(), own: Arc::new(own.into()), guard, setting }
+        let collections = call.remit.as_ref().map(|remit| remit.knowledge.clone()).unwrap_or_default();
+        Self {
+            session: call.exposure.labels.clone(),
+            is_tainted: call.exposure.untrusted,
+            collections,
+            own: Arc::new(own.into()),
+            guard,
+            setting,
+        }
     }
 
     fn own(&self) -> MutexGuard<'_, Labels> {
@@ -59,6 +71,8 @@ impl Perimeter {
             output.text = blocked.detail;
             output.is_error = true;
         }
+        // A title that was redacted or blocked must not stand beside the text.
+        output.citations.retain(|citation| output.text.contains(&citation.title));
         let suspicion = output.tainted.then(|| screen.suspicion(&output.text)).flatten();
         (ToolOutput { labels: self.own().clone(), suspicion, ..output }, hits)
     }

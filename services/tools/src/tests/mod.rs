@@ -120,6 +120,7 @@ impl Bench {
             artifacts: artifacts.clone(),
             questions: Default::default(),
             has_subagents: true,
+            bus: None,
         };
         let (toolbox, [cancelled, abandoned]) = (builtin::toolbox(&dependencies).unwrap(), Default::default());
         Self { home, files, artifacts, toolbox, time_limit: AMPLE_TIME, cancelled, abandoned }

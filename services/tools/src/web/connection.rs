@@ -2,6 +2,7 @@
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use base64::{Engine as _, engine::general_purpose::STANDARD};
+use documents::Content;
 use kit::config::{self, Auth, read_secret};
 use outbound::{
     AllowList, Client, Method, Request, StatusCode, Url,
@@ -12,7 +13,7 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret as _, SecretString};
 use serde::Deserialize;
 
-use super::{Content, Variables, redaction::Redactor};
+use super::{Variables, redaction::Redactor};
 use crate::tool::Doubt;
 
 /// What a model needs to go on. Others, such as `Set-Cookie`, can be credentials themselves.

@@ -1,14 +1,13 @@
 //! What the web tools share: the guarded client, named connections, and turning a response into text.
 
 mod connection;
-mod content;
-pub(crate) mod reader;
 mod redaction;
 mod search;
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
+use documents::Reader;
 use kit::{config::Config, vault::Vault};
 use outbound::{AllowList, Client, Limits};
 use schemas::call::ToolOutput;
@@ -16,7 +15,6 @@ use tokio::sync::Semaphore;
 
 pub(crate) use self::{
     connection::{Connection, Verb},
-    content::Content,
     search::Search,
 };
 use crate::{membrane::AdmittedCall, tool::Doubt};
@@ -30,7 +28,7 @@ type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 #[derive(Clone)]
 pub(crate) struct Web {
     pub(crate) client: Client,
-    pub(crate) reader: reader::Reader,
+    pub(crate) reader: Reader,
     pub(crate) connections: Arc<BTreeMap<String, Connection>>,
     pub(crate) search: Option<Arc<Search>>,
     turns: Arc<Semaphore>,
@@ -60,7 +58,7 @@ impl Web {
         Ok(Self {
             search: search.transpose().context("[web.search]")?,
             connections: connections.into(),
-            reader: reader::Reader::new(limits),
+            reader: Reader::new(limits),
             turns: Semaphore::new(CALLS_AT_ONCE).into(),
             vault: None,
             client,
