@@ -9,7 +9,7 @@ use axum::{
 };
 use futures::StreamExt;
 use schemars::JsonSchema;
-use schemas::{Code, Problem, artifact::MAX_ARTIFACT_BYTES, task::MAX_PROMPT_BYTES, text::preview};
+use schemas::{Code, Problem, task::MAX_PROMPT_BYTES, text::preview};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::time::timeout;
@@ -43,9 +43,9 @@ impl<T: JsonSchema> Describe for JsonBody<T> {
     }
 }
 
-pub(crate) struct FileBody(pub(crate) Bytes);
+pub(crate) struct FileBody<const MAX_BYTES: usize>(pub(crate) Bytes);
 
-impl<S: Sync> FromRequest<S> for FileBody {
+impl<S: Sync, const MAX_BYTES: usize> FromRequest<S> for FileBody<MAX_BYTES> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
@@ -55,11 +55,11 @@ impl<S: Sync> FromRequest<S> for FileBody {
             tokio::spawn(discard(request.into_body().into_data_stream()));
             return Err(Problem::invalid("send the file as the whole body, as `curl --data-binary @FILE` does").into());
         }
-        Ok(Self(read(request.into_body(), MAX_ARTIFACT_BYTES, "no artifact may be larger").await?.into()))
+        Ok(Self(read(request.into_body(), MAX_BYTES, "no file may be larger").await?.into()))
     }
 }
 
-impl Describe for FileBody {
+impl<const MAX_BYTES: usize> Describe for FileBody<MAX_BYTES> {
     fn describe(operation: &mut Operation<'_>) {
         let file = json!({ "schema": { "type": "string", "format": "binary" } });
         operation.set("requestBody", json!({ "required": true, "content": { BYTES: file } }));
@@ -79,7 +79,9 @@ async fn read(body: Body, max_bytes: usize, rule: &str) -> Result<Vec<u8>, Probl
         }
     }
     tokio::spawn(discard(chunks));
-    let detail = format!("the body is over {} MiB; {rule}", max_bytes >> 20);
+    let (count, unit) =
+        if max_bytes.is_multiple_of(1 << 20) { (max_bytes >> 20, "MiB") } else { (max_bytes / 1_000_000, "MB") };
+    let detail = format!("the body is over {count} {unit}; {rule}");
     Err(Problem::new(Code::TooLarge, detail))
 }
 

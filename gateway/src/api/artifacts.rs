@@ -4,7 +4,10 @@ use axum::Json;
 use schemars::JsonSchema;
 use schemas::{
     ArtifactId, Page, PageRequest, SessionId, TaskId,
-    artifact::{Artifact, DeleteArtifact, GetArtifact, ListArtifacts, ReadArtifact, TaskArtifact, UploadArtifact},
+    artifact::{
+        Artifact, DeleteArtifact, GetArtifact, ListArtifacts, MAX_ARTIFACT_BYTES, ReadArtifact, TaskArtifact,
+        UploadArtifact,
+    },
 };
 use serde::Deserialize;
 
@@ -28,7 +31,7 @@ pub(super) struct UploadQuery {
 pub(super) async fn upload_artifact(
     caller: Caller,
     Params(UploadQuery { name, label }): Params<UploadQuery>,
-    FileBody(content): FileBody,
+    FileBody(content): FileBody<MAX_ARTIFACT_BYTES>,
 ) -> Reply<Artifact> {
     caller
         .relay(&UploadArtifact { ticket: caller.gateway.ticket(), name: name.unwrap_or_default(), content, label })

@@ -80,7 +80,7 @@ pub(super) async fn embed(caller: Caller, JsonBody(body): JsonBody<EmbeddingRequ
         EmbeddingInput::One(text) => vec![text],
         EmbeddingInput::Many(texts) => texts,
     };
-    let request = Embed { model: body.model, texts, dimensions: body.dimensions };
+    let request = Embed { model: body.model, texts, dimensions: body.dimensions, labels: Default::default() };
     request.validate()?;
     let Embeddings { model, vectors, usage } = caller.ask(&request).await?;
     let encoding = body.encoding_format.unwrap_or(VectorEncoding::Float);

@@ -11,8 +11,11 @@ mod dead_letters;
 mod effects;
 mod embeddings;
 mod forks;
+mod graph;
 mod groups;
 mod keys;
+mod knowledge;
+mod memories;
 mod metrics;
 mod models;
 mod orgs;
@@ -36,6 +39,7 @@ pub(crate) fn routes() -> Api {
     use {approvals::*, artifacts::*, budgets::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
     use {embeddings::*, forks::*, models::*, receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
     use {agents::*, audit::*, containment::*, groups::*, keys::*, orgs::*, people::*, policies::*, secrets::*};
+    use {graph::*, knowledge::*, memories::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
@@ -124,6 +128,35 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/agents/{name}/versions", list_versions,    "List an agent's versions, newest first")
         .route(Method::GET,    "/v1/agents/{name}/diff",   diff_agent,       "Compare two versions")
         .route(Method::POST,   "/v1/agents/{name}/rollback", roll_back_agent,  "Make another version the current one")
+        .route(Method::GET,    "/v1/memories",             list_memories,    "List one's memories, newest first")
+        .route(Method::POST,   "/v1/memories",             add_memory,       "Remember something")
+        .route(Method::DELETE, "/v1/memories",             forget_all,       "Forget all of one's private memories")
+        .route(Method::GET,    "/v1/memories/search",      search_memories,  "Search memories, and follow the graph")
+        .route(Method::GET,    "/v1/memories/export",      export_memories,  "Export one's memories and graph")
+        .route(Method::GET,    "/v1/memories/{id}",        get_memory,       "Read a memory")
+        .route(Method::PATCH,  "/v1/memories/{id}",        change_memory,    "Edit, accept, archive or restore a memory")
+        .route(Method::DELETE, "/v1/memories/{id}",        forget_memory,    "Forget a memory and its earlier versions")
+        .route(Method::GET,    "/v1/memory",               get_memory_state, "Say whether one is learned from, and how search stands")
+        .route(Method::PUT,    "/v1/memory",               set_learning,     "Turn learning on or off for oneself")
+        .route(Method::POST,   "/v1/memory/reindex",       reindex,          "Fill the outside indexes afresh")
+        .route(Method::GET,    "/v1/sessions/search",      search_sessions,  "Search the text of conversations")
+        .route(Method::GET,    "/v1/graph/edges",          list_edges,       "List the graph's edges, newest first")
+        .route(Method::POST,   "/v1/graph/edges",          add_edge,         "Relate two things")
+        .route(Method::PATCH,  "/v1/graph/edges/{id}",     change_edge,      "Change an edge's relation")
+        .route(Method::DELETE, "/v1/graph/edges/{id}",     remove_edge,      "Remove an edge")
+        .route(Method::PATCH,  "/v1/graph/nodes/{id}",     change_node,      "Rename, merge or retype a node")
+        .route(Method::GET,    "/v1/collections",          list_collections, "List collections of documents")
+        .route(Method::GET,    "/v1/collections/{id}",     get_collection,   "Read a collection")
+        .route(Method::PUT,    "/v1/collections/{id}",     save_collection,  "Make a collection, or change its access or label")
+        .route(Method::DELETE, "/v1/collections/{id}",     remove_collection, "Erase a collection and its documents")
+        .route(Method::GET,    "/v1/collections/{id}/documents", list_documents,   "List its documents, with their status")
+        .route(Method::POST,   "/v1/collections/{id}/documents", upload_document,  "Queue a file to be read")
+        .route(Method::POST,   "/v1/collections/{id}/urls", add_url,          "Queue a URL to be fetched and read")
+        .route(Method::GET,    "/v1/documents/{id}",       get_document,     "Read a document's status")
+        .route(Method::DELETE, "/v1/documents/{id}",       remove_document,  "Erase a document")
+        .route(Method::GET,    "/v1/documents/{id}/passages", list_passages,    "List its passages, in order")
+        .route(Method::GET,    "/v1/passages/{id}",        get_passage,      "Read a cited passage")
+        .route(Method::GET,    "/v1/knowledge/search",     search_knowledge, "Search the documents")
         .route(Method::GET,    "/v1/me",                   get_caller,       "Say whose key this is, and what it allows")
         .route(Method::GET,    "/v1/orgs",                 list_orgs,        "List organisations")
         .route(Method::POST,   "/v1/orgs",                 add_org,          "Found an organisation")
@@ -175,7 +208,7 @@ pub(crate) fn routes() -> Api {
         .route(Method::DELETE, "/scim/v2/Groups/{id}",     scim::remove_group, "SCIM: remove a team")
         .route(Method::GET,    "/metrics",                 get_metrics,      "Read every service's metrics, or one's")
         .route(Method::GET,    "/healthz",                 check_health,     "Succeeds while the gateway runs")
-        .route(Method::GET,    "/readyz",                  check_readiness,  "Succeeds while every service answers")
+        .route(Method::GET,    "/readyz",                  check_readiness,  "Succeeds while every service that tasks need answers")
 }
 
 #[cfg(test)]

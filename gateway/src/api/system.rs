@@ -6,7 +6,7 @@ use axum::{Json, extract::State};
 use kit::roll;
 use schemars::JsonSchema;
 use schemas::{
-    Page, Problem,
+    Page, Problem, ServiceName,
     access::Right,
     service::{Instance, QueueDepth},
     tools::{GetCatalogue, ToolSpec},
@@ -39,7 +39,9 @@ pub(super) async fn check_health() -> Json<Health> {
 }
 
 pub(super) async fn check_readiness(State(gateway): State<Arc<Gateway>>) -> Reply<Health> {
-    let absent = roll::absent(gateway.present().await?.iter());
+    let mut absent = roll::absent(gateway.present().await?.iter());
+    // Tasks go on without it, so a balancer should not turn them away.
+    absent.retain(|&name| name != <&str>::from(ServiceName::Memory));
     if absent.is_empty() {
         Ok(check_health().await)
     } else {

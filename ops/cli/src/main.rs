@@ -119,8 +119,8 @@ fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([sandbox::lua::ARGUMENT]) {
         sandbox::lua::serve();
     }
-    if std::env::args_os().skip(1).eq([tools::READ_DOCUMENT]) {
-        return tools::read_document().unwrap_or_else(|error| report(&error));
+    if std::env::args_os().skip(1).eq([documents::READ_DOCUMENT]) {
+        return documents::read_document().unwrap_or_else(|error| report(&error));
     }
     install_tls();
     let Cli { command, target } = Cli::parse();

@@ -90,6 +90,7 @@ pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
         ServiceName::Tools => boot::run(options, tools::start).await,
         ServiceName::Permissions => boot::run(options, permissions::start).await,
         ServiceName::Llm => boot::run(options, llm::start).await,
+        ServiceName::Memory => boot::run(options, memory::start).await,
         ServiceName::Session => boot::run(options, session::start).await,
         ServiceName::Gateway => {
             let listener = if supervised { inherited_listener()? } else { ports::listen(listen).await? };

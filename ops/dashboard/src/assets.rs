@@ -22,6 +22,7 @@ const STYLE: &str = joined!(
     "usage.css",
     "receipts.css",
     "governance.css",
+    "memory.css",
     "organisation.css",
     "system.css"
 );
@@ -30,6 +31,7 @@ const ASSETS: &[(&str, &str, &str)] = &[
     ("/assets/page.js", "text/javascript; charset=utf-8", joined!("page.js")),
     ("/assets/chat.js", "text/javascript; charset=utf-8", joined!("chat.js")),
     ("/assets/composer.js", "text/javascript; charset=utf-8", joined!("composer.js")),
+    ("/assets/upload.js", "text/javascript; charset=utf-8", joined!("upload.js")),
     ("/assets/icon.svg", "image/svg+xml", joined!("icon.svg")),
 ];
 

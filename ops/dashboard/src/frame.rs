@@ -46,6 +46,11 @@ impl Section {
         Self { name: "System", path: "system", icon: "M4 4h16v7H4zM4 13h16v7H4zM8 7.5h.01M8 16.5h.01" };
     pub(crate) const AGENTS: Self =
         Self { name: "Agents", path: "agents", icon: "M5 8h14v11H5zM12 8V4M9 13v1.5M15 13v1.5" };
+    pub(crate) const MEMORY: Self = Self {
+        name: "Memory",
+        path: "memories",
+        icon: "M12 6c-2-2-6-2-9-1v13c3-1 7-1 9 1 2-2 6-2 9-1V5c-3-1-7-1-9 1zM12 6v13",
+    };
     pub(crate) const ORGANISATION: Self = Self {
         name: "People",
         path: "people",
@@ -57,6 +62,7 @@ impl Section {
         Self::APPROVALS,
         Self::TASKS,
         Self::AGENTS,
+        Self::MEMORY,
         Self::USAGE,
         Self::GOVERNANCE,
         Self::RECEIPTS,

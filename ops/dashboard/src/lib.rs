@@ -11,6 +11,7 @@ mod frame;
 mod governance;
 mod input;
 mod markdown;
+mod memory;
 mod organisation;
 mod overview;
 mod receipts;
@@ -46,6 +47,7 @@ pub fn pages() -> Pages {
         .merge(receipts::routes())
         .merge(governance::routes())
         .merge(agents::routes())
+        .merge(memory::routes())
         .merge(organisation::routes())
         .merge(system::routes())
         .layer(map_response(confine))

@@ -5,7 +5,10 @@ use std::{collections::HashSet, fmt, sync::LazyLock};
 use ammonia::UrlRelative;
 use askama::filters::HtmlSafe;
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd, html};
-use schemas::text::{escape_controls, prefix};
+use schemas::{
+    knowledge::Citation,
+    text::{escape_controls, prefix},
+};
 use url::Url;
 
 const OPTIONS: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH).union(Options::ENABLE_TASKLISTS);
@@ -41,6 +44,18 @@ impl HtmlSafe for Markdown {}
 impl fmt::Display for Markdown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, r#"<div class="prose" dir="auto">{}</div>"#, self.0)
+    }
+}
+
+impl Markdown {
+    /// Links each `[title]` of these citations to its passage. A link's address has no bracket, so none is matched.
+    pub(crate) fn citing<'a>(mut self, citations: impl IntoIterator<Item = &'a Citation>) -> Self {
+        for Citation { passage_id, title } in citations {
+            let title = title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            self.0 =
+                self.0.replace(&format!("[{title}]"), &format!(r#"[<a href="passages/{passage_id}">{title}</a>]"#));
+        }
+        self
     }
 }
 

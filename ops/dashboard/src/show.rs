@@ -42,7 +42,8 @@ pub(crate) fn badge(status: impl Display) -> Badge {
         "failed" | "error" | "denied" | "deny" | "destructive" | "invalid" | "down" => "bad",
         "running" | "thinking" | "tool_wait" | "compacting" | "retrying" | "write" | "network" => "busy",
         "resting" | "misconfigured" => "bad",
-        "probing" => "warn",
+        "probing" | "proposed" => "warn",
+        "ready" => "good",
         _ => "plain",
     };
     Badge { tone, label: status.replace('_', " ") }

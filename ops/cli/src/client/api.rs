@@ -132,11 +132,19 @@ impl Api {
 
     /// A retry may store a second copy, which no task attaches and which expires.
     pub(super) async fn upload(&self, name: &str, label: Option<&str>, content: Bytes) -> Result<Artifact> {
+        self.post_file("/v1/artifacts", &[("name", Some(name.into())), ("label", label.map(String::from))], content)
+            .await
+    }
+
+    pub(super) async fn post_file<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+        content: Bytes,
+    ) -> Result<T> {
         let reply_timeout = REPLY_TIMEOUT + Duration::from_secs(content.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
         let patient = Self { http: self.place.client(reply_timeout)?, reply_timeout, ..self.clone() };
-        let finish =
-            |request: RequestBuilder| request.query(&[("name", Some(name)), ("label", label)]).body(content.clone());
-        patient.json(Method::POST, "/v1/artifacts", finish).await
+        patient.json(Method::POST, path, |request| request.query(query).body(content.clone())).await
     }
 
     pub(super) async fn cancel(&self, id: &TaskId) -> Result<Task> {

@@ -74,7 +74,7 @@ pub(super) fn usage(usage: Usage) -> String {
     format!("{}, {about}{}", count(usage.model_calls.into(), "model call"), count(usage.tokens(), "token"))
 }
 
-fn count(number: u64, noun: &str) -> String {
+pub(super) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
@@ -90,6 +90,7 @@ pub(super) fn task(task: &Task) -> String {
             .zip(task.agent_version)
             .map(|(agent, version)| field("agent", format_args!("@{}, version {version}", line(agent)))),
     );
+    text.extend(task.notices.iter().map(|notice| field("notice", line(notice))));
     text.extend(task.labels.iter().map(|label| field("label", line(label))));
     text.extend(task.parent.as_ref().map(|parent| field("parent", &parent.task_id)));
     text += &field("created", moment(task.created_at));

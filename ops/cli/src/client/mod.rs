@@ -18,12 +18,15 @@ mod events;
 mod follow;
 mod forks;
 mod grants;
+mod graph;
 mod groups;
 mod incidents;
 pub(crate) mod invocation;
 mod keyboard;
 mod keys;
+mod knowledge;
 mod live;
+mod memories;
 mod models;
 mod need;
 mod orgs;
@@ -36,6 +39,7 @@ mod prompt;
 mod questions;
 mod rules;
 mod screen;
+mod search;
 mod sessions;
 mod setting;
 mod switches;
@@ -71,6 +75,13 @@ pub(crate) enum Command {
     Sessions(sessions::Args),
     /// List, download and erase the files that tasks hold
     Artifacts(artifacts::Args),
+    /// See, add, edit, export and forget what agents remember
+    #[command(alias = "memories")]
+    Memory(memories::Args),
+    /// Add documents to collections, and search them
+    Knowledge(knowledge::Args),
+    /// List and edit how people, projects and things are related
+    Graph(graph::Args),
     /// Review the calls that wait for leave, and approve or deny them
     Approvals(approvals::Args),
     /// List and revoke standing leave
@@ -147,6 +158,9 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Dashboard(format) => dashboard::run(format, &api()?).await?,
         Command::Sessions(args) => return sessions::run(args, &api()?).await,
         Command::Artifacts(args) => artifacts::run(args, &api()?).await?,
+        Command::Memory(args) => memories::run(args, target).await?,
+        Command::Knowledge(args) => return knowledge::run(args, &api()?).await,
+        Command::Graph(args) => graph::run(args, &api()?).await?,
         Command::Approvals(args) => approvals::run(args, &api()?).await?,
         Command::Grants(args) => grants::run(args, &api()?).await?,
         Command::Rules(args) => rules::run(args, &api()?).await?,

@@ -110,6 +110,10 @@ impl Progress {
                 let when = relative(*until, Timestamp::now());
                 screen::note(WAITING, format_args!("The model's provider asked for a pause. Trying again {when}."));
             }
+            Event::Recalled(given) if given.task_id == self.task_id && given.is_missing => {
+                self.end_line()?;
+                screen::note(WAITING, "Memory is not answering, so the task goes on without it.");
+            }
             Event::CompactionStarted { task_id, .. } if *task_id == self.task_id => {
                 self.end_line()?;
                 screen::note(DIM, "Summarising earlier messages to make room.");

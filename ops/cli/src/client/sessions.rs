@@ -7,6 +7,7 @@ use schemas::{
     SessionId, TaskId,
     fork::NewFork,
     fork::NewRetry,
+    memory::{Found, TurnExcerpt},
     session::{SessionSummary, Transcript},
 };
 
@@ -21,6 +22,7 @@ use super::{
     progress::Output,
     prompt::exit_code,
     screen::{self, BOLD, DIM, paint},
+    search::{self, Words},
     table::{self, Cell},
 };
 
@@ -38,6 +40,8 @@ pub(crate) struct Args {
 enum Action {
     /// List sessions, most recently used first
     List(Filter),
+    /// Search the prompts and answers of the conversations that you may see
+    Search(Words),
     /// Show a session's conversation, with its messages numbered
     Show { id: SessionId },
     /// Start a session from another's messages, and print its id
@@ -93,6 +97,11 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
                 let mark = if origin.as_ref().is_some_and(|origin| !origin.automatic) { "(fork) " } else { "" };
                 [Cell::new(id), Cell::new(state), Cell::time(*updated_at), Cell::prose(&format!("{mark}{title}"))]
             })?;
+        }
+        Action::Search(words) => {
+            let found: Found<TurnExcerpt> = words.search(api, "/v1/sessions/search", None).await?;
+            let parts = |turn: &TurnExcerpt| [turn.prompt.clone(), turn.session_id.to_string(), turn.answer.clone()];
+            args.format.print(&found, || search::results(&found, parts))?;
         }
         Action::Show { id } => {
             let transcript = transcript(api, &id).await?;

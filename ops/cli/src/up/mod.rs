@@ -73,6 +73,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     identity::check_providers(&config)?;
     tools::check_web(&config)?;
     tools::check_artifacts(&config)?;
+    memory::check_settings(&config)?;
     gateway::check_tls(&config)?;
     let model = llm::describe_model(&config)?;
 
@@ -166,7 +167,9 @@ impl System {
         let gates = Vec::from_iter(self.config.authority.as_ref().and_then(|authority| authority.token_env.clone()));
         let mut signers = Vec::from_iter(self.config.receipts.checkpoint_token_env.clone());
         signers.push(kit::config::Receipts::SIGNING_KEY.into());
+        let indexes = memory::secret_variables(&self.config);
         let own = match role {
+            Role::Service { name: ServiceName::Memory, .. } => &indexes[..],
             Role::Service { name: ServiceName::Permissions, .. } => &gates[..],
             Role::Service { name: ServiceName::Receipts, .. } => &signers[..],
             Role::Service { name: ServiceName::Identity, .. } => &providers[..],
@@ -174,7 +177,7 @@ impl System {
             Role::Service { name: ServiceName::Tools, .. } => &tools[..],
             _ => &[],
         };
-        let all = [&models, &tools, &providers, &gates, &signers].into_iter().flatten();
+        let all = [&models, &tools, &providers, &gates, &signers, &indexes].into_iter().flatten();
         hidden.extend(all.filter(|variable| !own.contains(variable)).cloned());
         Supervised::start(Program { role, hidden }, &self.roster)
     }

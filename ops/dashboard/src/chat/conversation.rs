@@ -6,6 +6,8 @@ use schemas::{
     ActorId, ApprovalId, CallId, MessageId, Problem, QuestionId, SessionId, TaskId, Timestamp,
     call::ToolOutput,
     event::{Event, Submission},
+    knowledge::Citation,
+    memory::Recollection,
     message,
     task::Task,
     transcript::{Item, Scribe},
@@ -41,6 +43,7 @@ pub(super) struct Turn {
     pub(super) answered: Option<usize>,
     /// The model that wrote its latest reply.
     pub(super) model: Option<String>,
+    pub(super) recollection: Option<Recollection>,
 }
 
 pub(super) enum Stage {
@@ -116,8 +119,18 @@ impl Conversation {
                 let has_moved = submission.progress().is_some();
                 let prompt = self.inherited.pop_if(|last| has_moved && last.role == message::Role::User);
                 let (asked, stage) = (prompt.map(|_| self.scribe.count()), Stage::Queued);
-                let (parts, answered, model) = Default::default();
-                self.turns.push(Turn { submission, accepted: now, changed: now, parts, stage, asked, answered, model });
+                let (parts, answered, model, recollection) = Default::default();
+                self.turns.push(Turn {
+                    submission,
+                    accepted: now,
+                    changed: now,
+                    parts,
+                    stage,
+                    asked,
+                    answered,
+                    model,
+                    recollection,
+                });
             }
             Event::TaskStarted { task_id, .. } | Event::ModelResumed { task_id } => {
                 self.enter(&task_id, Stage::Working)
@@ -130,6 +143,11 @@ impl Conversation {
                 };
                 if let Some(turn) = self.touch(&task_id) {
                     turn.parts.push((now, Part::Aside(label, summary.text())));
+                }
+            }
+            Event::Recalled(given) => {
+                if let Some(turn) = self.touch(&given.task_id) {
+                    turn.recollection = Some(given);
                 }
             }
             Event::Moved(moved) => {
@@ -267,6 +285,13 @@ impl Call {
 impl Turn {
     pub(super) fn last_message(&self) -> Option<usize> {
         self.answered.or(self.asked)
+    }
+
+    pub(super) fn citations(&self) -> impl Iterator<Item = &Citation> {
+        self.parts.iter().flat_map(|(_, part)| match part {
+            Part::Call(call) if let CallState::Finished(output) = &call.state => &output.citations[..],
+            _ => &[],
+        })
     }
 
     pub(super) fn is_retry(&self) -> bool {

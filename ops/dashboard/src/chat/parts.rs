@@ -113,7 +113,9 @@ impl TurnView {
         let mut parts = Vec::from_iter((turn.accepted > known).then(|| PromptView { turn }.render()));
         for (changed, part) in turn.parts.iter().filter(|(changed, _)| *changed > known) {
             parts.push(match part {
-                Part::Text(id, text) => TextView { id: id.as_str(), text: markdown::render(text) }.render(),
+                Part::Text(id, text) => {
+                    TextView { id: id.as_str(), text: markdown::render(text).citing(turn.citations()) }.render()
+                }
                 Part::Aside(label, text) => {
                     Ok(format!(r#"<div id="aside-{changed}" class="chat-aside">{}</div>"#, aside(label, text)))
                 }
