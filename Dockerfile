@@ -20,8 +20,8 @@ FROM base
 # 999 is also the user of the postgres image, which must own the key that this one writes for it.
 # A new volume takes its owner from the folder that it is mounted on.
 RUN groupadd --gid 999 chancery && useradd --uid 999 --gid 999 --no-create-home chancery \
-    && install -d -m 700 -o chancery -g chancery /etc/chancery /etc/chancery/run /srv/files \
-    && for share in nats-1 nats-2 nats-3 postgres identity registry receipts tools permissions llm session gateway; do \
+    && install -d -m 700 -o chancery -g chancery /etc/chancery /etc/chancery/run /srv/files /srv/embedder \
+    && for share in nats-1 nats-2 nats-3 postgres identity registry receipts tools permissions llm memory session gateway; do \
          install -d -m 700 -o chancery -g chancery "/shares/$share" || exit; \
        done
 COPY --from=environment /var/cache/chancery/sandbox /var/cache/chancery/sandbox

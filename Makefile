@@ -7,7 +7,7 @@ DEBUG_BINARY := $(CARGO_TARGET_DIR)/debug/chancery
 BINARY := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))/chancery
 TEST := $(CARGO) test --locked --workspace --no-fail-fast
 
-.PHONY: build run test test-full chaos lint
+.PHONY: build run test test-full counterparts chaos lint
 
 build:
 	$(CARGO) build --locked --profile $(PROFILE) --package chancery
@@ -21,13 +21,20 @@ test test-full:
 	tests/browser-env
 	$(CARGO) build --locked --workspace --all-targets
 	"$(DEBUG_BINARY)" fetch-nats
+	"$(DEBUG_BINARY)" memory fetch-embedder
 	$(TEST) --lib --bins --example chaos -- $(TEST_FLAGS)
 	$(TEST) --doc
 	$(TEST) --test '*' -- $(TEST_FLAGS)
 	$(AGAIN_ON_POSTGRES)
 
+test-full: counterparts
 test-full: TEST_FLAGS += --include-ignored
 test-full: AGAIN_ON_POSTGRES = CHANCERY_TEST_POSTGRES=1 $(TEST) --test system
+
+# Servers that no package has are built from crates. That takes minutes, so clippy sees their code here and not in `lint`.
+counterparts:
+	tests/counterparts/build surrealdb clippy -- -D warnings
+	tests/counterparts/build qdrant clippy -- -D warnings
 
 # `make chaos CHAOS='--seed 7'` passes options, and `SUDO=sudo` gives it the root that network namespaces need.
 chaos:
@@ -36,5 +43,6 @@ chaos:
 
 lint:
 	$(CARGO) fmt --all --check
+	rustfmt --check --edition 2024 tests/counterparts/*/src/main.rs
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	tests/lint-scripts

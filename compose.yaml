@@ -60,6 +60,11 @@ x-postgres: &postgres
   image: postgres:17
   security_opt: ["no-new-privileges:true"]
 
+x-index: &index
+  restart: unless-stopped
+  security_opt: ["no-new-privileges:true"]
+  networks: [indexes]
+
 services:
   # Makes the secrets on the first run, and gives each container its own share of them.
   init:
@@ -80,6 +85,7 @@ services:
       - tools-secrets:/shares/tools
       - permissions-secrets:/shares/permissions
       - llm-secrets:/shares/llm
+      - memory-secrets:/shares/memory
       - session-secrets:/shares/session
       - gateway-secrets:/shares/gateway
 
@@ -185,6 +191,16 @@ services:
       GEMINI_API_KEY:
       OPENROUTER_API_KEY:
       GROQ_API_KEY:
+  memory:
+    <<: *service
+    command: [serve, memory]
+    volumes: [*config, "memory-secrets:/etc/chancery:ro", "embedder:/srv/embedder:ro"]
+    networks: [default, indexes]
+    environment:
+      <<: *environment
+      # Passed on where they are set.
+      QDRANT__SERVICE__API_KEY:
+      SURREAL_PASS:
   session:
     <<: *service
     command: [serve, session]
@@ -196,15 +212,52 @@ services:
     <<: *gateway
     ports: ["127.0.0.1:7701:7700"]
 
+  # Other stores for `memory`, which alone can reach them: `docker compose --profile qdrant up`.
+  qdrant:
+    <<: *index
+    profiles: [qdrant]
+    image: qdrant/qdrant:v1.18.0
+    environment:
+      QDRANT__TELEMETRY_DISABLED: "true"
+      QDRANT__SERVICE__API_KEY:
+    volumes: ["qdrant:/qdrant/storage"]
+    healthcheck:
+      test: [CMD, bash, -c, ": >/dev/tcp/127.0.0.1/6334"]
+      interval: 5s
+      start_period: 60s
+  surrealdb:
+    <<: *index
+    profiles: [surrealdb]
+    image: surrealdb/surrealdb:v3.3.5
+    # The image's own user cannot write to a new volume.
+    user: root
+    cap_drop: [ALL]
+    command: [start, --bind, "0.0.0.0:8000", --deny-net, "surrealkv:///data/graph"]
+    environment:
+      SURREAL_ONLINE_VERSION_CHECK: "false"
+      SURREAL_USER: root
+      SURREAL_PASS:
+    volumes: ["surrealdb:/data"]
+    healthcheck:
+      test: [CMD, /surreal, is-ready]
+      interval: 5s
+      start_period: 60s
+
   # The owner's command line: `docker compose run --rm cli status`.
   cli:
     <<: *chancery
     profiles: [cli]
     working_dir: /tmp
-    volumes: [*config, "host-secrets:/etc/chancery"]
+    volumes: [*config, "host-secrets:/etc/chancery", "embedder:/srv/embedder"]
+
+networks:
+  indexes: {internal: true}
 
 volumes:
   files:
+  embedder:
+  qdrant:
+  surrealdb:
   session-run:
   postgres:
   nats-1:
@@ -221,5 +274,6 @@ volumes:
   tools-secrets:
   permissions-secrets:
   llm-secrets:
+  memory-secrets:
   session-secrets:
   gateway-secrets:

@@ -33,18 +33,34 @@ pub struct Postgres {
 impl Postgres {
     /// On loopback, without TLS.
     pub async fn start() -> Self {
+        Self::start_from(&tool("initdb")).await
+    }
+
+    /// conda-forge's server, whose database has pgvector.
+    pub async fn start_with_pgvector() -> Self {
+        let postgres = Self::start_from(&crate::programs::install("initdb", "pgvector")).await;
+        postgres.query("CREATE EXTENSION vector").await;
+        postgres
+    }
+
+    async fn start_from(initdb: &Path) -> Self {
         let (host, reservation) = Host::reserve();
-        let mut postgres = Self::start_on(&host, None).await;
+        let mut postgres = Self::launch(initdb, &host, None).await;
         postgres._reservation = Some(reservation);
         postgres
     }
 
     /// With a certificate and its key, it takes no connection but over TLS.
     pub async fn start_on(host: &Host, tls: Option<[PathBuf; 2]>) -> Self {
+        Self::launch(&tool("initdb"), host, tls).await
+    }
+
+    async fn launch(initdb: &Path, host: &Host, tls: Option<[PathBuf; 2]>) -> Self {
+        let server = initdb.with_file_name("postgres");
         let home = private_dir();
         let (dir, data) = (home.path(), home.path().join("data"));
         hand_over(dir);
-        let mut initdb = unprivileged("initdb", dir);
+        let mut initdb = unprivileged(initdb, dir);
         initdb.args(["--no-sync", "--username=postgres", "--encoding=UTF8", "--locale=C"]).arg(&data);
         run(&mut initdb.into(), b"").await.ok();
 
@@ -66,7 +82,7 @@ impl Postgres {
             fs::write(data.join(name), text).expect("initdb made the file");
         }
 
-        let daemon = Daemon::new("postgres", host.place(unprivileged("postgres", dir).arg("-D").arg(data)), dir);
+        let daemon = Daemon::new("postgres", host.place(unprivileged(&server, dir).arg("-D").arg(data)), dir);
         let (address, password) = (SocketAddr::new(host.ip, PORT), InstanceId::generate().to_string());
         let postgres = Self { daemon, address, password, home, _reservation: None };
         postgres.revive().await;
@@ -87,7 +103,11 @@ impl Postgres {
 
     /// Runs a script as the superuser, and returns its rows, a line each.
     pub async fn query(&self, script: &str) -> String {
-        self.psql("postgres", DATABASE, script).await.ok().trim().into()
+        self.try_query(script).await.ok().trim().into()
+    }
+
+    pub async fn try_query(&self, script: &str) -> Output {
+        self.psql("postgres", DATABASE, script).await
     }
 
     /// Runs a script as the database's owner.
@@ -136,8 +156,8 @@ pub(crate) fn tool(name: &str) -> PathBuf {
 }
 
 /// Root is given up by a program, so that a host's prefix still runs with it.
-fn unprivileged(name: &str, dir: &Path) -> Command {
-    let (user, group, tool) = (format!("--reuid={NOBODY}"), format!("--regid={NOBODY}"), tool(name));
+fn unprivileged(tool: &Path, dir: &Path) -> Command {
+    let (user, group) = (format!("--reuid={NOBODY}"), format!("--regid={NOBODY}"));
     let words = ["setpriv", &user, &group, "--clear-groups"].map(OsStr::new);
     let mut words = words.into_iter().filter(|_| Uid::effective().is_root()).chain([tool.as_os_str()]);
     let mut command = Command::new(words.next().expect("the tool is a word"));

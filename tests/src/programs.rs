@@ -21,12 +21,26 @@ pub fn program(name: &str, package: &str) -> PathBuf {
 
 /// The one that `chancery up` would use.
 pub fn nats_server() -> &'static Path {
-    static SERVER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let found = Command::new(crate::binary()).arg("fetch-nats").output().expect("chancery runs");
-        assert!(found.status.success(), "{}", String::from_utf8_lossy(&found.stderr));
-        String::from_utf8_lossy(&found.stdout).trim_end().into()
-    });
+    static SERVER: LazyLock<PathBuf> = LazyLock::new(|| printed_path(Command::new(crate::binary()).arg("fetch-nats")));
     &SERVER
+}
+
+/// The folder of the local embedder, which every installation finds from then on.
+pub fn embedder() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> =
+        LazyLock::new(|| printed_path(Command::new(crate::binary()).args(["memory", "fetch-embedder"])));
+    &FOLDER
+}
+
+/// A server of `tests/counterparts`, which the first use builds.
+pub fn counterpart(name: &str) -> PathBuf {
+    printed_path(Command::new(crate::project().join("tests/counterparts/build")).arg(name))
+}
+
+fn printed_path(command: &mut Command) -> PathBuf {
+    let found = command.output().expect("the program runs");
+    assert!(found.status.success(), "{}", String::from_utf8_lossy(&found.stderr));
+    String::from_utf8_lossy(&found.stdout).trim_end().into()
 }
 
 /// The program `name` of an npm package, which is given as `NAME@VERSION`.
@@ -41,7 +55,7 @@ pub(crate) fn npm_modules(package: &str) -> PathBuf {
     cached(package, npm).join("node_modules")
 }
 
-fn install(name: &str, package: &str) -> PathBuf {
+pub(crate) fn install(name: &str, package: &str) -> PathBuf {
     let mut micromamba = Command::new("micromamba");
     micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge", package]);
     cached(package, micromamba).join("bin").join(name)

@@ -17,7 +17,12 @@ impl Installation {
     }
 
     pub(crate) async fn start_postgres(&mut self) {
-        let url = self.database.insert(Postgres::start().await).owner_url();
+        self.keep_stores_in(Postgres::start().await);
+    }
+
+    /// Before its first start.
+    pub fn keep_stores_in(&mut self, postgres: Postgres) {
+        let url = self.database.insert(postgres).owner_url();
         self.set_env("CHANCERY_DATABASE_URL", &url);
     }
 

@@ -24,11 +24,11 @@ fn package(name: &str) -> Package {
 #[test]
 fn a_service_depends_on_no_other_service() {
     let foundations =
-        ["chancery-schemas", "chancery-bus", "chancery-kit", "chancery-guard", "chancery-outbound", "chancery-sandbox"];
+        ["schemas", "bus", "kit", "guard", "outbound", "sandbox", "documents"].map(|name| format!("chancery-{name}"));
     let services = ServiceName::NAMES.iter().map(|service| format!("chancery-{service}"));
-    for name in services.chain(foundations.map(String::from)) {
+    for name in services.chain(foundations.clone()) {
         for ours in package(&name).dependencies.iter().filter(|dependency| dependency.path.is_some()) {
-            assert!(foundations.contains(&ours.name.as_str()), "{name} depends on {}", ours.name);
+            assert!(foundations.contains(&ours.name), "{name} depends on {}", ours.name);
         }
     }
 }
@@ -51,7 +51,7 @@ fn only_the_bus_names_the_nats_client() {
 #[test]
 fn the_schemas_depend_on_nothing_that_does_io() {
     let pure = "bytes globset hex jiff schemars serde serde_json serde_json_canonicalizer serde_path_to_error \
-                sha2 strum thiserror toml uuid";
+                sha2 strum thiserror toml unicode-normalization uuid";
     for dependency in package("chancery-schemas").dependencies {
         let known = pure.split(' ').any(|name| name == dependency.name);
         assert!(known || dependency.kind != DependencyKind::Normal, "list {} here if it does no I/O", dependency.name);

@@ -25,6 +25,7 @@ mod governance;
 mod http;
 mod kill_matrix;
 mod layout;
+mod memory;
 mod metrics;
 mod models;
 mod outages;

@@ -19,10 +19,12 @@ use tokio::process::Command;
 use super::{Root, fixture, send_keyed, wire};
 use crate::{
     governance::save,
+    memory,
     teams::{answer, audited, bus::Client, comes_to},
 };
 
 pub(super) const PROVIDER_KEY: &str = "a-frozen-key";
+pub(super) const NOTE: &str = "Otters sleep afloat.";
 pub(super) const ATTACHED: &str = "An attachment, é";
 pub(super) const SMALL_MODEL: &str =
     "[models.small]\nprovider = 'anthropic'\nbase_url = '{model}'\nmodel = 'small'\ncontext_tokens = 8192";
@@ -37,6 +39,7 @@ pub(super) fn script(request: &ModelRequest) -> Reply {
         (Some(("Think", _)), _) => Reply::stream().thinking("Hm").redacted_thinking().text("7").finish("stop"),
         (Some(("Long", _)), _) => say("Read."),
         (Some(("List", _)), _) => call("fs_list", json!({})),
+        (Some(("Search", _)), _) => call("knowledge_search", json!({"query": "otters"})),
         (Some(("Write", name)), _) => call("fs_write", json!({"path": name, "content": "é"})),
         (Some(("Ask", _)), _) => call("ask_user", json!({"question": "Which?", "choices": ["é"]})),
         (Some(("Pause", _)), _) => status(429, "{}").header("retry-after", "86400"),
@@ -80,10 +83,12 @@ async fn do_everything(chancery: &Installation) {
     eventually("the bus task", async || chancery.get("/v1/tasks/from-bus").await.json["output"].as_str().map(drop))
         .await;
     form_a_team(chancery).await;
+    learn(chancery).await;
     govern(chancery).await;
     chancery.pending::<0>().await;
     chancery.ask("Delegate Ask parked").await;
     chancery.ask("Write parked").await;
+    memory::settled(chancery).await;
 }
 
 /// A budget, reasoning, a schema, a subagent, a fork, a retry and a move.
@@ -122,6 +127,17 @@ async fn form_a_team(chancery: &Installation) {
     Client::connect(&ada, "default.ada").await.ask(json!({"prompt": "From a seat"})).await;
     answer(&chancery.found("Acme").await, json!({"prompt": "Hi"})).await;
     audited(chancery, "search=acme").await;
+}
+
+/// Memories, an edge, a document, and tasks that draw on them.
+async fn learn(chancery: &Installation) {
+    let learner = chancery.hire("Learner", "member").await;
+    learner.post("/v1/memories", json!({"text": "Likes é", "kind": "profile", "label": "internal"})).await.ok();
+    chancery.post("/v1/memories", json!({"text": NOTE, "kind": "note", "agent": "keeper"})).await.ok();
+    chancery.post("/v1/graph/edges", memory::link("Zoë", "keeps", "Otters")).await.ok();
+    memory::add(chancery, "frozen", "é.md", "# Otters\n\nThey hold hands.").await;
+    answer(&learner, json!({"prompt": "Hi"})).await;
+    answer(chancery, json!({"prompt": "Search otters"})).await;
 }
 
 /// A policy of each kind, a switch, an incident, leave to use a model, and an erased session.
@@ -184,6 +200,7 @@ async fn the_current_format_has_fixtures() {
     }
     assert!(env::var_os("CHANCERY_FREEZE").is_some(), "format {FORMAT} has no fixtures: see docs/formats.md");
     let root = Root::take().await;
+    chancery_tests::embedder();
     let mut chancery = root.installation().toml(SMALL_MODEL).script(script).start().await;
     let mut traffic = overhear(&chancery).await;
     do_everything(&chancery).await;
@@ -210,6 +227,10 @@ async fn the_current_format_has_fixtures() {
             "policies",
             "kill-switches",
             "incidents",
+            "memories",
+            "graph/edges",
+            "collections",
+            "collections/frozen/documents",
         ]
         .map(String::from),
     );

@@ -76,13 +76,13 @@ async fn send_keyed(chancery: &Installation, prompt: &str) -> Response {
     Response::of(request.json(&json!({"prompt": prompt}))).await
 }
 
-/// The number of rows in each table of each store, save the outboxes, which are meant to empty.
+/// The number of rows in each table of each store, save the outboxes and the jobs, which are meant to empty.
 async fn count_rows(data: &Path) -> BTreeMap<String, u64> {
     let mut counts = BTreeMap::new();
     let files = fs::read_dir(data.join("stores")).unwrap().map(|entry| entry.unwrap().path());
     for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "sqlite")) {
         let store = Database::sqlite(&file).await.unwrap();
-        let tables = sql!("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'outbox'");
+        let tables = sql!("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('outbox', 'jobs')");
         for table in store.fetch_all(tables).await.unwrap().iter().map(|row| row.text("name").unwrap()) {
             let count = Statement::new(format!("SELECT count(*) AS n FROM {table}").leak(), Vec::new());
             let rows = store.fetch_all(count).await.unwrap()[0].integer("n").unwrap();
@@ -143,6 +143,13 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
             }
             let held: Vec<TaskArtifact> = chancery.items("/v1/artifacts").await;
             assert_eq!(crate::artifacts::download(&chancery, &held[0].artifact).await, freeze::ATTACHED.as_bytes());
+        }
+
+        crate::memory::settled(&chancery).await;
+        assert_eq!(chancery.get("/v1/sessions/search?q=gruss").await.ok()["items"][0]["prompt"], "Grüß dich");
+        if format >= 6 {
+            assert_eq!(chancery.get("/v1/knowledge/search?q=hand").await.ok()["items"][0]["document"], "é.md");
+            assert_eq!(chancery.get("/v1/memories/search?q=otter").await.ok()["items"][0]["text"], freeze::NOTE);
         }
 
         let today = chancery.verified_export().await.receipts;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use schemas::ServiceName::{self, Gateway, Identity, Llm, Permissions, Receipts, Registry, Session, Tools};
+use schemas::ServiceName::{self, Gateway, Identity, Llm, Memory, Permissions, Receipts, Registry, Session, Tools};
 
 use super::story::Story::{
     self, Allowed, Answered, Approved, Budgeted, Cancelled, Compacted, Confirmed, Deferred, Delegated, FirstStart,
@@ -37,6 +37,8 @@ pub(super) const ROWS: &[Row] = &[
     (FirstStart, Tools, MIGRATION, 1..=1),
     (FirstStart, Llm, MIGRATION, 1..=1),
     (FirstStart, Registry, MIGRATION, 1..=1),
+    (FirstStart, Memory, MIGRATION, 1..=1),
+    (FirstStart, Memory, COMMIT, 1..=1),
     (FirstStart, Session, MIGRATION, 1..=1),
     (FirstStart, Session, COMMIT, 1..=1),
     (Allowed, Gateway, &["gateway.before_submit", "gateway.after_submit"], 1..=1),

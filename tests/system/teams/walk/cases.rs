@@ -9,7 +9,7 @@
 /// - `K`: success. It tells nothing about anyone's work, or acts only on the caller's own things.
 /// - `-`: allowed, and not tried, since it would change what the other cases need.
 ///
-/// The installation's owner then takes every route in this order, to show that no 404 came from a wrong path.
+/// The installation's owner (or Ada, where no one else may) then takes every route in this order, to show that no 404 came from a wrong path.
 const CASES: &str = r#"
 GET /healthz                            KKKKK
 GET /readyz                             KKKKK
@@ -67,6 +67,20 @@ GET /v1/agents/{name}                   NNNSS
 GET /v1/agents/{name}/file              NNNSS
 GET /v1/agents/{name}/versions          NNNSS
 GET /v1/agents/{name}/diff              NNNSS
+GET /v1/memories                        EEEEE
+GET /v1/memories/search                 EEEEE ?q=ochre
+GET /v1/memories/export                 EEEEE
+GET /v1/memories/{id}                   NNNNN
+GET /v1/memory                          EEEEE
+GET /v1/sessions/search                 EEESS ?q=ochre
+GET /v1/graph/edges                     EEEEE
+GET /v1/collections                     EEESS
+GET /v1/collections/{id}                NNNSS
+GET /v1/collections/{id}/documents      NNNSS
+GET /v1/documents/{id}                  NNNSS
+GET /v1/documents/{id}/passages         NNNSS
+GET /v1/passages/{id}                   NNNSS
+GET /v1/knowledge/search                EEESS ?q=ochre
 GET /v1/orgs                            EEEEE
 GET /v1/people                          ESSSS
 GET /v1/people/{id}                     NSSSS
@@ -114,6 +128,16 @@ POST /v1/embeddings                     ---F- {"input": "Text"}
 POST /v1/artifacts                      KKKFK ?name=mine.json {}
 POST /v1/agents                         -TTF- {"source": "---\nhandle: scribe\ndescription: Mine\n---\nObey."}
 POST /v1/agents/{name}/rollback         NNNF- {"version": 1}
+POST /v1/memories                       KKKFK {"text": "Mine"}
+PATCH /v1/memories/{id}                 NNNFN {"text": "Theirs"}
+PUT /v1/memory                          KKKFK {"learning": true}
+POST /v1/memory/reindex                 FFFFF {}
+POST /v1/graph/edges                    KKKFK {"from": {"name": "A"}, "relation": "is", "to": {"name": "B"}}
+PATCH /v1/graph/edges/{id}              NNNFN {"relation": "was"}
+PATCH /v1/graph/nodes/{id}              NNNFN {"name": "Theirs"}
+PUT /v1/collections/{id}                -TTF- {}
+POST /v1/collections/{id}/documents     NNNF- ?name=a.txt {}
+POST /v1/collections/{id}/urls          NNNF- {"url": "none"}
 POST /v1/orgs                           FFFFF {"name": "Third"}
 PUT /v1/orgs/{id}/quotas                FFFFF {}
 POST /v1/orgs/{id}/owner-key            FFFFF {}
@@ -134,6 +158,11 @@ PATCH /scim/v2/Users/{id}               NFFF- {"Operations": [{"op": "replace", 
 POST /scim/v2/Groups                    KFFF- {"displayName": "Newer"}
 PUT /scim/v2/Groups/{id}                NFFF- {"displayName": "Renamed"}
 PATCH /scim/v2/Groups/{id}              NFFF- {"Operations": [{"op": "remove", "path": "members"}]}
+DELETE /v1/memories/{id}                NNNFN
+DELETE /v1/memories                     KKKFK
+DELETE /v1/graph/edges/{id}             NNNFN
+DELETE /v1/documents/{id}               NNNF-
+DELETE /v1/collections/{id}             NNNF-
 DELETE /v1/policies/{id}                NFFF-
 DELETE /v1/kill-switches/{id}           NFFF-
 DELETE /v1/receipts/alarm               KFFFF

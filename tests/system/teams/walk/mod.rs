@@ -99,8 +99,8 @@ async fn no_route_or_subject_gives_anyone_what_is_not_theirs() {
     subjects::walk(&world).await;
 
     for case in &cases {
-        // Only Ada may add to her session.
-        let account = if case.outcomes == "NNNFF" { &world.ada } else { &*world.chancery };
+        // Only Ada may add to her session, or reach her memories.
+        let account = if ["NNNFF", "NNNNN", "NNNFN"].contains(&case.outcomes) { &world.ada } else { &*world.chancery };
         let (status, text) = take(&world, account, case).await;
         let has_figures = || !is_all_zero(&serde_json::from_str(&text).unwrap());
         if matches!(status, 401 | 403 | 404 | 500..) || (case.outcomes == "ZZZKK" && !has_figures()) {

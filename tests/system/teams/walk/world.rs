@@ -10,6 +10,7 @@ use crate::{
     artifacts::upload,
     dead_letters::{only_pending_letter, poison},
     governance::save,
+    memory,
     teams::{answer, audited, comes_to, obey, order, start, write},
 };
 
@@ -69,6 +70,13 @@ impl World {
         save(&chancery, "ochre-wire", "org", "breaker", breaker).await;
         answer(&ada, json!({"prompt": "ochre@example.org"})).await;
         chancery.post("/v1/kill-switches", json!({"scope": "tool", "target": "run_lua", "reason": "Ochre"})).await.ok();
+        let memory = ada.post("/v1/memories", json!({"text": "Ochre"})).await.ok();
+        let edge = ada.post("/v1/graph/edges", memory::link("Ochre", "is", "Yellow")).await.ok();
+        let document = memory::add(&ada, "ochre", "ochre.txt", "Ochre").await;
+        let passage = ada.items::<Value>(&format!("/v1/documents/{}/passages", document.id)).await.remove(0);
+        let id_of = |thing: &Value| thing["id"].as_str().unwrap().to_owned();
+        memory::settled(&chancery).await;
+
         let poisoned = ada.submit("Poisoned ochre").await;
         gate.reached().await;
         poison(&chancery, &poisoned, "panic");
@@ -93,6 +101,12 @@ impl World {
             ("kill-switches", first_id("/v1/kill-switches").await),
             ("incidents", first_id("/v1/incidents").await),
             ("signing-keys", chancery.get("/v1/receipts/keys").await.ok()["keys"][0]["keyid"].as_str().unwrap().into()),
+            ("memories", id_of(&memory)),
+            ("edges", id_of(&edge)),
+            ("nodes", id_of(&edge["from"])),
+            ("collections", "ochre".into()),
+            ("documents", document.id.to_string()),
+            ("passages", id_of(&passage)),
             ("budgets", "ochre".into()),
             ("agents", "scribe".into()),
             ("people", "ada-ochre".into()),

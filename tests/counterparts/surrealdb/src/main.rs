@@ -1,0 +1,5 @@
+//! The `surreal` program, with one storage engine.
+
+fn main() -> std::process::ExitCode {
+    surrealdb_server::init(surrealdb_server::core::CommunityComposer())
+}
