@@ -38,7 +38,7 @@ impl Postgres {
 
     /// conda-forge's server, whose database has pgvector.
     pub async fn start_with_pgvector() -> Self {
-        let postgres = Self::start_from(&crate::programs::install("initdb", "pgvector")).await;
+        let postgres = Self::start_from(&crate::programs::install("initdb", "postgresql+pgvector")).await;
         postgres.query("CREATE EXTENSION vector").await;
         postgres
     }

@@ -55,9 +55,10 @@ pub(crate) fn npm_modules(package: &str) -> PathBuf {
     cached(package, npm).join("node_modules")
 }
 
+/// `package` may be several, with `+` between them.
 pub(crate) fn install(name: &str, package: &str) -> PathBuf {
     let mut micromamba = Command::new("micromamba");
-    micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge", package]);
+    micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge"]).args(package.split('+'));
     cached(package, micromamba).join("bin").join(name)
 }
 

@@ -65,16 +65,16 @@ pub(crate) async fn search(keeper: Arc<Keeper>, request: Request<SearchTurns>) -
     }))
 }
 
-/// The first of the parts that hold most of the terms.
+/// The first of the parts that match best. A term counts for less the more parts hold it.
 fn excerpt(text: &str, terms: &[String]) -> String {
-    let pieces: Vec<_> = documents::pieces(text, EXCERPT_BYTES).enumerate().collect();
-    let matches = |piece: &str| {
-        let held = words::terms(piece);
-        terms.iter().filter(|term| held.contains(term)).count()
-    };
-    let Some(&(place, piece)) = pieces.iter().rev().max_by_key(|(_, piece)| matches(piece)) else {
-        return String::new();
-    };
+    let pieces: Vec<_> = documents::pieces(text, EXCERPT_BYTES).map(|piece| (piece, words::terms(piece))).collect();
+    let mut scores = vec![0; pieces.len()];
+    for term in terms {
+        let holders: Vec<_> = (0..pieces.len()).filter(|&place| pieces[place].1.contains(term)).collect();
+        holders.iter().for_each(|&place| scores[place] += 1000 / holders.len());
+    }
+    let Some(place) = (0..pieces.len()).rev().max_by_key(|&place| scores[place]) else { return String::new() };
+    let piece = pieces[place].0;
     format!("{}{piece}{}", if place > 0 { "…" } else { "" }, if place + 1 < pieces.len() { "…" } else { "" })
 }
 
