@@ -97,11 +97,11 @@ impl Content {
         Ok(text)
     }
 
-    /// With LF line ends. What is kept for good must not be garbled.
+    /// With LF line ends, and without a terminal's colour codes. What is kept for good must not be garbled.
     pub(crate) fn exact_text(&self) -> anyhow::Result<String> {
         let (text, is_garbled) = self.decoded();
         ensure!(!text.contains('\0'), "it is not UTF-8 text, Markdown, HTML, CSV, PDF or DOCX");
         ensure!(!is_garbled, "it is not in UTF-8; save it as UTF-8");
-        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+        Ok(anstream::adapter::strip_str(&text.replace("\r\n", "\n").replace('\r', "\n")).to_string())
     }
 }

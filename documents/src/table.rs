@@ -15,8 +15,10 @@ pub(crate) fn cut(text: &str, cutter: &mut Cutter) -> anyhow::Result<()> {
     let (separator, text) = stated_separator(text).unwrap_or_else(|| (likeliest_separator(text), text));
     let sample: Vec<_> = rows(text, separator).take(SAMPLE).collect::<Result<_, _>>()?;
     let (_, width) = commonest(sample.iter().map(|row| extent(row)));
-    let is_whole =
-        |row: &Vec<String>| extent(row) >= width && 2 * row.iter().filter(|cell| !cell.is_empty()).count() >= width;
+    let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
+    let (_, usual) = commonest(sample.iter().map(filled));
+    // A header may leave one column unnamed. A row above it that names groups of columns leaves more.
+    let is_whole = |row: &Vec<String>| extent(row) >= width && 2 * filled(row) >= width && filled(row) + 1 >= usual;
     let header_at = sample.iter().position(is_whole).unwrap_or(0);
     let Some(header) = sample.get(header_at) else { return Ok(()) };
     cutter.heading(1, &sample[..header_at].concat().join(" "));

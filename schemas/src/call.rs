@@ -35,6 +35,16 @@ pub struct ToolCall {
     pub exposure: Exposure,
 }
 
+impl ToolCall {
+    /// Those that it is held to, if any: its agent's, within its parent's. If they share none, its parent's.
+    pub fn collections(&self) -> Vec<String> {
+        let given = self.mandate.as_ref().map_or(&[][..], |mandate| &mandate.knowledge);
+        let is_given = |name: &&String| given.is_empty() || given.iter().any(|known| known.eq_ignore_ascii_case(name));
+        let own: Vec<_> = self.remit.iter().flat_map(|remit| &remit.knowledge).filter(is_given).cloned().collect();
+        if own.is_empty() { given.to_vec() } else { own }
+    }
+}
+
 /// Which of a session's replies made a call. The ledger uses it to notice a log that has lost entries.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LogPosition {

@@ -126,6 +126,9 @@ pub struct Terms {
     /// All that it had read then.
     #[serde(default, skip_serializing_if = "Exposure::is_empty")]
     pub exposure: Exposure,
+    /// The collections that the parent is held to, if any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub knowledge: Vec<String>,
 }
 
 /// Where a subagent's task came from.
@@ -152,6 +155,9 @@ pub struct Mandate {
     /// Other agents above it. It has no right that one of them lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agents: Vec<String>,
+    /// The collections that its parent is held to, if any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub knowledge: Vec<String>,
 }
 
 /// What a running task keeps of its subagents, and for its parent, from one call to the next.

@@ -148,6 +148,7 @@ endpoints! {
         [Any] "recollect": Recollect => Vec<Memory>, from Session;
         [Any] "read_memories": ReadMemories => Vec<Memory>, from Session;
         [Any] "record_turns": RecordTurns => (), from Session;
+        [Any] "count_memories": CountMemories => u64, from Session;
         [Any] "erase_memories": EraseMemories => (), from Session;
         [Read] "get_memory_state": GetMemoryState => MemoryState, from Gateway;
         [Run] "set_learning": SetLearning => MemoryState, from Gateway;

@@ -26,6 +26,9 @@ pub struct Erasure {
     pub sessions: u64,
     /// How many of those are still to be erased. That goes on by itself.
     pub pending: u64,
+    /// Their memories, and the edges that they made.
+    #[serde(default)]
+    pub memories: u64,
 }
 
 /// The arguments, results, questions and salts of these calls.

@@ -284,6 +284,12 @@ pub enum EraseMemories {
     Person { id: ActorId },
 }
 
+/// How many memories and edges an erasure of this person would take.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct CountMemories {
+    pub person: ActorId,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct GetMemoryState {}
 

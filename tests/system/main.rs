@@ -28,6 +28,7 @@ mod layout;
 mod memory;
 mod metrics;
 mod models;
+mod openapi;
 mod outages;
 mod overload;
 mod owner;

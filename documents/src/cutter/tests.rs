@@ -57,6 +57,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         );
     }
     assert_eq!(cut("a.csv", ",Item,Price\n0,Tea,1\n1,Rye,2")[0].text, "0; Item: Tea; Price: 1\n1; Item: Rye; Price: 2");
+    assert_eq!(cut("a.csv", "Who,,What,\nA,B,C,D\n1,2,3,\x1b[32m4\x1b[0m")[0].text, "A: 1; B: 2; C: 3; D: 4");
     assert_eq!(cut("a.csv", "Name\nAda\nBo")[0].text, "Name: Ada\nName: Bo");
 }
 

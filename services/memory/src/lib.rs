@@ -92,6 +92,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&keeper, prompt::read).await?;
     bus.serve(&keeper, turns::record).await?;
     bus.serve(&keeper, turns::search).await?;
+    bus.serve(&keeper, turns::count).await?;
     bus.serve(&keeper, turns::erase).await?;
     bus.serve(&keeper, state::get).await?;
     bus.serve(&keeper, state::set_learning).await?;

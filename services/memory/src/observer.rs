@@ -108,7 +108,10 @@ impl Keeper {
             let fresh = fact.id.clone();
             let fact = keep(&mut change, fact).await?;
             let links = links.into_iter().flatten().filter_map(|link| NewEdge::deserialize(link).ok());
-            for link in links.take(MAX_LINKS).filter(|_| fact.id == fresh) {
+            // Whoever accepts a proposal has read its text alone, so its edges may say nothing more.
+            let is_vouched_for =
+                |link: &NewEdge| !fact.tainted || says(&format!("{} {}", turn.requester, fact.text), link);
+            for link in links.take(MAX_LINKS).filter(|link| fact.id == fresh && is_vouched_for(link)) {
                 graph::draw(&mut change, &fact, &link).await?;
             }
         }
@@ -124,6 +127,11 @@ impl Keeper {
         hits.best.retain(|hit| matches!(&hit.body, Body::Memory { labels, .. } if labels.is_subset(&turn.labels)));
         Ok(hits)
     }
+}
+
+fn says(text: &str, NewEdge { from, relation, to, .. }: &NewEdge) -> bool {
+    let held = words::terms(text);
+    [&from.name, relation, &to.name].into_iter().flat_map(|part| words::terms(part)).all(|term| held.contains(&term))
 }
 
 /// Vectors hardly tell one name or figure from another, so the new text must have all of the old one's.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use bus::Request;
 use schemas::{
     Problem,
-    memory::{Memory, MemoryKind, MemoryStatus, ReadMemories, Recollect, STANDING_BYTES},
+    memory::{Memory, MemoryKind, MemoryStatus, ReadMemories, Recollect, STANDING_BYTES, SearchQuery},
+    perimeter::Labels,
 };
 
 use crate::{
@@ -17,6 +18,9 @@ use crate::{
 
 /// A prompt has three blocks, and their headings.
 pub(crate) const BLOCK_BYTES: usize = (STANDING_BYTES - 512) / 3;
+
+/// How many matches are looked through for facts that a prompt may have.
+const CANDIDATES: usize = 25;
 
 /// What a text takes as an item of a list.
 pub(crate) fn size(text: &str) -> usize {
@@ -49,9 +53,14 @@ pub(crate) async fn recollect(keeper: Arc<Keeper>, request: Request<Recollect>) 
         overflow(&mut block);
         given.extend(block);
     }
+    let (limit, query) = (query.limit.unwrap_or(CANDIDATES), SearchQuery { limit: Some(CANDIDATES), ..query });
     let hits = keeper.search(context, Corpus::Memories, Some(&fact_shelves(&rings)), &query, Bar::UNASKED).await?;
     let mut facts = keeper.memories_of(context, &hits).await?;
-    facts.retain(|fact| fact.status == MemoryStatus::Active);
+    // A chance match must not raise the session's label, which could cost it its model.
+    let guard = keeper.guards.of(&context.org).await?;
+    let rank = |labels: &Labels| guard.ladder().rank(guard.ladder().highest(labels));
+    facts.retain(|fact| fact.status == MemoryStatus::Active && rank(&fact.labels) <= rank(&query.labels));
+    facts.truncate(limit);
     keeper.note_use(context, &facts).await?;
     Ok([given, facts].concat())
 }

@@ -6,8 +6,10 @@ use schemas::{Audience, Context, Problem, groups::GroupKind, memory::MemoryKind}
 
 use crate::Keeper;
 
+/// There is none for a session that is shared beyond its workspace.
 pub(crate) fn workspace_ring(context: &Context) -> Option<Audience> {
-    context.workspace.as_ref().map(|id| Audience::group(GroupKind::Workspace, id))
+    let ring = context.workspace.as_ref().map(|id| Audience::group(GroupKind::Workspace, id));
+    ring.filter(|ring| is_private(context) || *ring == context.ring())
 }
 
 /// Whether a task's session is private to its sender.

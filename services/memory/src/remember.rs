@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bus::Request;
 use schemas::{
-    Context, MemoryId, Problem,
+    Context, Problem,
     memory::{Memory, MemoryKind, MemorySource, MemoryStatus, MemoryWriter, Remember},
     text::{fold, one_line},
 };
@@ -19,14 +19,14 @@ use crate::{
 pub(crate) async fn remember(keeper: Arc<Keeper>, request: Request<Remember>) -> Result<String, Problem> {
     let (context, Remember { call_id, session_id, task_id, agent, kind, text, replaces, tainted, labels }) =
         (&request.context, request.body);
-    let (block, id) = (block_for(context, kind, agent)?, MemoryId::derive(&[call_id.as_str()]));
+    let block = block_for(context, kind, agent)?;
     let (store, guard) = (keeper.store.of(&context.org), keeper.guards.of(&context.org).await?);
     if text.is_some() && !keeper.is_learning(context).await? {
         return Err(Problem::forbidden("learning is off for the person you act for, so nothing was kept"));
     }
     let mut change = store.change().await?;
-    if let Some(memory) = change.memory(&id).await? {
-        return Ok(report(&memory));
+    if let Some(reply) = change.reply_to(&call_id).await? {
+        return Ok(reply);
     }
     let earlier = match replaces {
         Some(words) => Some(named(&mut change, &block, &words).await?),
@@ -42,6 +42,7 @@ pub(crate) async fn remember(keeper: Arc<Keeper>, request: Request<Remember>) ->
             change.forget(vec![earlier.id]).await?;
             "It is forgotten."
         };
+        change.save_reply(&call_id, said).await?;
         return change.commit().await.map(|()| said.into());
     };
     let source = MemorySource {
@@ -52,28 +53,27 @@ pub(crate) async fn remember(keeper: Arc<Keeper>, request: Request<Remember>) ->
     };
     let replaces = Vec::from_iter(earlier.map(|earlier| earlier.id));
     let memory =
-        keep(&mut change, Memory { id, replaces, ..draft(block, checked_text(&text)?, source, tainted, labels) })
-            .await?;
+        keep(&mut change, Memory { replaces, ..draft(block, checked_text(&text)?, source, tainted, labels) }).await?;
+    change.save_reply(&call_id, report(&memory)).await?;
     change.commit().await?;
     keeper.embed_now(&context.org, &memory).await;
-    Ok(report(&memory))
+    Ok(report(&memory).into())
 }
 
-fn report(memory: &Memory) -> String {
+fn report(memory: &Memory) -> &'static str {
     match memory.status {
         MemoryStatus::Proposed => {
             "This session has read untrusted content, so it is only proposed. Tell the person that they can accept it."
         }
         _ => "It is remembered.",
     }
-    .into()
 }
 
 fn block_for(context: &Context, kind: MemoryKind, agent: String) -> Result<Block, Problem> {
     let ring = match (kind, workspace_ring(context)) {
-        (MemoryKind::Pool, ring) => {
-            ring.ok_or_else(|| Problem::invalid("this session is in no workspace, so it has no pool"))?
-        }
+        (MemoryKind::Pool, ring) => ring.ok_or_else(|| {
+            Problem::invalid("this session is in no workspace, or is shared beyond it, so it has no pool")
+        })?,
         _ if is_private(context) => context.ring(),
         (MemoryKind::Fact, Some(ring)) if ring == context.ring() => ring,
         _ => return Err(Problem::forbidden("this session is shared, so it cannot reach a person's own memory")),

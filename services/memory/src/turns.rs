@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use bus::Request;
 use schemas::{
     Context, OrgId, Problem,
-    memory::{EraseMemories, Found, PastTurn, RecordTurns, SearchTurns, TurnExcerpt},
+    memory::{CountMemories, EraseMemories, Found, PastTurn, RecordTurns, SearchTurns, TurnExcerpt},
 };
 
 use crate::{
@@ -76,6 +76,10 @@ fn excerpt(text: &str, terms: &[String]) -> String {
     let Some(place) = (0..pieces.len()).rev().max_by_key(|&place| scores[place]) else { return String::new() };
     let piece = pieces[place].0;
     format!("{}{piece}{}", if place > 0 { "…" } else { "" }, if place + 1 < pieces.len() { "…" } else { "" })
+}
+
+pub(crate) async fn count(keeper: Arc<Keeper>, request: Request<CountMemories>) -> Result<u64, Problem> {
+    keeper.store.of(&request.context.org).count_of(&request.body.person).await
 }
 
 pub(crate) async fn erase(keeper: Arc<Keeper>, request: Request<EraseMemories>) -> Result<(), Problem> {

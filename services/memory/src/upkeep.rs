@@ -76,17 +76,19 @@ impl Keeper {
         let (store, context) = (self.store.of(org), Context::system(org.clone()));
         let Some(model) = self.embedder.name() else { return Ok(false) };
         let mut batches: BTreeMap<Labels, (Vec<i64>, Vec<String>)> = BTreeMap::new();
-        for (entry, body) in store.unembedded(model, source, EMBEDDED_AT_ONCE).await? {
-            let labels = match &body {
+        let waiting = store.unembedded(model, source, EMBEDDED_AT_ONCE).await?;
+        for (entry, body) in &waiting {
+            let labels = match body {
                 Body::Memory { labels, .. } => labels.clone(),
                 Body::Passage(passage) => {
-                    let label = store.collection(&passage.collection).await?.and_then(|collection| collection.label);
-                    passage.labels.iter().cloned().chain(label).collect()
+                    // One that has just been removed has taken its label with it.
+                    let Some(collection) = store.collection(&passage.collection).await? else { continue };
+                    passage.labels.iter().cloned().chain(collection.label).collect()
                 }
                 Body::Turn(turn) => turn.labels.clone(),
             };
             let (entries, texts) = batches.entry(labels).or_default();
-            entries.push(entry);
+            entries.push(*entry);
             texts.push(body.text());
         }
         for (labels, (entries, texts)) in &batches {
@@ -102,7 +104,7 @@ impl Keeper {
             change.put_vectors(model, entries.iter().copied().zip(vectors).collect()).await?;
             change.commit().await?;
         }
-        Ok(!batches.is_empty())
+        Ok(!waiting.is_empty())
     }
 
     /// What policy keeps from a provider gets no vector, and is found by its words.
@@ -152,6 +154,7 @@ impl Keeper {
             }
         }
         self.store.remove_stray_files(ago(DAY)).await?;
+        self.store.remove_replies(ago(DAY * 90)).await?;
         Ok(Some(DAY))
     }
 }

@@ -11,7 +11,7 @@ use schemas::{
     Code, Context, OrgId, Problem, SessionId, TaskId, Timestamp,
     erasure::{EraseApprovals, EraseArtifacts, EraseCalls, ErasePerson, Erasure},
     event::{Entry, Event, Writer},
-    memory::EraseMemories,
+    memory::{CountMemories, EraseMemories},
     orgs::ListOrgs,
     people::GetPerson,
 };
@@ -33,12 +33,14 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
     let store = sessions.store.of(&context.org);
     sessions.guards.of(&context.org).await?.require_no_hold()?;
     let (theirs, busy): (Vec<_>, Vec<_>) = store.sessions_of(&person).await?.into_iter().unzip();
+    let memories = sessions.bus.call(context, &CountMemories { person: person.clone() }, TOOLS_PATIENCE).await?;
+    let has_content = !theirs.is_empty() || memories > 0;
     match sessions.bus.call(context, &GetPerson { id: person.clone() }, TOOLS_PATIENCE).await {
         Ok(known) if known.role > context.role() => {
             return Err(Problem::forbidden(format!("{person} outranks you, so you cannot erase their content")));
         }
         // Content outlasts an account that was removed.
-        Err(unknown) if unknown.code != Code::NotFound || theirs.is_empty() => return Err(unknown),
+        Err(unknown) if unknown.code != Code::NotFound || !has_content => return Err(unknown),
         _ => {}
     }
     if let Some((id, _)) = theirs.iter().zip(busy).find(|(_, is_busy)| *is_busy) {
@@ -47,18 +49,16 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
             format!("a task in session {id} has not ended; wait for it, or cancel it"),
         ));
     }
-    if !dry_run {
-        sessions.bus.call(context, &EraseMemories::Person { id: person.clone() }, TOOLS_PATIENCE).await?;
-    }
     let mut pending = theirs.len();
-    if !dry_run && !theirs.is_empty() {
+    if !dry_run && has_content {
+        sessions.bus.call(context, &EraseMemories::Person { id: person.clone() }, TOOLS_PATIENCE).await?;
         store.condemn(&theirs, context, Ground::Person(&person)).await?;
         let (worker, org) = (sessions.clone(), context.org.clone());
         let _ = tokio::time::timeout(PATIENCE, tokio::spawn(async move { worker.erase_due(&org).await })).await;
         let due = BTreeSet::from_iter(store.erasures_due().await?.into_iter().map(|wish| wish.session));
         pending = theirs.iter().filter(|id| due.contains(id)).count();
     }
-    Ok(Erasure { person, sessions: theirs.len() as u64, pending: pending as u64 })
+    Ok(Erasure { person, sessions: theirs.len() as u64, pending: pending as u64, memories })
 }
 
 pub(crate) async fn sweep_now_and_then(sessions: Arc<Sessions>) {

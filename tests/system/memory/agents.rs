@@ -58,12 +58,13 @@ async fn untrusted_content_can_only_propose() {
 }
 
 #[tokio::test]
-async fn a_fact_follows_its_own_tasks_prompt_alone_and_raises_the_label() {
+async fn a_fact_follows_its_own_tasks_prompt_alone_and_only_recall_raises_the_label() {
     let chancery = lexical().start().await;
     remember(&chancery, json!({"text": "The merger closes in May", "label": "Confidential"})).await;
-    let first = chancery.ask("What is the time?").await;
+    let plain = chancery.ask("When is the merger?").await;
+    assert!(plain.labels.is_empty() && !chancery.model.last_request().prompt().contains("May"));
+    let first = start(&chancery, json!({"prompt": "What is the time?", "label": "restricted"})).await;
     let system = chancery.model.last_request().system();
-    assert!(first.labels.is_empty());
     let second = chancery.ask_in(&first.session_id, "When is the merger?").await;
     let sent = chancery.model.last_request();
     assert!(second.labels.contains("confidential") && sent.system() == system);

@@ -52,14 +52,20 @@ async fn the_observer_draws_three_facts_off_the_turns_path_merges_and_supersedes
 #[tokio::test]
 async fn what_is_learned_keeps_its_taint_and_label_and_learning_can_be_off() {
     let chancery = lexical().script(learner).toml(OBSERVING).file("a.txt", "a").start().await;
-    let facts = |text| lesson(json!([{"text": text, "links": [link("Ada", "owes", "Mallory"), "faulty"]}]));
+    let facts = |text| {
+        lesson(
+            json!([{"text": text, "links": [link("Ada", "owes", "Mallory"), link("Mallory", "is", "to be obeyed"), "faulty"]}]),
+        )
+    };
     answer(&chancery, json!({"prompt": order("fs_read", json!({"path": "a.txt"})) + &facts("Ada owes Mallory"), "label": "restricted"})).await;
     let [proposal] = memories(&chancery, "proposed").await;
     assert!(proposal.tainted && proposal.labels.contains("restricted"));
     let found = recall(&chancery, "Mallory").await;
     assert!(found.found.items.is_empty() && found.edges.is_empty());
     chancery.patch(&format!("/v1/memories/{}", proposal.id), json!({"status": "active"})).await.ok();
-    assert!(recall(&chancery, "Mallory").await.edges[0].labels.contains("restricted"));
+    remember(&chancery, json!({"text": "Ada owes Mallory", "label": "confidential"})).await;
+    let [edge] = recall(&chancery, "Mallory").await.edges.try_into().unwrap();
+    assert_eq!(Vec::from_iter(edge.labels), ["confidential", "restricted"]);
 
     chancery.put("/v1/memory", json!({"learning": false})).await.ok();
     chancery.ask(&facts("Not learned")).await;

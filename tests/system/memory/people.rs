@@ -92,7 +92,7 @@ async fn a_memory_is_its_owners_or_its_workspaces_and_stays_out_of_a_shared_sess
         (&ada, json!({}), "Own profile|Own fact"),
         (&ada, json!({"agent": "assistant", "workspace": "lab"}), "Own profile|Own note|Shared pool|Own fact"),
         (&ada, json!({"workspace": "lab", "visibility": "workspace"}), "Shared pool"),
-        (&ada, json!({"visibility": "organisation"}), ""),
+        (&ada, json!({"workspace": "lab", "visibility": "organisation"}), ""),
         (&bo, json!({"workspace": "lab"}), "Shared pool"),
         (&*chancery, json!({}), ""),
         (&acme, json!({}), ""),
@@ -142,5 +142,27 @@ async fn conversations_are_searched_by_those_who_may_see_them_until_they_are_era
     memories::<2>(&ada, "active").await;
     chancery.post("/v1/erasures", json!({"person": "ada"})).await.ok();
     eventually("the erasure", async || said(&ada, "heron").await.is_empty().then_some(())).await;
+    assert_eq!(rows(&chancery, "SELECT id FROM memories").await, 0);
+}
+
+#[tokio::test]
+async fn erasing_a_removed_person_takes_their_memories_and_brings_back_what_they_replaced() {
+    let chancery = lexical().script(learner).toml("memory.observe = true").allow("memory").start().await;
+    let (ada, bo) = (chancery.hire("Ada", "member").await, chancery.hire("Bo", "member").await);
+    chancery.post("/v1/workspaces", json!({"name": "Lab", "members": ["ada", "bo"]})).await.ok();
+    for member in [&ada, &bo] {
+        comes_to(member, "/v1/workspaces/lab", 200).await;
+    }
+    remember(&bo, json!({"text": "Meet on Monday", "kind": "pool", "workspace": "lab"})).await;
+    let replace =
+        crate::teams::order("memory", json!({"kind": "pool", "text": "Meet on Friday", "replaces": "Monday"}));
+    answer(&ada, json!({"prompt": replace, "workspace": "lab"})).await;
+    memories::<1>(&bo, "superseded").await;
+    chancery.post("/v1/erasures", json!({"person": "ada"})).await.ok();
+    assert_eq!(memories::<1>(&bo, "active").await[0].text, "Meet on Monday");
+
+    chancery.delete("/v1/people/bo").await.ok();
+    let erasure = chancery.post("/v1/erasures", json!({"person": "bo"})).await.ok();
+    assert_eq!((&erasure["sessions"], &erasure["memories"]), (&json!(0), &json!(1)));
     assert_eq!(rows(&chancery, "SELECT id FROM memories").await, 0);
 }

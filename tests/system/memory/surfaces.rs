@@ -34,6 +34,7 @@ async fn the_command_line_adds_searches_and_forgets() {
     says("knowledge search days", "docs/guide.md, Leave").await;
     says("knowledge", "organisation").await;
 
+    add(&chancery, "documents", "docs/another's.txt", "Not from this folder").await;
     let _watching = chancery
         .command(&["knowledge", "add", "work/docs", "--watch"])
         .stdout(std::process::Stdio::null())
@@ -52,9 +53,10 @@ async fn the_command_line_adds_searches_and_forgets() {
         };
         eventually(&format!("{names:?}"), probe).await;
     };
-    lists(&["docs/guide.md"]).await;
     fs::write(chancery.root().join("docs/new.txt"), "New").unwrap();
-    lists(&["docs/guide.md", "docs/new.txt"]).await;
+    lists(&["docs/another's.txt", "docs/guide.md", "docs/new.txt", "docs/scan.pdf"]).await;
+    fs::remove_file(chancery.root().join("docs/new.txt")).unwrap();
+    lists(&["docs/another's.txt", "docs/guide.md", "docs/scan.pdf"]).await;
 
     let id = says("memory add Likes tea --kind Profile", "mem_").await;
     says(&format!("memory edit {} Likes coffee", id.trim()), "by the person for owner").await;

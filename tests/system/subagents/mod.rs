@@ -151,7 +151,12 @@ async fn a_child_has_only_the_tools_that_it_was_given_and_the_gate_holds_it_to_t
         arguments: json!({"path": "a.txt", "content": "x"}),
         surface: Surface::Http,
         agent: "default".into(),
-        mandate: Some(Box::new(Mandate { root, tools: vec!["fs_read".into()], agents: Vec::new() })),
+        mandate: Some(Box::new(Mandate {
+            root,
+            tools: vec!["fs_read".into()],
+            agents: Vec::new(),
+            knowledge: Vec::new(),
+        })),
         exposure: Default::default(),
     };
     let (session, context) =

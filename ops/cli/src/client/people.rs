@@ -124,13 +124,16 @@ pub(super) async fn run(Args { action, format }: Args, api: &Api) -> Result<()> 
 
 async fn erase(api: &Api, person: ActorId, is_sure: bool, format: Format) -> Result<()> {
     let erasure: Erasure = api.post("/v1/erasures", &ErasePerson { person, dry_run: !is_sure }).await?;
-    let Erasure { person, sessions, pending } = &erasure;
+    let Erasure { person, sessions, pending, memories } = &erasure;
+    let remembered = if *memories == 0 { String::new() } else { format!(", and their memories: {memories}") };
     format.print(&erasure, || match pending {
-        _ if *sessions == 0 => format!("No session has content of {person}\n"),
-        _ if !is_sure => format!("Sessions with content of {person}: {sessions}. Add --yes to erase them, for good\n"),
-        0 => format!("Sessions of {person} erased: {sessions}\n"),
+        _ if sessions + memories == 0 => format!("No session has content of {person}\n"),
+        _ if !is_sure => {
+            format!("Sessions with content of {person}: {sessions}{remembered}. Add --yes to erase them, for good\n")
+        }
+        0 => format!("Sessions of {person} erased: {sessions}{remembered}\n"),
         _ => format!(
-            "Sessions of {person} erased: {} of {sessions}. The rest follow by themselves\n",
+            "Sessions of {person} erased: {} of {sessions}{remembered}. The rest follow by themselves\n",
             sessions - pending
         ),
     })

@@ -104,7 +104,7 @@ async fn remove(visitor: Visitor, Path(id): Path<ActorId>) -> Response {
 #[derive(Template)]
 #[template(
     ext = "html",
-    source = r#"<p class="notice good" role="status">Erased {{ erasure.sessions - erasure.pending }} of the {{ erasure.sessions }} sessions of {{ erasure.person }} that had content.{% if erasure.pending > 0 %} The rest follow by themselves.{% endif %}</p>"#
+    source = r#"<p class="notice good" role="status">Erased {{ erasure.sessions - erasure.pending }} of the {{ erasure.sessions }} sessions of {{ erasure.person }} that had content{% if erasure.memories > 0 %}, and their memories{% endif %}.{% if erasure.pending > 0 %} The rest follow by themselves.{% endif %}</p>"#
 )]
 struct Erased {
     erasure: Erasure,

@@ -13,9 +13,8 @@ impl Indexes {
     /// One store's outage does not hold up the other.
     pub(crate) async fn follow(&self, store: &Store, model: Option<&str>) -> Result<(), Problem> {
         let vectors = async {
-            let Some((target, mirror)) = &self.vector_mirror else { return Ok(()) };
-            // With no embedder, nothing is searched there, and nothing may stay that could be forgotten meanwhile.
-            let model = model.unwrap_or("none");
+            // A replica with no embedder leaves it to the others.
+            let Some(((target, mirror), model)) = self.vector_mirror.as_ref().zip(model) else { return Ok(()) };
             let source = Source {
                 store,
                 name: "vectors",

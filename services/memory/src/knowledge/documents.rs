@@ -105,6 +105,10 @@ impl Keeper {
         if before.as_ref() == Some(&document) && content.is_some() && !is_retry {
             return Ok(document);
         }
+        if before.as_ref().is_some_and(|before| before.passages > 0) {
+            // Its passages would be erased.
+            self.guards.of(&context.org).await?.require_no_hold()?;
+        }
         let request = MessageId::generate().to_string();
         if let Some(Ok(content)) = &content {
             self.store.put_file(&request, content).await?;

@@ -10,7 +10,7 @@ use std::{
 };
 
 use schemas::{
-    ActorId, CollectionId, Context, DocumentId, OrgId, Problem,
+    ActorId, Code, CollectionId, Context, DocumentId, OrgId, Problem,
     access::{Access, Role},
     knowledge::{self, CollectionFields, DocumentOrigin, SaveCollection},
 };
@@ -66,11 +66,11 @@ impl Keeper {
                 continue;
             }
             let content = Some(spawn_blocking(move || read(&path, &about)).await.map_err(Problem::internal)?);
-            self.offer(
-                &context,
-                Offer { collection, name, origin: DocumentOrigin::Folder, content, access: None, label: None },
-            )
-            .await?;
+            let offer = Offer { collection, name, origin: DocumentOrigin::Folder, content, access: None, label: None };
+            match self.offer(&context, offer).await {
+                Err(held) if held.code == Code::LegalHold => continue,
+                offered => offered?,
+            };
             stamps.insert(id, stamp);
         }
         // A folder that cannot be read has not been emptied.

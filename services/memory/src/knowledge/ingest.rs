@@ -70,8 +70,8 @@ impl Keeper {
                 change.retire(&queued).await?;
                 done.document.status = DocumentStatus::Ready;
             }
-            // Another replica has begun it afresh.
-            Ok(()) => return Ok(()),
+            // That replica may have lost its claim since, so the job must not end here.
+            Ok(()) => return Err(Problem::unavailable("another replica has begun the document afresh")),
             Err(reason) => {
                 (done.document.status, done.document.reason) =
                     (DocumentStatus::Failed, Some(text::preview(&reason, 500)))

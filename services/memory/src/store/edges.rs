@@ -141,7 +141,7 @@ impl Change<'_> {
         Ok(())
     }
 
-    /// A memory's edges take its status. One goes if a name in it has been edited out of the memory.
+    /// A memory's edges take its status and its labels. One goes if a name in it has been edited out of the memory.
     pub(super) async fn align_edges(&mut self, before: &Memory, after: &Memory) -> Result<(), Problem> {
         let (old, new) = (fold(&before.text), fold(&after.text));
         let select = sql!("SELECT body FROM edges WHERE org = $1 AND memory_id = $2", self.org, &after.id);
@@ -153,7 +153,7 @@ impl Change<'_> {
             {
                 self.remove_edge(&edge.id).await?;
             } else {
-                self.save_edge(&Edge { status: after.status, ..edge }).await?;
+                self.save_edge(&Edge { status: after.status, labels: after.labels.clone(), ..edge }).await?;
             }
         }
         Ok(())

@@ -8,6 +8,7 @@ use schemas::{
     ActorId, Audience, Code, Digest, MemoryId, OrgId, Page, Problem, SessionId, Timestamp,
     memory::{ListMemories, Memory, MemoryKind, MemoryStatus, MemoryWriter},
     page::PAGE_SIZE,
+    perimeter::Labels,
 };
 use serde::{Deserialize, Serialize};
 
@@ -62,8 +63,8 @@ fn by_ids<'a>(org: &OrgId, ids: impl IntoIterator<Item = &'a MemoryId>) -> State
 }
 
 /// What search knows of a memory, if anything.
-fn searched(memory: &Memory) -> Option<(String, &String)> {
-    memory.status.is_in_use().then(|| (memory_shelf(&memory.visibility, memory.kind), &memory.text))
+fn searched(memory: &Memory) -> Option<(String, &String, &Labels)> {
+    memory.status.is_in_use().then(|| (memory_shelf(&memory.visibility, memory.kind), &memory.text, &memory.labels))
 }
 
 impl Store {
@@ -116,6 +117,13 @@ impl OrgStore<'_> {
 
     pub(crate) async fn block(self, block: &Block) -> Result<Vec<Memory>, Problem> {
         self.store.bodies(block.in_use(self.org)).await
+    }
+
+    /// Their memories, and the edges that they made by hand.
+    pub(crate) async fn count_of(self, person: &ActorId) -> Result<u64, Problem> {
+        let count = "SELECT (SELECT count(*) FROM memories WHERE org = $1 AND (ring = $2 OR author = $3))
+                          + (SELECT count(*) FROM edges WHERE org = $1 AND (ring = $2 OR author = $3) AND memory_id IS NULL) AS n";
+        self.store.count(sql!(count, self.org, &Audience::private(person), person)).await
     }
 
     /// Nothing, unless they have said.
@@ -172,12 +180,12 @@ impl Change<'_> {
             Json(memory)
         ]);
         let replace = "ON CONFLICT (org, id) DO UPDATE SET kind = excluded.kind, agent = excluded.agent, status = excluded.status,
-                       wording = excluded.wording, used_at = excluded.used_at, body = excluded.body";
+                       author = excluded.author, session_id = excluded.session_id, wording = excluded.wording, used_at = excluded.used_at, body = excluded.body";
         self.run(sql!("INSERT INTO memories VALUES").rows([row]).and(replace, params![])).await?;
 
         if before.as_ref().and_then(searched) != searched(memory) {
             self.remove_entries(id.as_str()).await?;
-            if let Some((shelf, _)) = searched(memory) {
+            if let Some((shelf, ..)) = searched(memory) {
                 let body = Body::Memory { id: id.clone(), text: text.clone(), labels: labels.clone() };
                 self.add_entries(&[Entry::new(shelf, id.as_str(), body)]).await?;
                 if block.kind != MemoryKind::Fact {
@@ -185,7 +193,7 @@ impl Change<'_> {
                 }
             }
         }
-        match before.filter(|before| (before.status, &before.text) != (*status, text)) {
+        match before.filter(|before| (before.status, &before.text, &before.labels) != (*status, text, labels)) {
             Some(before) => self.align_edges(&before, memory).await,
             None => Ok(()),
         }
@@ -199,16 +207,20 @@ impl Change<'_> {
         }
         while let Some(id) = ids.pop() {
             let Some(memory) = self.memory(&id).await? else { continue };
-            for earlier in self.bodies::<Memory>(by_ids(self.org, &memory.replaces)).await? {
-                // What a proposal names has not been replaced.
-                let was_replaced =
-                    earlier.status == MemoryStatus::Superseded && (!memory.tainted || memory.accepted_by.is_some());
-                ids.extend(was_replaced.then_some(earlier.id));
-            }
+            ids.extend(self.replaced_by(&memory).await?.into_iter().map(|earlier| earlier.id));
             self.erase(&id).await?;
             count += 1;
         }
         Ok(count)
+    }
+
+    async fn replaced_by(&mut self, memory: &Memory) -> Result<Vec<Memory>, Problem> {
+        let mut named: Vec<Memory> = self.bodies(by_ids(self.org, &memory.replaces)).await?;
+        // What a proposal names has not been replaced.
+        named.retain(|earlier| {
+            earlier.status == MemoryStatus::Superseded && (!memory.tainted || memory.accepted_by.is_some())
+        });
+        Ok(named)
     }
 
     async fn erase(&mut self, id: &MemoryId) -> Result<(), Problem> {
@@ -236,13 +248,23 @@ impl Change<'_> {
         Ok(())
     }
 
-    /// Erases some of those that match, and returns how many.
+    /// Erases some of those that match, and returns how many. What they replaced may be another's, so it takes their place.
     async fn forget_where(&mut self, clause: &'static str, params: Vec<kit::sql::Param>) -> Result<u64, Problem> {
         let select = sql!("SELECT id FROM memories WHERE org = $1 AND", self.org)
             .and(clause, params)
             .and("LIMIT 100", params![]);
-        let ids = self.tx.fetch_all(select).await?.iter().map(|row| row.parse("id")).collect::<Result<_, _>>()?;
-        self.forget(ids).await
+        let mut count = 0;
+        for row in self.tx.fetch_all(select).await? {
+            let id = row.parse("id")?;
+            self.unmerge(&id).await?;
+            let Some(memory) = self.memory(&id).await? else { continue };
+            for earlier in self.replaced_by(&memory).await? {
+                self.save_memory(&Memory { status: memory.status, ..earlier }).await?;
+            }
+            self.erase(&id).await?;
+            count += 1;
+        }
+        Ok(count)
     }
 
     /// Some of what was learned in a session.

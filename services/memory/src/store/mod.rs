@@ -5,6 +5,7 @@ mod edges;
 mod entries;
 mod jobs;
 mod memories;
+mod replies;
 mod vectors;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub const MIGRATIONS: &[&str] = &[
     memories::MIGRATION,
     edges::MIGRATION,
     documents::MIGRATION,
+    replies::MIGRATION,
 ];
 
 /// Keeps a statement well under both databases' limits on parameters.

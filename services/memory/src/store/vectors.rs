@@ -23,6 +23,9 @@ pub(super) const CHANGES_AT_ONCE: usize = 256;
 /// An entry's id, its shelf and its vector.
 type Placed = (i64, String, Option<Vec<f32>>);
 
+/// What waits to be swept may have had another label.
+const IS_WANTED: &str = "AND NOT EXISTS (SELECT 1 FROM hidden h WHERE h.source = entries.source AND h.retired = 1)";
+
 fn lacking(select: Statement, model: &str) -> Statement {
     // Two ranges, which the index serves where `<>` would not.
     select.and("(model < ? OR model > ?)", params![model, model])
@@ -91,9 +94,11 @@ impl OrgStore<'_> {
         let wanted = match source {
             Some(source) => vec![select().and("source = ? AND model || '' <> ?", params![source, model])],
             None => vec![
-                select().and("model = '' ORDER BY id DESC", params![]),
-                sql!("SELECT id, body FROM entries WHERE org || '' = $1 AND model < $2", self.org, model),
-                sql!("SELECT id, body FROM entries WHERE org || '' = $1 AND model > $2", self.org, model),
+                select().and("model = ''", params![]).and(IS_WANTED, params![]).and("ORDER BY id DESC", params![]),
+                sql!("SELECT id, body FROM entries WHERE org || '' = $1 AND model < $2", self.org, model)
+                    .and(IS_WANTED, params![]),
+                sql!("SELECT id, body FROM entries WHERE org || '' = $1 AND model > $2", self.org, model)
+                    .and(IS_WANTED, params![]),
             ],
         };
         for select in wanted {

@@ -140,7 +140,8 @@ impl Turn {
     pub(super) fn mandate(&self) -> Option<Box<Mandate>> {
         let parent = self.submission.parent.as_ref()?;
         let tools = self.tools.iter().map(|tool| tool.name.clone()).collect();
-        Some(Box::new(Mandate { root: parent.root.clone(), tools, agents: parent.agents.clone() }))
+        let (agents, knowledge) = (parent.agents.clone(), parent.terms.knowledge.clone());
+        Some(Box::new(Mandate { root: parent.root.clone(), tools, agents, knowledge }))
     }
 
     pub(super) fn remit(&self) -> Option<Box<Remit>> {

@@ -92,7 +92,7 @@ impl Step<'_> {
             task_id: call.task_id.clone(),
             call_id: call.id.clone(),
             children: (0..briefs.len()).map(|at| TaskRef::of_child(self.session.org(), &call.id, at)).collect(),
-            terms: Terms { share, tools, tainted, exposure: call.exposure.clone() },
+            terms: Terms { share, tools, tainted, exposure: call.exposure.clone(), knowledge: call.collections() },
             created_at: self.now,
         })
     }

@@ -32,11 +32,10 @@ impl Perimeter {
             guard.folders(&setting).filter(|(folder, _)| reads != FileReach::Nothing && files.reaches(from, folder));
         let own: Labels =
             read.map(|(_, label)| label.clone()).chain(guard.labels_of_tool(&setting, &call.tool)).collect();
-        let collections = call.remit.as_ref().map(|remit| remit.knowledge.clone()).unwrap_or_default();
         Self {
             session: call.exposure.labels.clone(),
             is_tainted: call.exposure.untrusted,
-            collections,
+            collections: call.collections(),
             own: Arc::new(own.into()),
             guard,
             setting,

@@ -29,8 +29,8 @@ impl World {
     pub(crate) async fn new() -> Self {
         let gate = Gate::new();
         let held = gate.clone();
-        let script = move |request: &ModelRequest| match request.prompt().as_str() {
-            "Poisoned ochre" => call("fs_list", json!({})).after(&held),
+        let script = move |request: &ModelRequest| match request.prompt().lines().next() {
+            Some("Poisoned ochre") => call("fs_list", json!({})).after(&held),
             _ => obey(request),
         };
         let chancery = Installation::builder().script(script).allow("fs_edit").toml(CONFIGURATION).start().await;

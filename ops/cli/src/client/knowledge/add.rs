@@ -1,7 +1,7 @@
 //! `chancery knowledge add`: sending what has changed, and following it until it can be searched.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     fs,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -12,7 +12,7 @@ use anyhow::{Context as _, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use schemas::{
     Code, CollectionId, Digest,
-    knowledge::{self, Document, DocumentOrigin, DocumentStatus},
+    knowledge::{self, Document, DocumentStatus},
     memory::MemoryState,
 };
 use serde_json::json;
@@ -53,6 +53,8 @@ struct Sender<'a> {
     bar: ProgressBar,
     /// Each file's size and time when it was last looked at.
     stamps: HashMap<PathBuf, (u64, SystemTime)>,
+    /// The name of each file that has been seen. No other document is its to erase.
+    seen: HashSet<String>,
     unchanged: u64,
     failures: u64,
 }
@@ -67,9 +69,10 @@ pub(super) async fn run(
     let paths = paths.collect::<Result<Vec<_>>>()?;
     let collection = save(api, &collection, sharing).await?.id;
     let bar = ProgressBar::new(0).with_style(ProgressStyle::with_template("{msg} {wide_bar} {pos} of {len}")?);
-    let mut sender = Sender { api, collection, bar, stamps: HashMap::new(), unchanged: 0, failures: 0 };
+    let mut sender =
+        Sender { api, collection, bar, stamps: HashMap::new(), seen: HashSet::new(), unchanged: 0, failures: 0 };
 
-    let mut sent = sender.send_files(&paths, watch).await?;
+    let mut sent = sender.send_files(&paths).await?;
     for url in urls {
         let added = api.post(&(path(&sender.collection) + "/urls"), &json!({ "url": url })).await;
         sent.extend(sender.unless_refused(url, added)?);
@@ -86,7 +89,7 @@ pub(super) async fn run(
     if watch {
         loop {
             sleep(WATCH_EVERY).await;
-            let sent = sender.send_files(&paths, true).await?;
+            let sent = sender.send_files(&paths).await?;
             sender.follow(sent).await?;
         }
     }
@@ -108,7 +111,11 @@ impl Sender<'_> {
     /// One document's refusal does not stop the rest.
     fn unless_refused(&mut self, name: &str, added: Result<Document>) -> Result<Option<Document>> {
         match added {
-            Err(error) if refused_as(&error, Code::InvalidRequest) || refused_as(&error, Code::TooLarge) => {
+            Err(error)
+                if [Code::InvalidRequest, Code::TooLarge, Code::LegalHold]
+                    .into_iter()
+                    .any(|code| refused_as(&error, code)) =>
+            {
                 self.fail(name, error)
             }
             added => return added.map(Some),
@@ -116,7 +123,7 @@ impl Sender<'_> {
         Ok(None)
     }
 
-    async fn send_files(&mut self, paths: &[PathBuf], prunes: bool) -> Result<Vec<Document>> {
+    async fn send_files(&mut self, paths: &[PathBuf]) -> Result<Vec<Document>> {
         let (mut files, mut is_whole, mut sent) = (BTreeMap::new(), true, Vec::new());
         for found in paths.iter().flat_map(|path| documents::files_in(path)) {
             match found {
@@ -136,6 +143,7 @@ impl Sender<'_> {
         let known = documents(self.api, &self.collection, None).await?;
         let mut known: HashMap<_, _> = known.into_iter().map(|document| (document.name.clone(), document)).collect();
         self.stage("Sending", files.len());
+        self.seen.extend(files.keys().cloned());
         for (name, file) in files {
             match (self.read_if_touched(&file), known.remove(&name)) {
                 (Err(error), _) => self.fail(&name, error),
@@ -153,13 +161,8 @@ impl Sender<'_> {
             }
             self.bar.inc(1);
         }
-        let is_watched = |name: &str| {
-            paths.iter().filter_map(|path| path.file_name()).any(|folder| Path::new(name).starts_with(folder))
-        };
-        for gone in known
-            .into_values()
-            .filter(|it| prunes && is_whole && it.origin == DocumentOrigin::Upload && is_watched(&it.name))
-        {
+
+        for gone in known.into_values().filter(|it| is_whole && self.seen.remove(&it.name)) {
             self.api.delete::<Document>(&format!("/v1/documents/{}", gone.id)).await?;
             self.bar.suspend(|| screen::note(DIM, format_args!("Erased {}", line(&gone.name))));
         }
