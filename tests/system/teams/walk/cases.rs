@@ -121,7 +121,7 @@ POST /v1/rules/{id}/revoke              -FFF- {}
 POST /v1/rules/{id}/restore             KFFF- {}
 POST /v1/kill-switches                  -FFF- {"scope": "tool", "target": "run_lua", "reason": "None"}
 POST /v1/incidents/{id}/close           NFFF- {}
-POST /v1/erasures                       ZFFF- {"person": "fellow", "dry_run": true}
+POST /v1/erasures                       NFFF- {"person": "fellow", "dry_run": true}
 POST /v1/receipts/keys/{name}/compromise FFFFF {}
 PUT /v1/policies/{id}                   -FFF- {"scope": "org", "kind": "retention", "configuration": {"days": 9}}
 POST /v1/embeddings                     ---F- {"input": "Text"}
