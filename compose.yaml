@@ -86,7 +86,9 @@ services:
       - permissions-secrets:/shares/permissions
       - llm-secrets:/shares/llm
       - memory-secrets:/shares/memory
+      - skills-secrets:/shares/skills
       - session-secrets:/shares/session
+      - scheduler-secrets:/shares/scheduler
       - gateway-secrets:/shares/gateway
 
   nats-1:
@@ -201,6 +203,19 @@ services:
       # Passed on where they are set.
       QDRANT__SERVICE__API_KEY:
       SURREAL_PASS:
+  skills:
+    <<: *service
+    command: [serve, skills]
+    volumes: [*config, "skills-secrets:/etc/chancery:ro"]
+  scheduler:
+    <<: *service
+    command: [serve, scheduler]
+    volumes: [*config, "scheduler-secrets:/etc/chancery:ro"]
+    environment:
+      <<: *environment
+      # Passed on where they are set.
+      SMTP_PASSWORD:
+      IMAP_PASSWORD:
   session:
     <<: *service
     command: [serve, session]
@@ -275,5 +290,7 @@ volumes:
   permissions-secrets:
   llm-secrets:
   memory-secrets:
+  skills-secrets:
   session-secrets:
+  scheduler-secrets:
   gateway-secrets:

@@ -155,13 +155,15 @@ impl Plan<'_> {
         self.import(Crossing::Message, &clients, SERVICES, &subject::results(org));
     }
 
-    /// See [`schemas::seat`]. A seat holds its own stream of results, and only its tasks lead out of it.
+    /// See [`schemas::seat`]. A seat holds its own stream of results, and only its tasks and events lead out of it.
     fn add_seats(&mut self, seats: u16) {
         let identity = service_account(ServiceName::Identity);
         for number in 0..seats {
             let account = seat_account(number);
             self.account(&account).has_streams = true;
-            self.import_as(&account, SERVICES, &seat::stamped(number, "tasks.>"), "tasks.>".into());
+            for queued in ["tasks.>", "events.>"] {
+                self.import_as(&account, SERVICES, &seat::stamped(number, queued), queued.into());
+            }
             self.import_as(SERVICES, &account, "results.>", seat::stamped(number, "results.>"));
             self.import_as(&identity, &account, "$JS.API.STREAM.CREATE.*", seat_stream_request(number, "*"));
         }

@@ -52,7 +52,10 @@ impl Capacity {
         Config {
             max_messages: self.queued_tasks.into(),
             max_bytes: bytes(self.queued_megabytes),
-            ..self.stream(&subject::tasks_stream(org), &[&subject::tasks(org), &subject::intake(org)])
+            ..self.stream(
+                &subject::tasks_stream(org),
+                &[&subject::tasks(org), &subject::intake(org), &subject::events(org)],
+            )
         }
     }
 }
@@ -67,7 +70,7 @@ impl Bus {
     /// Creates or updates an organisation's queue, and has it take these seats' tasks.
     pub async fn provision_queue(&self, org: &OrgId, capacity: Capacity, seats: &[Seat]) -> Result<(), Problem> {
         let mut tasks = capacity.tasks(org);
-        tasks.subjects.extend(seats.iter().map(Seat::queue_subject));
+        tasks.subjects.extend(seats.iter().flat_map(|seat| [seat.queue_subject(), seat.events_subject()]));
         create_queue(&self.jetstream, tasks, capacity.concurrent_tasks).await
     }
 
@@ -168,7 +171,7 @@ async fn create_stream(jetstream: &jetstream::Context, mut config: Config) -> Re
     }
     // The host knows nothing of the seats that `identity` has added, and a replica may not know of the latest.
     let seats =
-        old.subjects.iter().filter(|subject| Seat::of_task(subject).is_some() && !config.subjects.contains(subject));
+        old.subjects.iter().filter(|subject| subject.starts_with("seat.") && !config.subjects.contains(subject));
     config.subjects.extend(seats.cloned().collect::<Vec<_>>());
     jetstream.update_stream(config).await.map(drop).map_err(unavailable)
 }

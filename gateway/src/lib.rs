@@ -4,6 +4,7 @@
 mod api;
 mod body;
 mod caller;
+mod catalogue;
 mod credential;
 mod download;
 pub mod events;

@@ -4,13 +4,16 @@
 
 mod containment;
 pub mod dlp;
+pub mod injection;
 mod labels;
 mod limits;
+mod promotion;
 mod watch;
 
 pub use containment::Subject;
 pub use labels::Destination;
 pub use limits::host_name;
+pub use promotion::Candidate;
 use schemas::{
     Problem,
     containment::Safeguards,

@@ -138,7 +138,7 @@ impl Right {
 }
 
 /// A caller's rights, as `identity` last gave them.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Access {
     pub role: Role,
     pub scopes: BTreeSet<KeyScope>,
@@ -180,6 +180,11 @@ impl Context {
 
     pub fn may(&self, right: Right) -> bool {
         self.require(right).is_ok()
+    }
+
+    /// False for a service account, and for a task's own work.
+    pub fn is_person(&self) -> bool {
+        self.access.as_ref().is_some_and(|access| access.is_person)
     }
 
     /// Chancery's own requests rank as an owner's.

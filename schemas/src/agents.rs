@@ -64,6 +64,9 @@ pub struct Remit {
     /// The collections that it searches. Without any, all that its person reads.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub knowledge: Vec<String>,
+    /// Names or globs. Without any, all that its person has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -129,6 +132,21 @@ pub struct PushAgent {
     pub source: String,
     /// `private`, `team:ID`, `workspace:ID` or `organisation`. A new agent is private by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub visibility: Option<String>,
+}
+
+/// Adds a version, and leaves the current one as it is. A new agent is private.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StageAgent {
+    pub source: String,
+}
+
+/// Makes a stored version the current one.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PromoteAgent {
+    pub handle: String,
+    pub version: u32,
     pub visibility: Option<String>,
 }
 

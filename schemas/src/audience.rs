@@ -37,6 +37,10 @@ impl Audience {
         [ActorId::owner(), ActorId::service_account()].iter().any(|actor| *self == Self::private(actor))
     }
 
+    pub fn is_private(&self) -> bool {
+        self.0.starts_with("private:")
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -43,6 +43,12 @@ impl ToolCall {
         let own: Vec<_> = self.remit.iter().flat_map(|remit| &remit.knowledge).filter(is_given).cloned().collect();
         if own.is_empty() { given.to_vec() } else { own }
     }
+
+    /// The same, of skills.
+    pub fn skills(&self) -> Vec<String> {
+        let given = self.mandate.as_ref().map_or(&[][..], |mandate| &mandate.skills);
+        crate::skills::within(self.remit.as_ref().map_or(&[], |remit| &remit.skills), given)
+    }
 }
 
 /// Which of a session's replies made a call. The ledger uses it to notice a log that has lost entries.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ActorId, Audience, GroupId, OrgId, access::Access};
+use crate::{ActorId, Audience, GroupId, OrgId, access::Access, errand::Errand};
 
 /// On whose behalf a message is sent.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Context {
     pub org: OrgId,
     pub actor: ActorId,
@@ -24,11 +24,14 @@ pub struct Context {
     /// Where a task's tools work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<GroupId>,
+    /// Set on the work of a task that no person has just sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub errand: Option<Box<Errand>>,
 }
 
 impl Context {
     pub fn new(org: OrgId, actor: ActorId) -> Self {
-        Self { org, actor, traceparent: None, access: None, audience: None, workspace: None }
+        Self { org, actor, traceparent: None, access: None, audience: None, workspace: None, errand: None }
     }
 
     /// For work that Chancery does unasked.

@@ -129,6 +129,9 @@ pub struct Terms {
     /// The collections that the parent is held to, if any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub knowledge: Vec<String>,
+    /// The same, of skills.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
 }
 
 /// Where a subagent's task came from.
@@ -158,6 +161,9 @@ pub struct Mandate {
     /// The collections that its parent is held to, if any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub knowledge: Vec<String>,
+    /// The same, of skills.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<String>,
 }
 
 /// What a running task keeps of its subagents, and for its parent, from one call to the next.

@@ -6,9 +6,10 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use crate::context::Context;
 use crate::{
     Page, ServiceName, access::Right, agents::*, artifact::*, audit::*, budgets::*, containment::*, dlp::*,
-    embeddings::*, erasure::*, evidence::*, fork::*, graph::*, groups::*, identity::*, keys::*, knowledge::*,
-    letters::*, llm::*, memory::*, models::*, orgs::*, page::Listing, people::*, permissions::*, policy::*,
-    questions::*, receipts::*, secrets::*, session::*, task::Task, timeline::*, tools::*, tree::*, usage::*,
+    embeddings::*, erasure::*, errand::*, evaluations::*, evidence::*, fork::*, graph::*, groups::*, identity::*,
+    inbox::*, keys::*, knowledge::*, letters::*, llm::*, memory::*, models::*, orgs::*, page::Listing, people::*,
+    permissions::*, policy::*, questions::*, receipts::*, schedules::*, secrets::*, session::*, skills::*, task::Task,
+    timeline::*, tools::*, tree::*, usage::*,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -66,7 +67,7 @@ endpoints! {
         [Any] "authenticate_token": AuthenticateToken => Principal, from Gateway;
         [Any] "begin_oidc": BeginOidc => String, from Gateway;
         [Any] "finish_oidc": FinishOidc => SignedIn, from Gateway;
-        [Any] "get_clearance": GetClearance => Clearance, from Session, Permissions, Memory;
+        [Any] "get_clearance": GetClearance => Clearance, from Session, Permissions, Memory, Skills, Scheduler;
         [Read] "list_sign_ins": ListSignIns => Page<SignInRecord>, from Gateway;
         [Read] "list_orgs": ListOrgs => Page<Org>, from Gateway, Session;
         [Installation] "add_org": AddOrg => Org, from Gateway;
@@ -90,8 +91,10 @@ endpoints! {
     Registry {
         [Read] "validate_agent": ValidateAgent => Validation, from Gateway;
         [Run] "push_agent": PushAgent => Agent, from Gateway;
+        [Run] "stage_agent": StageAgent => Agent, from Gateway;
+        [Run] "promote_agent": PromoteAgent => Agent, from Gateway;
         [Read] "list_agents": ListAgents => Page<Agent>, from Gateway;
-        [Read] "get_agent": GetAgent => Agent, from Gateway, Permissions;
+        [Read] "get_agent": GetAgent => Agent, from Gateway, Permissions, Skills, Scheduler;
         [Read] "list_agent_versions": ListAgentVersions => Page<AgentVersion>, from Gateway;
         [Read] "get_agent_version": GetAgentVersion => AgentVersion, from Gateway, Session;
         [Read] "diff_agent": DiffAgent => AgentDiff, from Gateway;
@@ -100,7 +103,9 @@ endpoints! {
     }
     Session {
         [Run] "submit_task": SubmitTask => Task, from Gateway;
-        [Read] "get_task": GetTask => Task, from Gateway;
+        [Run] "submit_errand": SubmitErrand => Task, from Skills, Scheduler;
+        [Read] "get_task": GetTask => Task, from Gateway, Skills;
+        [Read] "get_tasks": GetTasks => Vec<Task>, from Skills, Scheduler;
         [Read] "list_tasks": ListTasks => Page<Task>, from Gateway;
         [Read] "browse_tasks": BrowseTasks => Page<TaskRow>, from Gateway;
         [Read] "get_timeline": GetTimeline => Timeline, from Gateway;
@@ -108,29 +113,30 @@ endpoints! {
         [Read] "get_activity": GetActivity => Activity, from Gateway;
         [Run] "cancel_task": CancelTask => Task, from Gateway;
         [Read] "get_session": GetSession => SessionSummary, from Gateway;
-        [Read] "get_transcript": GetTranscript => Transcript, from Gateway;
+        [Read] "get_transcript": GetTranscript => Transcript, from Gateway, Skills;
+        [Read] "get_task_record": GetTaskRecord => TaskRecord, from Skills;
         [Read] "list_sessions": ListSessions => Page<SessionSummary>, from Gateway;
         [Run] "fork_session": ForkSession => SessionSummary, from Gateway;
-        [Run] "retry_answer": RetryAnswer => Task, from Gateway;
+        [Run] "retry_answer": RetryAnswer => Task, from Gateway, Scheduler;
         [Admin] "erase_person": ErasePerson => Erasure, from Gateway;
         [Audit] "list_dead_letters": ListDeadLetters => Page<DeadLetter>, from Gateway;
         [Audit] "get_dead_letter": GetDeadLetter => DeadLetter, from Gateway;
         [Admin] "replay_dead_letter": ReplayDeadLetter => DeadLetter, from Gateway;
         [Admin] "discard_dead_letter": DiscardDeadLetter => DeadLetter, from Gateway;
         [Any] "report_unsent": ReportUnsent => LetterStatus,
-            from Session, Permissions, Receipts, Identity, Registry, Llm, Tools, Memory;
+            from Session, Permissions, Receipts, Identity, Registry, Llm, Tools, Memory, Skills, Scheduler;
     }
     Llm {
-        [Any] "complete": Complete => Completion, from Session, Memory;
-        [Any] "get_traits": GetTraits => Traits, from Session, Registry;
+        [Any] "complete": Complete => Completion, from Session, Memory, Skills, Scheduler;
+        [Any] "get_traits": GetTraits => Traits, from Session, Registry, Scheduler;
         [Run] "embed": Embed => Embeddings, from Gateway, Memory;
         [Read] "list_models": ListModels => Page<NamedModel>, from Gateway;
         [Read] "get_spend": GetSpend => Spend, from Gateway;
-        [Read] "list_budgets": ListBudgets => Page<Budget>, from Gateway;
+        [Read] "list_budgets": ListBudgets => Page<Budget>, from Gateway, Scheduler;
         [Read] "get_budget": GetBudget => Budget, from Gateway;
         [Admin] "set_budget": SetBudget => Budget, from Gateway;
         [Admin] "remove_budget": RemoveBudget => Budget, from Gateway;
-        [Read] "get_task_spend": GetTaskSpend => TaskSpend, from Gateway;
+        [Read] "get_task_spend": GetTaskSpend => TaskSpend, from Gateway, Skills;
         [Read] "get_usage": GetUsage => UsageReport, from Gateway;
         [Read] "list_model_calls": ListModelCalls => Page<ModelCall>, from Gateway;
         [Audit] "list_provider_keys": ListProviderKeys => Page<SecretSlot>, from Gateway;
@@ -170,16 +176,56 @@ endpoints! {
         [Read] "get_passage": GetPassage => Passage, from Gateway;
         [Read] "search_knowledge": SearchKnowledge => Found<Passage>, from Gateway, Tools;
     }
+    Skills {
+        [Read] "list_skills": ListSkills => Page<Skill>, from Gateway, Tools;
+        [Any] "get_skill_index": GetSkillIndex => String, from Session;
+        [Read] "open_skill": OpenSkill => OpenedSkill, from Gateway, Tools;
+        [Run] "stage_skill": StageSkill => SkillVersion, from Gateway, Tools;
+        [Read] "list_skill_versions": ListSkillVersions => Page<SkillVersion>, from Gateway;
+        [Read] "review_skill": ReviewSkill => SkillReview, from Gateway;
+        [Approve] "promote_skill": PromoteSkill => Skill, from Gateway;
+        [Approve] "roll_back_skill": RollBackSkill => Skill, from Gateway;
+        [Run] "retire_skill": RetireSkill => Skill, from Gateway;
+        [Read] "get_evaluation_set": GetEvaluationSet => EvaluationSet, from Gateway;
+        [Run] "save_evaluation_set": SaveEvaluationSet => EvaluationSet, from Gateway;
+        [Run] "add_evaluation_case": AddEvaluationCase => EvaluationCase, from Gateway;
+        [Run] "start_evaluation": StartEvaluation => Evaluation, from Gateway;
+        [Read] "get_evaluation": GetEvaluation => Evaluation, from Gateway;
+        [Read] "list_evaluations": ListEvaluations => Page<Evaluation>, from Gateway;
+        [Any] "find_recording": FindRecording => Option<Recording>, from Tools;
+        [Any] "has_passed": HasPassed => bool, from Registry;
+    }
+    Scheduler {
+        [Run] "add_schedule": AddSchedule => Schedule, from Gateway, Tools;
+        [Read] "list_schedules": ListSchedules => Page<Schedule>, from Gateway;
+        [Read] "get_schedule": GetSchedule => Schedule, from Gateway;
+        [Run] "change_schedule": ChangeSchedule => Schedule, from Gateway;
+        [Run] "set_schedule_status": SetScheduleStatus => Schedule, from Gateway;
+        [Run] "preview_schedule": PreviewSchedule => SchedulePreview, from Gateway;
+        [Run] "set_schedule_secrets": SetScheduleSecrets => ScheduleSecrets, from Gateway;
+        [Approve] "grant_to_schedule": GrantToSchedule => Grant, from Gateway;
+        [Run] "run_schedule": RunSchedule => Run, from Gateway;
+        [Run] "retry_run": RetryRun => Run, from Gateway;
+        [Read] "list_runs": ListRuns => Page<Run>, from Gateway;
+        [Read] "get_run": GetRun => Run, from Gateway;
+        [Any] "receive_hook": ReceiveHook => HookReceipt, from Gateway;
+        [Any] "receive_event": ReceiveEvent => (), from Session;
+        [Read] "list_inbox": ListInbox => Page<Notice>, from Gateway;
+        [Read] "mark_read": MarkRead => Marked, from Gateway;
+        [Any] "erase_runs": EraseRuns => (), from Session;
+    }
     Permissions {
         [Read] "get_offer": GetOffer => Offer, from Session;
         [Any] "decide": Decide => Verdict, from Session;
         [Any] "withdraw": Withdraw => (), from Session;
         [Read] "get_approval": GetApproval => Approval, from Gateway;
-        [Read] "list_approvals": ListApprovals => Page<Approval>, from Gateway;
+        [Read] "list_approvals": ListApprovals => Page<Approval>, from Gateway, Scheduler;
         [Approve] "resolve_approval": ResolveApproval => Approval, from Gateway;
         [Approve] "preview_edit": PreviewEdit => EditPreview, from Gateway;
         [Read] "list_grants": ListGrants => Page<Grant>, from Gateway;
         [Approve] "revoke_grant": RevokeGrant => Grant, from Gateway;
+        [Approve] "add_schedule_grant": AddScheduleGrant => Grant, from Scheduler;
+        [Read] "schedule_grants": ScheduleGrants => Vec<Grant>, from Scheduler, Gateway;
         [Read] "list_rules": ListRules => Page<Rule>, from Gateway;
         [Admin] "revoke_rule": RevokeRule => Rule, from Gateway;
         [Admin] "restore_rule": RestoreRule => Rule, from Gateway;
@@ -188,23 +234,25 @@ endpoints! {
         [Audit] "list_policy_versions": ListPolicyVersions => Page<PolicyRow>, from Gateway;
         [Admin] "save_policy": SavePolicy => SavedPolicy, from Gateway;
         [Admin] "remove_policy": RemovePolicy => PolicyRow, from Gateway;
-        [Audit] "explain_call": ExplainCall => Explanation, from Gateway;
+        [Audit] "explain_call": ExplainCall => Explanation, from Gateway, Scheduler;
         [Audit] "simulate_policy": SimulatePolicy => Simulation, from Gateway;
         [Audit] "suggest_rules": SuggestRules => Page<Suggestion>, from Gateway;
         [Audit] "simulate_dlp": SimulateDlp => DlpTrial, from Gateway;
         [Read] "list_switches": ListSwitches => Page<KillSwitch>, from Gateway;
         [Admin] "throw_switch": ThrowSwitch => KillSwitch, from Gateway;
         [Admin] "lift_switch": LiftSwitch => KillSwitch, from Gateway;
-        [Audit] "list_incidents": ListIncidents => Page<Incident>, from Gateway;
+        [Audit] "list_incidents": ListIncidents => Page<Incident>, from Gateway, Scheduler;
         [Audit] "get_incident": GetIncident => Incident, from Gateway;
         [Admin] "close_incident": CloseIncident => Incident, from Gateway;
         [Any] "report_signal": ReportSignal => (), from Session, Llm, Tools;
-        [Any] "get_safeguards": GetSafeguards => Option<Safeguards>, from Session, Llm, Tools, Memory;
+        [Any] "get_safeguards": GetSafeguards => Option<Safeguards>,
+            from Session, Llm, Tools, Memory, Registry, Skills, Scheduler;
         [Any] "erase_approvals": EraseApprovals => (), from Session;
     }
     Tools {
         [Read] "get_catalogue": GetCatalogue => Catalogue, from Session, Permissions, Registry, Gateway;
         [Any] "get_instructions": GetInstructions => Instructions, from Session;
+        [Any] "survey_folder": SurveyFolder => FolderSurvey, from Scheduler;
         [Any] "preview_call": PreviewCall => Preview, from Permissions;
         [Any] "execute": Execute => Execution, from Session;
         [Run] "upload_artifact": UploadArtifact => Artifact, from Gateway;
@@ -224,7 +272,8 @@ endpoints! {
         [Any] "renew_lease": RenewLease => bool, from Tools;
         [Any] "record_outcome": RecordOutcome => (), from Tools;
         [Any] "park_call": ParkCall => (), from Tools;
-        [Any] "record_note": RecordNote => (), from Session, Permissions, Identity, Registry, Llm, Tools, Memory;
+        [Any] "record_note": RecordNote => (),
+            from Session, Permissions, Identity, Registry, Llm, Tools, Memory, Skills, Scheduler;
         [Read] "list_effects": ListEffects => Page<Effect>, from Gateway;
         [Read] "get_effect": GetEffect => Effect, from Gateway;
         [Approve] "resolve_effect": ResolveEffect => Effect, from Gateway;

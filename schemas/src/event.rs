@@ -13,6 +13,7 @@ use crate::{
     artifact::Artifact,
     call::ToolOutput,
     delegation::{ChildChanged, Delegated, Parent},
+    errand::Briefing,
     fork::{Forked, Moved, Sequel},
     memory::Recollection,
     message::Message,
@@ -96,6 +97,9 @@ pub struct Submission {
     /// Of its prompt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// Set on a schedule's run and on an evaluation's trial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub briefing: Option<Box<Briefing>>,
 }
 
 impl Submission {
@@ -124,13 +128,23 @@ impl Submission {
         exposure.labels.extend(self.attachments.iter().flat_map(|file| &file.labels).chain(&self.label).cloned());
         exposure.untrusted |=
             !self.attachments.is_empty() || self.parent.as_ref().is_some_and(|parent| parent.terms.tainted);
+        if let Some(briefing) = &self.briefing {
+            exposure.labels.extend(briefing.exposure.labels.iter().cloned());
+            exposure.suspicions.extend(briefing.exposure.suspicions.iter().cloned());
+            exposure.untrusted |= briefing.exposure.untrusted || !briefing.enclosures.is_empty();
+        }
         exposure
     }
 
     /// Of the session that it begins.
     pub fn home(&self) -> Home {
         let agent = self.charter.as_ref().map(|_| self.agent.clone());
-        Home { visibility: self.requester.audience.clone(), workspace: self.requester.workspace.clone(), agent }
+        Home {
+            visibility: self.requester.audience.clone(),
+            workspace: self.requester.workspace.clone(),
+            agent,
+            is_rehearsal: self.requester.is_rehearsal(),
+        }
     }
 
     pub fn as_queued(&self) -> Task {

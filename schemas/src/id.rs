@@ -106,6 +106,8 @@ ids! {
     DocumentId "doc";
     /// An edge of the graph.
     EdgeId "edg";
+    /// One run of an evaluation set.
+    EvaluationId "evl";
     /// Standing leave that a person gave.
     GrantId "grt";
     /// A team or a workspace.
@@ -124,6 +126,8 @@ ids! {
     MessageId "msg";
     /// A person, a project or a thing in the graph.
     NodeId "nod";
+    /// An item of an inbox.
+    NoticeId "ntc";
     /// An organisation.
     OrgId "org";
     /// A stretch of a document.
@@ -134,6 +138,10 @@ ids! {
     QuestionId "qst";
     /// A rule of the configuration, by what it says and not by its place.
     RuleId "rul";
+    /// One firing of a schedule.
+    RunId "run";
+    /// A schedule. Unique in the installation.
+    ScheduleId "sch";
     /// A conversation.
     SessionId "ses";
     /// A kill switch.

@@ -35,6 +35,8 @@ pub mod dlp;
 pub mod embeddings;
 pub mod endpoint;
 pub mod erasure;
+pub mod errand;
+pub mod evaluations;
 pub mod event;
 pub mod evidence;
 pub mod fork;
@@ -42,6 +44,7 @@ pub mod graph;
 pub mod groups;
 pub mod id;
 pub mod identity;
+pub mod inbox;
 pub mod keys;
 pub mod knowledge;
 pub mod letters;
@@ -60,10 +63,12 @@ pub mod policy;
 pub mod problem;
 pub mod questions;
 pub mod receipts;
+pub mod schedules;
 pub mod seat;
 pub mod secrets;
 pub mod service;
 pub mod session;
+pub mod skills;
 pub mod subject;
 pub mod task;
 pub mod text;
@@ -78,9 +83,9 @@ pub use audience::Audience;
 pub use digest::Digest;
 pub use endpoint::{Context, Endpoint};
 pub use id::{
-    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, CollectionId, DocumentId, EdgeId, GrantId, GroupId, IncidentId,
-    InstanceId, KeyId, LetterId, MemoryId, MessageId, NodeId, OrgId, PassageId, PolicyName, QuestionId, RuleId,
-    SessionId, SwitchId, TaskId,
+    ActorId, ApprovalId, ArtifactId, BudgetId, CallId, CollectionId, DocumentId, EdgeId, EvaluationId, GrantId,
+    GroupId, IncidentId, InstanceId, KeyId, LetterId, MemoryId, MessageId, NodeId, NoticeId, OrgId, PassageId,
+    PolicyName, QuestionId, RuleId, RunId, ScheduleId, SessionId, SwitchId, TaskId,
 };
 pub use page::{Page, PageRequest};
 pub use problem::{Code, Problem};
@@ -88,4 +93,4 @@ pub use service::ServiceName;
 pub use time::Timestamp;
 
 /// The version of every stored entry and wire message. It rises only when an older reader would misread one.
-pub const FORMAT: u32 = 6;
+pub const FORMAT: u32 = 7;

@@ -50,6 +50,30 @@ pub struct Complete {
     pub leave: Vec<String>,
 }
 
+impl Complete {
+    /// One question outside any turn. As JSON, no text in `material` can pass for a part of the instruction.
+    pub fn aside(purpose: Purpose, instruction: impl Into<String>, material: &Value) -> Self {
+        let (tools, model, agent, lineage, output_schema, delegators, labels, leave) = Default::default();
+        let (session_id, task_id) = (SessionId::generate(), TaskId::generate());
+        let (system, messages) = (instruction.into(), vec![Message::user(material.to_string())]);
+        Self {
+            session_id,
+            task_id,
+            purpose,
+            system,
+            messages,
+            tools,
+            model,
+            agent,
+            lineage,
+            output_schema,
+            delegators,
+            labels,
+            leave,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -59,6 +83,8 @@ pub enum Purpose {
     Compaction,
     /// The observer's and the consolidator's.
     Memory,
+    /// Reading a schedule's phrase, drafting a skill, or judging an answer.
+    Automation,
     /// Only in the ledger.
     Embedding,
 }

@@ -24,6 +24,8 @@ pub enum Origin {
     Model,
     /// A summary that stands for earlier messages.
     Summary,
+    /// What came with a schedule's run, such as a webhook's body.
+    Trigger,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ActorId, ApprovalId, CallId, Context, GrantId, PageRequest, RuleId, SessionId, TaskId, Timestamp,
+    ActorId, ApprovalId, CallId, Context, GrantId, PageRequest, RuleId, ScheduleId, SessionId, TaskId, Timestamp,
     access::Role,
     call::{Tier, ToolCall},
     delegation::TaskRef,
@@ -268,7 +268,7 @@ pub struct EditPreview {
     pub diff: Option<String>,
 }
 
-/// Standing leave from a `session` or an `always` decision.
+/// Standing leave: from a `session` or an `always` decision, or for a schedule.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Grant {
     pub id: GrantId,
@@ -277,6 +277,9 @@ pub struct Grant {
     pub tier: Tier,
     /// Set on a grant that covers one exact call in one session.
     pub session_id: Option<SessionId>,
+    /// Set on a grant that covers one schedule's runs alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule_id: Option<ScheduleId>,
     pub granted_by: ActorId,
     /// Whose tasks it covers. `owner` stands for the built-in service account too.
     #[serde(default = "ActorId::owner")]

@@ -21,6 +21,25 @@ pub struct Seat {
     pub actor: ActorId,
 }
 
+/// Who has published an event, as its subject says.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Publisher {
+    pub org: OrgId,
+    pub actor: ActorId,
+    pub topic: String,
+}
+
+impl Publisher {
+    pub fn of_event(subject: &str) -> Option<Self> {
+        let (org, actor, topic) = match subject.split('.').collect::<Vec<_>>()[..] {
+            ["events", org, topic] | ["seat", _, "events", org, topic] => (org, ActorId::service_account(), topic),
+            ["seat", _, "events", org, actor, topic] => (org, actor.parse().ok()?, topic),
+            _ => return None,
+        };
+        Some(Self { org: org.parse().ok()?, actor, topic: topic.into() })
+    }
+}
+
 /// One of a seat's own subjects, as the services know it.
 pub fn stamped(number: impl std::fmt::Display, subject: &str) -> String {
     format!("seat.{number}.{subject}")
@@ -48,6 +67,15 @@ impl Seat {
         stamped(self.number, &self.own("tasks"))
     }
 
+    /// Where its events arrive.
+    pub fn events_subject(&self) -> String {
+        stamped(self.number, &self.events())
+    }
+
+    fn events(&self) -> String {
+        format!("{}.*", self.own("events"))
+    }
+
     /// What its own stream keeps.
     pub fn results(&self) -> String {
         format!("{}.>", self.own("results"))
@@ -59,7 +87,7 @@ impl Seat {
 
     pub fn rights(&self, may_run: bool) -> Rights {
         let mut rights = Rights::of_reader(&subject::results_stream(&self.org), self.results());
-        rights.publish.extend(may_run.then(|| self.own("tasks")));
+        rights.publish.extend([self.own("tasks"), self.events()].into_iter().filter(|_| may_run));
         rights
     }
 }

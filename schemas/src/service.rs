@@ -33,7 +33,9 @@ pub enum ServiceName {
     Permissions,
     Llm,
     Memory,
+    Skills,
     Session,
+    Scheduler,
     Gateway,
 }
 

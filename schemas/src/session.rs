@@ -126,6 +126,9 @@ pub struct Home {
     /// Answers the tasks that name no agent. Without it, `default`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// An evaluation made it, so nothing may go on from it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rehearsal: bool,
 }
 
 impl SessionSummary {

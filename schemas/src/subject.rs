@@ -44,6 +44,11 @@ pub fn tasks(org: &OrgId) -> String {
     format!("tasks.{org}")
 }
 
+/// What clients publish to trigger schedules. It shares the organisation's queue with its tasks.
+pub fn events(org: &OrgId) -> String {
+    format!("events.{org}.*")
+}
+
 /// Tasks that a service has checked already. They share the organisation's queue with its clients' tasks.
 pub fn intake(org: &OrgId) -> String {
     format!("intake.{org}")
@@ -174,7 +179,7 @@ impl Rights {
                 rights.publish.extend(["INFO", "CREATE", "UPDATE"].map(|verb| format!("$JS.API.STREAM.{verb}.*")));
                 rights.publish(&["$JS.API.CONSUMER.CREATE.*.session", ORGS_CHANGED]);
             }
-            ServiceName::Registry | ServiceName::Memory => {}
+            ServiceName::Registry | ServiceName::Memory | ServiceName::Skills | ServiceName::Scheduler => {}
         }
         for subjects in [&mut rights.publish, &mut rights.subscribe] {
             subjects.sort();
@@ -183,10 +188,10 @@ impl Rights {
         rights
     }
 
-    /// A client publishes its organisation's tasks, and reads its results live or from their stream.
+    /// A client publishes its organisation's tasks and events, and reads its results live or from their stream.
     pub fn of_client(org: &OrgId) -> Self {
         let mut rights = Self::of_reader(&results_stream(org), results(org));
-        rights.publish.insert(0, tasks(org));
+        rights.publish.splice(..0, [tasks(org), events(org)]);
         rights
     }
 

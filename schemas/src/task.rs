@@ -72,6 +72,8 @@ pub enum Surface {
     Http,
     Cli,
     Bus,
+    Schedule,
+    Evaluation,
 }
 
 /// How a task's result is written on the bus.

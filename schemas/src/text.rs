@@ -18,6 +18,12 @@ pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// The JSON objects in a model's reply, which may have fences and remarks around them.
+pub fn json_objects(reply: &str) -> impl Iterator<Item = serde_json::Value> {
+    let object_at = |(at, _)| serde_json::Deserializer::from_str(reply.split_at(at).1).into_iter().next()?.ok();
+    reply.match_indices('{').take(20).filter_map(object_at)
+}
+
 /// The form in which text is searched: with no case, accents or control characters.
 pub fn fold(text: &str) -> String {
     // Other scripts' marks are vowels or change the letter, so they stay. PostgreSQL takes no NUL.
@@ -40,7 +46,8 @@ pub fn escape_controls(text: &str) -> String {
     shown
 }
 
-fn is_deceptive(character: char) -> bool {
+/// Whether it could move a cursor, reorder a line or hide text.
+pub fn is_deceptive(character: char) -> bool {
     match character {
         '\n' | '\t' => false,
         // Direction marks and overrides, line separators, invisible operators and tag characters. The two joiners

@@ -157,6 +157,7 @@ impl Submission {
             let lines: Vec<_> = self.attachments.iter().map(|artifact| format!("Attached {artifact}")).collect();
             message.parts.push(Part::Text { text: lines.join("\n"), origin: Origin::User, tainted: true });
         }
+        message.parts.extend(self.briefing.iter().flat_map(|briefing| briefing.parts()));
         message
     }
 }

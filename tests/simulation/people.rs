@@ -42,6 +42,7 @@ pub(crate) async fn client(node: Node, number: u64) {
         sequel: None,
         request: None,
         label: None,
+        briefing: None,
     };
     let Submission { task_id, session_id, created_at, .. } = submission.clone();
     node.note(format_args!("submit {task_id} to {session_id}"));

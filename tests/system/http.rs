@@ -99,6 +99,10 @@ async fn every_versioned_route_refuses_a_missing_or_wrong_key() {
             Response::of(request()).await.ok();
             continue;
         }
+        // A signature stands for a key.
+        if route == "/hooks/{id}" {
+            continue;
+        }
         for request in [request(), request().header("authorization", token)] {
             let response = Response::of(request).await;
             assert_eq!((response.status, response.header("www-authenticate")), (401, Some("Bearer")), "{route}");

@@ -103,6 +103,61 @@ async fn remember(api: &mut Conformance<'_>) {
     }
 }
 
+/// The routes for skills, evaluations, schedules and the inbox.
+async fn automate(api: &mut Conformance<'_>, task: &Value) {
+    let (none, tea) = (&Value::Null, &json!("tea"));
+    let digest = &api
+        .send("POST /v1/skills", none, json!({"files": {"SKILL.md": crate::skills::manifest("tea", "eval(x)")}}))
+        .await["digest"];
+    let schedule =
+        &api.send("POST /v1/schedules", none, json!({"prompt": "Hi", "trigger": {"type": "webhook"}})).await["id"];
+    for (request, id, body) in [
+        ("POST /v1/agent-versions", none, json!({"source": "---\nhandle: tea\ndescription: Brews\n---\nBrew."})),
+        ("POST /v1/agents/{name}/promote", tea, json!({"version": 1})),
+        ("POST /v1/skills/{name}/promote", tea, json!({"digest": digest, "visibility": "organisation"})),
+        ("POST /v1/skills/{name}/rollback", tea, json!({"version": 1})),
+        (
+            "PUT /v1/evaluation-sets/{name}",
+            tea,
+            json!({"cases": [{"name": "a", "prompt": "A", "expect": [{"lacks": "b"}]}]}),
+        ),
+        ("POST /v1/evaluation-sets/{name}/cases", tea, json!({"task_id": task["id"]})),
+        ("POST /v1/schedule-previews", none, json!({"cron": "@daily"})),
+        ("PATCH /v1/schedules/{id}", schedule, json!({"deliver": [{"type": "inbox"}]})),
+        ("POST /v1/schedules/{id}/secrets", schedule, json!({})),
+        ("POST /v1/schedules/{id}/grants", schedule, json!({"tool": "shell"})),
+        ("POST /v1/inbox/read", none, json!({})),
+    ] {
+        let reply = api.send(request, id, body).await;
+        assert!(reply.get("code").is_none(), "{request}: {reply}");
+    }
+    let evaluation = &api.send("POST /v1/evaluations", none, json!({"subject": "tea"})).await["id"];
+    let run = &api.fetch("POST /v1/schedules/{id}/runs", schedule).await["id"];
+    eventually("a notice", async || api.chancery.items::<Value>("/v1/inbox").await.pop()).await;
+    for (request, id, body, status) in [
+        ("POST /v1/skill-archives", none, Value::Null, 400),
+        ("POST /v1/skill-drafts", none, json!({"name": "a", "session_id": "none"}), 404),
+        ("POST /v1/runs/{id}/retry", run, Value::Null, 400),
+        ("POST /hooks/{id}", schedule, Value::Null, 401),
+    ] {
+        assert_eq!(api.send(request, id, body).await["status"], status, "{request}");
+    }
+    for (paths, id) in [
+        ("skills skills/{name} skills/{name}/versions skills/{name}/review catalogue evaluation-sets/{name}", tea),
+        ("evaluations evaluations/{id}", evaluation),
+        ("schedules schedules/{id} schedules/{id}/grants schedules/{id}/runs inbox", schedule),
+        ("runs/{id}", run),
+    ] {
+        for path in paths.split(' ') {
+            api.fetch(&format!("GET /v1/{path}"), id).await;
+        }
+    }
+    for request in ["POST /v1/schedules/{id}/pause", "POST /v1/schedules/{id}/resume", "DELETE /v1/schedules/{id}"] {
+        api.fetch(request, schedule).await;
+    }
+    api.fetch("DELETE /v1/skills/{name}", tea).await;
+}
+
 /// The routes for policy, containment and evidence.
 async fn govern(api: &mut Conformance<'_>, task: &Value) {
     let (none, name) = (&Value::Null, &json!("wire"));
@@ -281,6 +336,7 @@ async fn every_operation_answers_as_the_openapi_document_says() {
     administer(&mut api).await;
     govern(&mut api, &task["id"]).await;
     remember(&mut api).await;
+    automate(&mut api, &task).await;
     api.fetch("POST /v1/sign-in-links", none).await;
     let lists = ["tasks", "sessions", "tools", "status", "queues", "activity", "spend", "configuration", "receipts"];
     for path in lists.into_iter().chain(["receipts/keys", "receipts/export", "receipts/verify"]) {

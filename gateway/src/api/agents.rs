@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use schemas::{
     Page,
     agents::{
-        Agent, AgentDiff, AgentVersion, DiffAgent, GetAgent, GetAgentVersion, ListAgentVersions, ListAgents, PushAgent,
-        RetireAgent, RollBackAgent, ValidateAgent, Validation,
+        Agent, AgentDiff, AgentVersion, DiffAgent, GetAgent, GetAgentVersion, ListAgentVersions, ListAgents,
+        PromoteAgent, PushAgent, RetireAgent, RollBackAgent, StageAgent, ValidateAgent, Validation,
     },
 };
 use serde::Deserialize;
@@ -81,7 +81,7 @@ pub(super) async fn diff_agent(
 #[serde(deny_unknown_fields)]
 pub(super) struct Rollback {
     /// The version that new tasks are to run. It may be a later one.
-    version: u32,
+    pub(super) version: u32,
 }
 
 pub(super) async fn roll_back_agent(
@@ -90,4 +90,25 @@ pub(super) async fn roll_back_agent(
     JsonBody(Rollback { version }): JsonBody<Rollback>,
 ) -> Reply<Agent> {
     caller.relay(&RollBackAgent { handle, version }).await
+}
+
+pub(super) async fn stage_agent(caller: Caller, JsonBody(file): JsonBody<StageAgent>) -> Reply<Agent> {
+    caller.relay(&file).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["version"]))]
+pub(super) struct AgentPromotion {
+    version: u32,
+    /// By default, the ring that it has.
+    visibility: Option<String>,
+}
+
+pub(super) async fn promote_agent(
+    caller: Caller,
+    Name(handle): Name,
+    JsonBody(AgentPromotion { version, visibility }): JsonBody<AgentPromotion>,
+) -> Reply<Agent> {
+    caller.relay(&PromoteAgent { handle, version, visibility }).await
 }

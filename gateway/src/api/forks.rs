@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// What an id is derived from, so that a key stands for one request of one person.
-fn keyed<'a>(purpose: &'a str, caller: &'a Caller, key: &'a IdempotencyKey) -> [&'a str; 4] {
+pub(super) fn keyed<'a>(purpose: &'a str, caller: &'a Caller, key: &'a IdempotencyKey) -> [&'a str; 4] {
     [purpose, caller.context.org.as_str(), caller.context.actor.as_str(), &key.0]
 }
 

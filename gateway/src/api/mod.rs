@@ -10,9 +10,11 @@ mod containment;
 mod dead_letters;
 mod effects;
 mod embeddings;
+mod evaluations;
 mod forks;
 mod graph;
 mod groups;
+mod inbox;
 mod keys;
 mod knowledge;
 mod memories;
@@ -23,9 +25,11 @@ mod people;
 mod policies;
 mod questions;
 mod receipts;
+mod schedules;
 mod secrets;
 mod sessions;
 mod sign_in;
+mod skills;
 mod system;
 mod tasks;
 mod usage;
@@ -39,7 +43,7 @@ pub(crate) fn routes() -> Api {
     use {approvals::*, artifacts::*, budgets::*, configuration::*, dead_letters::*, effects::*, metrics::*, questions::*};
     use {embeddings::*, forks::*, models::*, receipts::*, sessions::*, sign_in::*, system::*, tasks::*, usage::*};
     use {agents::*, audit::*, containment::*, groups::*, keys::*, orgs::*, people::*, policies::*, secrets::*};
-    use {graph::*, knowledge::*, memories::*};
+    use {evaluations::*, graph::*, inbox::*, knowledge::*, memories::*, schedules::*, skills::*};
 
     Api::new()
         .route(Method::POST,   "/v1/tasks",                submit_task,      "Submit a task")
@@ -128,6 +132,43 @@ pub(crate) fn routes() -> Api {
         .route(Method::GET,    "/v1/agents/{name}/versions", list_versions,    "List an agent's versions, newest first")
         .route(Method::GET,    "/v1/agents/{name}/diff",   diff_agent,       "Compare two versions")
         .route(Method::POST,   "/v1/agents/{name}/rollback", roll_back_agent,  "Make another version the current one")
+        .route(Method::POST,   "/v1/agent-versions",       stage_agent,      "Store a version without making it current")
+        .route(Method::POST,   "/v1/agents/{name}/promote", promote_agent,    "Make a version current, in a ring")
+        .route(Method::GET,    "/v1/skills",               list_skills,      "List the skills from every source")
+        .route(Method::POST,   "/v1/skills",               stage_skill,      "Stage a version, from its files")
+        .route(Method::POST,   "/v1/skill-archives",       stage_skill_archive, "Stage a version, from a zip or a tar")
+        .route(Method::POST,   "/v1/skill-drafts",         learn_skill,      "Have a model draft a version from a session")
+        .route(Method::GET,    "/v1/skills/{name}",        get_skill,        "Read a file of the skill that agents use")
+        .route(Method::DELETE, "/v1/skills/{name}",        retire_skill,     "Retire a stored skill")
+        .route(Method::GET,    "/v1/skills/{name}/versions", list_skill_versions, "List its versions, newest first")
+        .route(Method::GET,    "/v1/skills/{name}/review", review_skill,     "Read a version's diff and findings")
+        .route(Method::POST,   "/v1/skills/{name}/promote", promote_skill,    "Have agents use the version with a digest")
+        .route(Method::POST,   "/v1/skills/{name}/rollback", roll_back_skill,  "Have them use one that was promoted before")
+        .route(Method::GET,    "/v1/catalogue",            get_catalogue,    "List what the whole organisation shares")
+        .route(Method::GET,    "/v1/evaluation-sets/{name}", get_evaluation_set, "Read an agent's or a skill's cases")
+        .route(Method::PUT,    "/v1/evaluation-sets/{name}", save_evaluation_set, "Replace them")
+        .route(Method::POST,   "/v1/evaluation-sets/{name}/cases", add_evaluation_case, "Make a case of a past task")
+        .route(Method::GET,    "/v1/evaluations",          list_evaluations, "List evaluations, newest first")
+        .route(Method::POST,   "/v1/evaluations",          start_evaluation, "Run a set on one version, or on two")
+        .route(Method::GET,    "/v1/evaluations/{id}",     get_evaluation,   "Read an evaluation")
+        .route(Method::GET,    "/v1/schedules",            list_schedules,   "List schedules, newest first")
+        .route(Method::POST,   "/v1/schedules",            add_schedule,     "Make a schedule")
+        .route(Method::POST,   "/v1/schedule-previews",    preview_schedule, "Say when a phrase or a timing would fire")
+        .route(Method::GET,    "/v1/schedules/{id}",       get_schedule,     "Read a schedule")
+        .route(Method::PATCH,  "/v1/schedules/{id}",       change_schedule,  "Change a schedule")
+        .route(Method::DELETE, "/v1/schedules/{id}",       remove_schedule,  "Remove a schedule")
+        .route(Method::POST,   "/v1/schedules/{id}/pause", pause_schedule,   "Pause a schedule")
+        .route(Method::POST,   "/v1/schedules/{id}/resume", resume_schedule,  "Resume a schedule")
+        .route(Method::POST,   "/v1/schedules/{id}/secrets", set_hook_secrets, "Read or replace its webhooks' secrets")
+        .route(Method::GET,    "/v1/schedules/{id}/grants", list_schedule_grants, "List its grants")
+        .route(Method::POST,   "/v1/schedules/{id}/grants", grant_to_schedule, "Let its runs call a tool unasked")
+        .route(Method::GET,    "/v1/schedules/{id}/runs",  list_runs,        "List its runs, newest first")
+        .route(Method::POST,   "/v1/schedules/{id}/runs",  run_schedule,     "Run it now")
+        .route(Method::GET,    "/v1/runs/{id}",            get_run,          "Read a run")
+        .route(Method::POST,   "/v1/runs/{id}/retry",      retry_run,        "Have a failed run go on")
+        .route(Method::POST,   "/hooks/{id}",              receive_hook,     "Trigger a schedule, with a signature and no key")
+        .route(Method::GET,    "/v1/inbox",                list_inbox,       "List one's notices")
+        .route(Method::POST,   "/v1/inbox/read",           mark_read,        "Mark one of them, or all, as read")
         .route(Method::GET,    "/v1/memories",             list_memories,    "List one's memories, newest first")
         .route(Method::POST,   "/v1/memories",             add_memory,       "Remember something")
         .route(Method::DELETE, "/v1/memories",             forget_all,       "Forget all of one's private memories")
@@ -225,7 +266,7 @@ mod tests {
             for operation in methods.as_object().unwrap().values() {
                 assert_eq!(
                     operation["security"][0]["key"].is_array(),
-                    !matches!(path.as_str(), "/healthz" | "/readyz"),
+                    !matches!(path.as_str(), "/healthz" | "/readyz" | "/hooks/{id}"),
                     "{path}"
                 );
                 let takes_id = operation["parameters"].as_array().unwrap().iter().any(|p| p["in"] == "path");

@@ -40,8 +40,10 @@ pub(super) async fn check_health() -> Json<Health> {
 
 pub(super) async fn check_readiness(State(gateway): State<Arc<Gateway>>) -> Reply<Health> {
     let mut absent = roll::absent(gateway.present().await?.iter());
-    // Tasks go on without it, so a balancer should not turn them away.
-    absent.retain(|&name| name != <&str>::from(ServiceName::Memory));
+    // Tasks go on without these, so a balancer should not turn them away.
+    absent.retain(|&name| {
+        ![ServiceName::Memory, ServiceName::Skills, ServiceName::Scheduler].map(<&str>::from).contains(&name)
+    });
     if absent.is_empty() {
         Ok(check_health().await)
     } else {

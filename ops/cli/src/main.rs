@@ -50,7 +50,7 @@ enum Command {
     /// Run NATS and every service in the foreground, and restart any that fails
     Up(up::Args),
     #[command(flatten)]
-    Client(client::Command),
+    Client(Box<client::Command>),
     /// List the live processes
     Status(status::Args),
     /// Run one service
@@ -157,7 +157,7 @@ async fn run(command: Command, target: &Target) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init(args) => init::run(args, target).await?,
         Command::Up(args) => up::run(args, DataDir::new(&target.data)?).await?,
-        Command::Client(command) => return client::run(command, target).await,
+        Command::Client(command) => return client::run(*command, target).await,
         Command::Status(args) => status::run(args, target).await?,
         Command::Serve(args) => serve::run(args, &DataDir::new(&target.data)?).await?,
         Command::Secret(command) => secret_command::run(command, &target.on_this_host()?)?,

@@ -91,6 +91,8 @@ pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
         ServiceName::Permissions => boot::run(options, permissions::start).await,
         ServiceName::Llm => boot::run(options, llm::start).await,
         ServiceName::Memory => boot::run(options, memory::start).await,
+        ServiceName::Skills => boot::run(options, skills::start).await,
+        ServiceName::Scheduler => boot::run(options, scheduler::start).await,
         ServiceName::Session => boot::run(options, session::start).await,
         ServiceName::Gateway => {
             let listener = if supervised { inherited_listener()? } else { ports::listen(listen).await? };

@@ -105,3 +105,7 @@ if (document.getElementById("outage")) {
   schedule(WATCHED_MS);
   document.addEventListener("visibilitychange", () => document.hidden || schedule(0));
 }
+
+for (const field of document.querySelectorAll("[data-own-zone]")) {
+  if (field instanceof HTMLInputElement) field.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
+}

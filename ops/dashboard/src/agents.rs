@@ -11,7 +11,7 @@ use schemas::{
     access::Right,
     agents::{
         Agent, AgentDiff, AgentVersion, DiffAgent, Finding, GetAgent, GetAgentVersion, ListAgentVersions, ListAgents,
-        PushAgent, RetireAgent, RollBackAgent, ValidateAgent,
+        PromoteAgent, PushAgent, RetireAgent, RollBackAgent, StageAgent, ValidateAgent,
     },
 };
 use serde::Deserialize;
@@ -33,6 +33,7 @@ pub(crate) fn routes() -> Pages {
         .route("/agent-editor", get(edit).post(push))
         .route("/agents/{handle}", get(one))
         .route("/agents/{handle}/rollback", post(roll_back))
+        .route("/agents/{handle}/promote", post(promote))
         .route("/agents/{handle}/retire", post(retire))
 }
 
@@ -62,6 +63,7 @@ struct Detail {
     shown: AgentVersion,
     change: AgentDiff,
     versions: Page<AgentVersion>,
+    rings: Vec<(String, String)>,
     may_change: bool,
 }
 
@@ -73,11 +75,17 @@ async fn one(
     let body = async {
         let agent = visitor.read(&GetAgent { handle: handle.clone() }).await?;
         let shown = visitor.read(&GetAgentVersion { handle: handle.clone(), version }).await?;
-        let change = visitor.read(&DiffAgent { handle: handle.clone(), from: None, to: Some(shown.version) }).await?;
+        let change = visitor
+            .read(&DiffAgent {
+                handle: handle.clone(),
+                from: (!shown.is_current && shown.version > agent.version).then_some(agent.version),
+                to: Some(shown.version),
+            })
+            .await?;
         let versions = visitor.read(&ListAgentVersions { handle, page: PageRequest { cursor } }).await?;
         let may_change =
             visitor.may(Right::Run) && (visitor.may(Right::Admin) || agent.owner == visitor.caller.context.actor);
-        Ok(Detail { agent, shown, change, versions, may_change })
+        Ok(Detail { agent, shown, change, versions, rings: visitor.rings(), may_change })
     };
     visitor.show(Section::AGENTS, "Agent", body).await
 }
@@ -87,6 +95,8 @@ struct Draft {
     source: String,
     #[serde(default, deserialize_with = "unless_blank")]
     visibility: Option<String>,
+    /// Set by the button that only stages it.
+    stage: Option<String>,
 }
 
 #[derive(Template)]
@@ -106,7 +116,7 @@ async fn edit(visitor: Visitor, Query(View { handle, version, .. }): Query<View>
             None => BLANK.into(),
         };
         Ok(Editor {
-            draft: Draft { source, visibility: None },
+            draft: Draft { source, visibility: None, stage: None },
             rings: visitor.rings(),
             faults: Vec::new(),
             refusal: None,
@@ -118,8 +128,13 @@ async fn edit(visitor: Visitor, Query(View { handle, version, .. }): Query<View>
 /// Whatever goes wrong, the text comes back in its editor.
 async fn push(visitor: Visitor, Form(draft): Form<Draft>) -> Response {
     let request = PushAgent { source: draft.source.clone(), visibility: draft.visibility.clone() };
-    let refusal = match visitor.caller.ask(&request).await {
-        Ok(agent) => return visitor.redirect(&format!("agents/{}", agent.handle)),
+    let stored = match draft.stage {
+        Some(_) => visitor.caller.ask(&StageAgent { source: draft.source.clone() }).await,
+        None => visitor.caller.ask(&request).await,
+    };
+    let refusal = match stored {
+        Ok(agent) if draft.stage.is_none() => return visitor.redirect(&format!("agents/{}", agent.handle)),
+        Ok(agent) => return visitor.redirect(&format!("agents/{}?version={}", agent.handle, agent.latest_version)),
         Err(problem) => problem,
     };
     let status = Some(refusal.status);
@@ -132,10 +147,25 @@ async fn push(visitor: Visitor, Form(draft): Form<Draft>) -> Response {
 #[derive(Deserialize)]
 struct Wanted {
     version: u32,
+    #[serde(default, deserialize_with = "unless_blank")]
+    visibility: Option<String>,
 }
 
-async fn roll_back(visitor: Visitor, Path(handle): Path<String>, Form(Wanted { version }): Form<Wanted>) -> Response {
+async fn roll_back(
+    visitor: Visitor,
+    Path(handle): Path<String>,
+    Form(Wanted { version, .. }): Form<Wanted>,
+) -> Response {
     let moved = visitor.caller.ask(&RollBackAgent { handle, version }).await;
+    visitor.conclude(Section::AGENTS, moved.map(|agent| format!("agents/{}", agent.handle))).await
+}
+
+async fn promote(
+    visitor: Visitor,
+    Path(handle): Path<String>,
+    Form(Wanted { version, visibility }): Form<Wanted>,
+) -> Response {
+    let moved = visitor.caller.ask(&PromoteAgent { handle, version, visibility }).await;
     visitor.conclude(Section::AGENTS, moved.map(|agent| format!("agents/{}", agent.handle))).await
 }
 

@@ -23,6 +23,7 @@ const STYLE: &str = joined!(
     "receipts.css",
     "governance.css",
     "memory.css",
+    "schedules.css",
     "organisation.css",
     "system.css"
 );

@@ -56,12 +56,20 @@ impl Section {
         path: "people",
         icon: "M9 5a3.2 3.2 0 1 0 0 6.4A3.2 3.2 0 0 0 9 5M3 20c0-7 12-7 12 0M16 5c4 1 4 5.4 0 6.4M18 15c2 1 3 2.5 3 5",
     };
+    pub(crate) const SKILLS: Self = Self { name: "Skills", path: "skills", icon: "M13 3L5 14h6l-1 7 9-12h-6z" };
+    pub(crate) const SCHEDULES: Self =
+        Self { name: "Schedules", path: "schedules", icon: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M12 7v5l3 2" };
+    pub(crate) const INBOX: Self =
+        Self { name: "Inbox", path: "inbox", icon: "M3 13l3-8h12l3 8v6H3zM3 13h5l1 3h6l1-3h5" };
     const ALL: &[Self] = &[
         Self::OVERVIEW,
         Self::CHAT,
         Self::APPROVALS,
+        Self::INBOX,
         Self::TASKS,
+        Self::SCHEDULES,
         Self::AGENTS,
+        Self::SKILLS,
         Self::MEMORY,
         Self::USAGE,
         Self::GOVERNANCE,

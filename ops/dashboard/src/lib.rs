@@ -9,14 +9,17 @@ mod assets;
 mod chat;
 mod frame;
 mod governance;
+mod inbox;
 mod input;
 mod markdown;
 mod memory;
 mod organisation;
 mod overview;
 mod receipts;
+mod schedules;
 mod show;
 mod sign_in;
+mod skills;
 mod system;
 mod tabs;
 mod tasks;
@@ -47,6 +50,9 @@ pub fn pages() -> Pages {
         .merge(receipts::routes())
         .merge(governance::routes())
         .merge(agents::routes())
+        .merge(skills::routes())
+        .merge(schedules::routes())
+        .merge(inbox::routes())
         .merge(memory::routes())
         .merge(organisation::routes())
         .merge(system::routes())

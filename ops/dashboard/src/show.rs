@@ -41,9 +41,9 @@ pub(crate) fn badge(status: impl Display) -> Badge {
         "awaiting_approval" | "approval_wait" | "needs_review" | "pending" | "unknown" | "ask" | "exec" => "warn",
         "failed" | "error" | "denied" | "deny" | "destructive" | "invalid" | "down" => "bad",
         "running" | "thinking" | "tool_wait" | "compacting" | "retrying" | "write" | "network" => "busy",
-        "resting" | "misconfigured" => "bad",
-        "probing" | "proposed" => "warn",
-        "ready" => "good",
+        "resting" | "misconfigured" | "unreadable" | "failure" | "incident" | "worse" => "bad",
+        "probing" | "proposed" | "staged" | "paused" | "parked" | "approval" | "budget" => "warn",
+        "ready" | "passed" | "better" | "active" | "delivered" => "good",
         _ => "plain",
     };
     Badge { tone, label: status.replace('_', " ") }

@@ -39,6 +39,11 @@ impl Visitor {
             .collect()
     }
 
+    /// The ids of the workspaces that they are in.
+    pub(crate) fn workspaces(&self) -> Vec<String> {
+        self.rings().iter().filter_map(|(ring, _)| ring.strip_prefix("workspace:")).map(String::from).collect()
+    }
+
     /// The services that have no live replica.
     pub(crate) async fn absent(&self) -> Vec<&'static str> {
         absent(&self.caller.gateway).await

@@ -8,7 +8,7 @@ mod trial;
 use schemars::JsonSchema;
 pub use scope::{PolicyScope, Setting};
 use serde::{Deserialize, Serialize};
-pub use terms::{CedarSource, LegalHold, Limit, PolicyRule, PolicyRules, PolicyTerms, Retention};
+pub use terms::{CedarSource, LegalHold, Limit, PolicyRule, PolicyRules, PolicyTerms, Promotion, Retention};
 pub use trial::*;
 
 use crate::{ActorId, PageRequest, PolicyName, Timestamp, receipts::Decision};

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Audience,
     call::Tier,
     containment::Breaker,
     dlp::DlpRules,
@@ -31,6 +32,7 @@ pub enum PolicyTerms {
     Retention(Retention),
     /// Nothing is erased while there is one.
     LegalHold(LegalHold),
+    Promotion(Promotion),
 }
 
 impl PolicyTerms {
@@ -108,4 +110,22 @@ pub struct Retention {
 #[serde(deny_unknown_fields)]
 pub struct LegalHold {
     pub reason: String,
+}
+
+/// What it takes to share a version of an agent or a skill beyond its owner.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Promotion {
+    /// Its latest evaluation has passed.
+    pub evaluation: bool,
+    /// An admin other than its author promotes it.
+    pub reviewer: bool,
+    /// Leaves teams and workspaces free.
+    pub only_organisation: bool,
+}
+
+impl Promotion {
+    pub fn covers(&self, ring: &Audience) -> bool {
+        if self.only_organisation { *ring == Audience::organisation() } else { !ring.is_private() }
+    }
 }

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
 use schemas::{
-    ActorId, Context, Problem,
+    ActorId, Audience, Context, Problem,
     context::Place,
+    groups::GroupKind,
     identity::KEY_LIFETIME,
     people::{Clearance, GetClearance},
 };
@@ -31,6 +32,25 @@ impl Clearances {
             return Ok(Arc::new(fixed));
         }
         self.with_groups(context).await
+    }
+
+    /// The context with the rights that its actor has now, teams included.
+    pub async fn cleared(&self, context: &Context) -> Result<Context, Problem> {
+        Ok(context.clone().with(self.with_groups(context).await?.access.clone()))
+    }
+
+    /// The rings that a request draws on, or none for all. An admin oversees everything in person, but their agents read
+    /// only the rings that they stand in. What a task is given can end up in its session, so a shared one gets less.
+    pub async fn circles(&self, context: &Context) -> Result<Option<Vec<Audience>>, Problem> {
+        if context.access.is_some() {
+            return Ok(context.circles());
+        }
+        let mut circles = vec![context.ring(), Audience::organisation()];
+        if context.ring() == Audience::private(&context.actor) {
+            circles.extend(self.with_groups(context).await?.access.groups.iter().cloned());
+            circles.extend(context.workspace.iter().map(|id| Audience::group(GroupKind::Workspace, id)));
+        }
+        Ok(Some(circles))
     }
 
     /// Asks `identity` even about a built-in account, since a team can list one.

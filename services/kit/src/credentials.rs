@@ -56,7 +56,7 @@ pub struct Credentials {
     /// For `identity` alone: signs its answers to the broker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub callout_key: Option<Secret>,
-    /// For `llm` and `tools`, each its own: wraps the keys of the secrets that tenants store.
+    /// For `llm`, `tools` and `scheduler`, each its own: wraps the keys of the secrets that tenants store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealing_key: Option<Secret>,
 }

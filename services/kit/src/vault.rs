@@ -3,14 +3,23 @@
 
 use std::collections::BTreeMap;
 
-use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::{
+    aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
+    hmac,
+};
 use schemas::{
     Context, Digest, Problem, Timestamp,
     secrets::{SecretSlot, SecretText},
 };
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Service, audit, config::checked_key, outbox::Outbox, sql, sql::Database};
+use crate::{
+    Service, audit,
+    config::checked_key,
+    outbox::Outbox,
+    sql,
+    sql::{Database, Statement},
+};
 
 /// A service with a vault lists this, and the outbox's, among its migrations.
 pub const MIGRATION: &str = "
@@ -79,6 +88,22 @@ impl Drawer<'_> {
 
     pub async fn open(&self) -> Result<BTreeMap<String, SecretString>, Problem> {
         let select = sql!("SELECT * FROM secrets WHERE org = $1 AND holder = $2", &self.context.org, self.holder);
+        self.open_selected(select).await
+    }
+
+    /// The secret of this name, if one is stored.
+    pub async fn get(&self, name: &str) -> Result<Option<SecretString>, Problem> {
+        let select = "SELECT * FROM secrets WHERE org = $1 AND holder = $2 AND name = $3";
+        Ok(self.open_selected(sql!(select, &self.context.org, self.holder, name)).await?.into_values().next())
+    }
+
+    /// A key that only this service can work out, and that is the same for a name each time.
+    pub fn derive(&self, name: &str) -> Result<Key, Problem> {
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, self.vault.key()?), self.place(name).as_bytes());
+        tag.as_ref().try_into().map_err(Problem::internal)
+    }
+
+    async fn open_selected(&self, select: Statement) -> Result<BTreeMap<String, SecretString>, Problem> {
         let mut secrets = BTreeMap::new();
         for row in self.vault.database.fetch_all(select).await? {
             let name = row.text("name")?;

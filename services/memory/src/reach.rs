@@ -44,24 +44,7 @@ impl Circles {
 }
 
 impl Keeper {
-    /// An admin oversees everything in person, but their agents read only the rings that they stand in.
     pub(crate) async fn circles(&self, context: &Context) -> Result<Circles, Problem> {
-        if context.access.is_some() {
-            return Ok(Circles(context.circles()));
-        }
-        let mut circles = vec![context.ring(), Audience::organisation()];
-        if is_private(context) {
-            circles.extend(
-                self.clearances
-                    .with_groups(context)
-                    .await?
-                    .access
-                    .groups
-                    .iter()
-                    .cloned()
-                    .chain(workspace_ring(context)),
-            );
-        }
-        Ok(Circles(Some(circles)))
+        self.clearances.circles(context).await.map(Circles)
     }
 }

@@ -1,12 +1,9 @@
 //! Asking a model about memories, under the same policies and budgets as a turn.
 
-use std::sync::Arc;
-
 use schemas::{
     Context, Problem, SessionId, TaskId,
     llm::{Complete, Purpose},
     memory::PastTurn,
-    message::Message,
     perimeter::Labels,
 };
 use serde::de::DeserializeOwned;
@@ -19,7 +16,6 @@ pub(crate) struct Commission<'a> {
     /// Whose cost it is, and whose model it goes to.
     pub(crate) turn: Option<&'a PastTurn>,
     pub(crate) instruction: String,
-    /// As JSON, no text in it can pass for a part of the instruction.
     pub(crate) material: Value,
     pub(crate) labels: Labels,
 }
@@ -35,28 +31,17 @@ impl Keeper {
         let request = Complete {
             session_id: turn.map_or_else(SessionId::generate, |turn| turn.session_id.clone()),
             task_id: turn.map_or_else(TaskId::generate, |turn| turn.task_id.clone()),
-            purpose: Purpose::Memory,
-            system: instruction,
-            messages: vec![Message::user(material.to_string())],
-            tools: Arc::default(),
             model: self.config.memory.model.clone().or_else(|| turn?.model.clone()),
             agent: turn.map(|turn| turn.agent.clone()),
-            lineage: Vec::new(),
-            output_schema: None,
-            delegators: Vec::new(),
             labels,
-            leave: Vec::new(),
+            ..Complete::aside(Purpose::Memory, instruction, &material)
         };
         Ok(items(&self.bus.call(context, &request, PATIENCE).await?.text, field))
     }
 }
 
-/// Models put fences and remarks around their JSON.
 fn items<T: DeserializeOwned>(reply: &str, field: &str) -> Vec<T> {
-    let object_at =
-        |(at, _)| serde_json::Deserializer::from_str(reply.split_at(at).1).into_iter::<Value>().next()?.ok();
-    let list =
-        reply.match_indices('{').take(20).filter_map(object_at).find_map(|object| object[field].as_array().cloned());
+    let list = schemas::text::json_objects(reply).find_map(|object| object[field].as_array().cloned());
     list.into_iter().flatten().filter_map(|item| T::deserialize(item).ok()).collect()
 }
 

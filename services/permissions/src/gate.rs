@@ -34,7 +34,7 @@ use serde_json::Value;
 use crate::{
     approvals::{self, edits},
     authority::Authority,
-    policy::{Assessment, Facts, Policy, Question, Rulebook, Rules, Ruling, Weighed, grant_holder, judge},
+    policy::{Assessment, Facts, Policy, Question, Rulebook, Rules, Ruling, Weighed, judge},
     store::{Case, Content, Store},
 };
 
@@ -55,6 +55,8 @@ pub(crate) struct Gate {
     authority: Option<Authority>,
     rulebooks: Rulebooks,
     approval_lifetime: Duration,
+    /// No one is watching a schedule's run.
+    unattended_lifetime: Duration,
     views: Cache<Place, View>,
     clearances: Clearances,
 }
@@ -75,6 +77,9 @@ impl Gate {
             authority: Authority::of(config)?,
             rulebooks: Rulebooks::default(),
             approval_lifetime: Duration::from_secs(config.approvals.expire_seconds.get()),
+            unattended_lifetime: Duration::from_secs(
+                config.scheduler.approval_seconds.max(config.approvals.expire_seconds).get(),
+            ),
             views: Cache::new(VIEW_LIFETIME),
             clearances: Clearances::new(bus.clone()),
             outbox: Outbox::start(database.clone(), bus.clone()),
@@ -144,6 +149,9 @@ impl Gate {
             let ruling = authority.consult(context, call, &assessment).await;
             assessment = assessment.narrowed(ruling);
         }
+        if context.is_rehearsal() {
+            assessment = view.policy.rehearse(context, &call.tool, assessment);
+        }
         // Whatever can change its mind may have put this call to a person, whose answer then stands.
         let can_change = ever_revoked || book.epoch() > 0 || self.authority.is_some();
         let may_have_request = can_change || call.id.before_edit().is_some() || view.held_by_another.contains(&call.id);
@@ -159,9 +167,7 @@ impl Gate {
         if let Some(case) = approvals::revisit(&store, &call.id, now).await? {
             return self.follow(context, call, &assessment, case, now).await;
         }
-        let grants = store
-            .grants_for(&grant_holder(&context.actor), &call.tool, &call.session_id, &assessment.fingerprint, now)
-            .await?;
+        let grants = store.grants_for(context, &call.tool, &call.session_id, &assessment.fingerprint, now).await?;
         let mut ruling = judge(call, &assessment, None, &grants, now);
         if ruling.decision == Decision::Ask {
             let preview = PreviewCall { tool: call.tool.clone(), arguments: call.arguments.clone() };
@@ -226,7 +232,7 @@ impl Gate {
                 status: ApprovalStatus::Pending,
                 decision: None,
                 decided_by: None,
-                expires_at: now + self.approval_lifetime,
+                expires_at: now + context.schedule().map_or(self.approval_lifetime, |_| self.unattended_lifetime),
                 requester: context.actor.clone(),
                 routing,
                 approved_by: Vec::new(),

@@ -1,13 +1,19 @@
 //! Standing leave. Each grant and each revocation is stored together with the note that will receipt it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use bus::Request;
 use schemas::{
-    ApprovalId, Context, GrantId, Page, PageRequest, Problem, Timestamp, permissions::Grant, receipts::RecordNote,
+    ApprovalId, Context, GrantId, Page, PageRequest, Problem, Timestamp,
+    permissions::Grant,
+    receipts::RecordNote,
+    schedules::{AddScheduleGrant, ScheduleGrants},
+    text,
 };
 
 use crate::{
-    policy::Leave,
+    gate::Gate,
+    policy::{BLANKET_TIER, Leave, grant_holder},
     store::{Change, Store},
 };
 
@@ -18,13 +24,51 @@ pub(crate) async fn give(
     leave: &Leave,
     approval: &ApprovalId,
 ) -> Result<(), Problem> {
-    if change.has_twin(leave).await? {
+    if change.twin(leave).await?.is_some() {
         return Ok(());
     }
     change.add_grant(leave).await?;
     let mut note = note("grant_created", &leave.grant);
     note.facts.insert("approval".into(), approval.to_string());
     change.note(context, note, leave.grant.created_at).await
+}
+
+/// `scheduler` has checked that the caller is in charge of the schedule. A repeat gets the first grant.
+pub(crate) async fn give_to_schedule(gate: Arc<Gate>, request: Request<AddScheduleGrant>) -> Result<Grant, Problem> {
+    let (context, AddScheduleGrant { id, creator, tool }, now) = (&request.context, request.body, Timestamp::now());
+    if gate.patient_view(context).await?.policy.specs().all(|spec| spec.name != tool) {
+        return Err(Problem::invalid(format!("there is no tool named {:?}", text::preview(&tool, 100))));
+    }
+    let grant = Grant {
+        id: GrantId::generate(),
+        tool,
+        tier: BLANKET_TIER,
+        session_id: None,
+        schedule_id: Some(id),
+        granted_by: context.actor.clone(),
+        holder: grant_holder(&creator),
+        created_at: now,
+        expires_at: None,
+    };
+    let (leave, mut change) = (Leave { grant, fingerprint: None }, gate.store(context).change().await?);
+    if let Some(twin) = change.twin(&leave).await? {
+        return Ok(twin);
+    }
+    change.add_grant(&leave).await?;
+    change.note(context, note("grant_created", &leave.grant), now).await?;
+    change.commit().await?;
+    gate.outbox.flush();
+    Ok(leave.grant)
+}
+
+pub(crate) async fn of_schedule(gate: Arc<Gate>, request: Request<ScheduleGrants>) -> Result<Vec<Grant>, Problem> {
+    let (context, store, now) = (&request.context, gate.store(&request.context), Timestamp::now());
+    let grants = store.grants_of(&request.body.id, now).await?;
+    for grant in grants.iter().filter(|_| request.body.revoke) {
+        revoke(&store, context, &grant.id, now).await?;
+        gate.outbox.flush();
+    }
+    Ok(grants)
 }
 
 /// A repeat changes nothing, and has the same reply.
@@ -58,6 +102,7 @@ fn note(topic: &str, grant: &Grant) -> RecordNote {
         ("granted_by".into(), grant.granted_by.to_string()),
     ]);
     facts.extend(grant.expires_at.map(|end| ("expires_at".into(), end.to_string())));
+    facts.extend(grant.schedule_id.as_ref().map(|id| ("schedule".into(), id.to_string())));
     RecordNote {
         key: format!("{topic}:{}", grant.id),
         session_id: grant.session_id.clone(),

@@ -66,7 +66,8 @@ impl Gate {
         if let Observation::Dlp { stage, hits } = &report.observation {
             change.note(context, note_of_hits(report, *stage, hits), now).await?;
         }
-        for (row, breaker) in book.guard().breakers(&report.setting) {
+        // A version under test must not get the one in use suspended.
+        for (row, breaker) in book.guard().breakers(&report.setting).filter(|_| !context.is_rehearsal()) {
             let Some(amount) = amount(breaker.signal, &report.observation) else { continue };
             // What an agent has others do counts against a breaker of its own.
             let agent = if let PolicyScope::Agent(agent) = &row.draft.scope { agent } else { report.setting.agent() };

@@ -45,6 +45,8 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&gate, preview_edit).await?;
     bus.serve(&gate, list_grants).await?;
     bus.serve(&gate, revoke_grant).await?;
+    bus.serve(&gate, grants::give_to_schedule).await?;
+    bus.serve(&gate, grants::of_schedule).await?;
     bus.serve(&gate, list_rules).await?;
     bus.serve(&gate, revoke_rule).await?;
     bus.serve(&gate, restore_rule).await?;

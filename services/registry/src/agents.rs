@@ -13,7 +13,7 @@ use schemas::{
 };
 use similar::TextDiff;
 
-use crate::{Registry, store::Change};
+use crate::{Registry, file::AgentFile, store::Change};
 
 pub(crate) async fn list(registry: Arc<Registry>, request: Request<ListAgents>) -> Result<Page<Agent>, Problem> {
     registry.shelf(&request.context).await?.agents(&request.body.page).await
@@ -56,49 +56,69 @@ pub(crate) async fn diff(registry: Arc<Registry>, request: Request<DiffAgent>) -
 }
 
 pub(crate) async fn push(registry: Arc<Registry>, request: Request<PushAgent>) -> Result<Agent, Problem> {
-    let (context, PushAgent { source, visibility }) = (&request.context, &request.body);
-    let file = registry
-        .check(context, source)
-        .await?
-        .map_err(|faults| Problem::invalid(faults.iter().map(ToString::to_string).collect::<Vec<_>>().join(". ")))?;
-    let handle = &file.definition.handle;
+    let (context, PushAgent { source, visibility: wish }) = (&request.context, &request.body);
+    let file = registry.valid_file(context, source).await?;
+    let (handle, digest, shelf) = (&file.definition.handle, Digest::of(&file.source), registry.shelf(context).await?);
     require_trust(&registry, context, handle)?;
-    let chosen = visibility.as_deref().map(|wish| Audience::chosen(wish, context)).transpose()?;
-    let mut change = registry.shelf(context).await?.change().await?;
-    let before = change.find(handle).await?;
-    if let Some((agent, _)) = &before {
-        let taken =
-            |_| Problem::new(Code::NameTaken, format!("the handle @{handle} is someone else's; choose another"));
-        require_charge(context, agent).map_err(taken)?;
+    let seen = shelf.find(handle).await?;
+    let seen_agent = seen.as_ref().map(|(agent, _)| agent);
+    require_own_handle(context, seen_agent)?;
+    let (visibility, same) = (ring_of(context, wish.as_deref(), seen_agent)?, shelf.holding(handle, &digest).await?);
+    if let Some((agent, false)) = seen
+        && same.as_ref().is_some_and(|(version, _)| (*version, &visibility) == (agent.version, &agent.visibility))
+    {
+        return Ok(agent);
     }
-    // Private means its owner's, even if an admin says so.
-    let owner = before.as_ref().map_or(&context.actor, |(agent, _)| &agent.owner);
-    let chosen = chosen.map(|ring| if ring == context.ring() { Audience::private(owner) } else { ring });
-    let visibility =
-        chosen.or(before.as_ref().map(|(agent, _)| agent.visibility.clone())).unwrap_or_else(|| context.ring());
+    let stored = same.as_ref().map(|(version, author)| (*version, author));
+    registry.require_promotable(context, handle, stored, &visibility).await?;
+    let mut change = shelf.change().await?;
+    let now = change.find(handle).await?.map(|(agent, _)| agent);
+    require_own_handle(context, now.as_ref())?;
+    require_ring(context, wish.as_deref(), now.as_ref(), &visibility)?;
     let agent = change.put(&file, visibility).await?;
-    match before {
-        Some((before, false)) if (before.version, &before.visibility) == (agent.version, &agent.visibility) => {
-            Ok(before)
+    change.record_promotion(&agent).await?;
+    registry.conclude(change, "agent_pushed", agent, Some(digest)).await
+}
+
+/// The ring that is wished for, or else the one that the agent has. Private means its owner's, even if an admin says so.
+pub(crate) fn ring_of(caller: &Context, wish: Option<&str>, agent: Option<&Agent>) -> Result<Audience, Problem> {
+    let own = Audience::private(agent.map_or(&caller.actor, |agent| &agent.owner));
+    Ok(match wish.map(|wish| Audience::chosen(wish, caller)).transpose()? {
+        Some(ring) if ring.is_private() => own,
+        Some(ring) => ring,
+        None => agent.map_or(own, |agent| agent.visibility.clone()),
+    })
+}
+
+/// Policy is asked outside the lock, about a ring that may have been changed since.
+pub(crate) fn require_ring(
+    caller: &Context,
+    wish: Option<&str>,
+    agent: Option<&Agent>,
+    judged: &Audience,
+) -> Result<(), Problem> {
+    (ring_of(caller, wish, agent)? == *judged)
+        .then_some(())
+        .ok_or_else(|| Problem::unavailable("the agent's ring has just been changed"))
+}
+
+pub(crate) fn require_own_handle(caller: &Context, agent: Option<&Agent>) -> Result<(), Problem> {
+    match agent.filter(|agent| require_charge(caller, agent).is_err()) {
+        Some(Agent { handle, .. }) => {
+            Err(Problem::new(Code::NameTaken, format!("the handle @{handle} is someone else's; choose another")))
         }
-        _ => registry.conclude(change, "agent_pushed", agent, Some(Digest::of(&file.source))).await,
+        None => Ok(()),
     }
 }
 
 pub(crate) async fn roll_back(registry: Arc<Registry>, request: Request<RollBackAgent>) -> Result<Agent, Problem> {
-    let (context, RollBackAgent { handle, version }) = (&request.context, &request.body);
-    let mut change = registry.shelf(context).await?.change().await?;
-    let agent = change.agent(handle).await?;
-    require_charge(context, &agent)?;
-    require_trust(&registry, context, &agent.handle)?;
-    if !(1..=agent.latest_version).contains(version) {
-        return Err(Problem::not_found("version", format_args!("{version} of @{}", agent.handle)));
+    let (RollBackAgent { handle, version }, shelf) = (&request.body, registry.shelf(&request.context).await?);
+    let agent = shelf.agent(handle).await?;
+    require_charge(&request.context, &agent)?;
+    if (1..=agent.latest_version).contains(version) && !shelf.was_promoted(&agent.handle, Some(*version), None).await? {
+        return Err(Problem::invalid(format!("version {version} is only staged: promote it, or name another")));
     }
-    if agent.version == *version {
-        return Ok(agent);
-    }
-    let agent = change.save(Agent { version: *version, ..agent }, false).await?;
-    registry.conclude(change, "agent_rolled_back", agent, None).await
+    registry.point(&request.context, handle, *version, None, "agent_rolled_back").await
 }
 
 pub(crate) async fn retire(registry: Arc<Registry>, request: Request<RetireAgent>) -> Result<Agent, Problem> {
@@ -109,7 +129,7 @@ pub(crate) async fn retire(registry: Arc<Registry>, request: Request<RetireAgent
     registry.conclude(change, "agent_retired", agent, None).await
 }
 
-fn require_charge(caller: &Context, agent: &Agent) -> Result<(), Problem> {
+pub(crate) fn require_charge(caller: &Context, agent: &Agent) -> Result<(), Problem> {
     if caller.actor == agent.owner || caller.may(Right::Admin) {
         return Ok(());
     }
@@ -120,7 +140,13 @@ fn require_charge(caller: &Context, agent: &Agent) -> Result<(), Problem> {
 }
 
 impl Registry {
-    async fn conclude(
+    pub(crate) async fn valid_file(&self, context: &Context, source: &str) -> Result<AgentFile, Problem> {
+        let checked = self.check(context, source).await?;
+        checked
+            .map_err(|faults| Problem::invalid(faults.iter().map(ToString::to_string).collect::<Vec<_>>().join(". ")))
+    }
+
+    pub(crate) async fn conclude(
         &self,
         mut change: Change<'_>,
         action: &str,
@@ -141,7 +167,7 @@ impl Registry {
     }
 }
 
-fn require_trust(registry: &Registry, context: &Context, handle: &String) -> Result<(), Problem> {
+pub(crate) fn require_trust(registry: &Registry, context: &Context, handle: &String) -> Result<(), Problem> {
     let is_listed = context.org == OrgId::default() && registry.trusted.contains(handle);
     if is_listed && !context.may(Right::Admin) {
         return Err(Problem::forbidden(format!(

@@ -72,9 +72,9 @@ fn warnings(file: &AgentFile) -> Vec<Finding> {
             "if it needs any, list them under `tools`",
         ));
     }
-    if !definition.skills.is_empty() {
-        let fault = "`skills` is stored, but this release has none to give an agent";
-        warnings.push(finding(file.line_of("skills", ""), fault, "put what it must know in the persona"));
+    if !definition.skills.is_empty() && !patterns::any_matches(&definition.tools, schemas::skills::VIEW_TOOL) {
+        let fault = "`skills` names skills that the agent has no tool to read";
+        warnings.push(finding(file.line_of("skills", ""), fault, "add `skill_view` and `skill_file` to `tools`"));
     }
     if !definition.knowledge.is_empty()
         && !definition.tools.iter().any(|tool| patterns::matches(tool, "knowledge_search"))

@@ -4,6 +4,7 @@ mod agents;
 mod checks;
 pub mod file;
 mod pack;
+mod promotion;
 mod store;
 
 use std::{sync::Arc, time::Duration};
@@ -18,6 +19,7 @@ struct Registry {
     bus: Bus,
     database: Database,
     outbox: Outbox,
+    guards: guard::Guards,
     /// The handles to which the configuration gives the network.
     trusted: Vec<String>,
     stocked: Cache<OrgId, ()>,
@@ -29,11 +31,14 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         bus: bus.clone(),
         outbox: Outbox::start(database.clone(), bus.clone()),
         database,
+        guards: guard::Guards::new(bus.clone()),
         trusted: service.config.sandbox.network_agents.clone(),
         stocked: Cache::new(Duration::MAX),
     });
     bus.serve(&registry, checks::validate).await?;
     bus.serve(&registry, agents::push).await?;
+    bus.serve(&registry, promotion::stage).await?;
+    bus.serve(&registry, promotion::promote).await?;
     bus.serve(&registry, agents::list).await?;
     bus.serve(&registry, agents::get).await?;
     bus.serve(&registry, agents::list_versions).await?;

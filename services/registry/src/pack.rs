@@ -18,7 +18,8 @@ pub(crate) async fn stock(database: &Database, org: &OrgId) -> Result<(), Proble
     for source in PACK {
         let file = AgentFile::read(source).map_err(|faults| Problem::internal(&faults[0]))?;
         if change.find(&file.definition.handle).await?.is_none() {
-            change.put(&file, Audience::organisation()).await?;
+            let agent = change.put(&file, Audience::organisation()).await?;
+            change.record_promotion(&agent).await?;
         }
     }
     change.commit().await

@@ -5,7 +5,7 @@ use kit::{
     sql::{Database, Json, Row, Statement, Transaction},
 };
 use schemas::{
-    Audience, Context, Digest, Page, PageRequest, Problem, Timestamp,
+    ActorId, Audience, Context, Digest, Page, PageRequest, Problem, Timestamp,
     agents::{self, Agent, AgentVersion},
     page::PAGE_SIZE,
     text,
@@ -13,7 +13,7 @@ use schemas::{
 
 use crate::file::AgentFile;
 
-pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES];
+pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, PROMOTIONS];
 
 /// An agent's owner sees it through `owned`, even after leaving the group that it is shared with.
 const TABLES: &str = "
@@ -23,6 +23,13 @@ CREATE TABLE agents (
 CREATE TABLE versions (
     org TEXT NOT NULL, handle TEXT NOT NULL, version BIGINT NOT NULL, digest TEXT NOT NULL, source TEXT NOT NULL,
     definition TEXT NOT NULL, pushed_by TEXT NOT NULL, created_at BIGINT NOT NULL, PRIMARY KEY (org, handle, version));";
+
+/// A version may go back to a ring that it has been in. Until staging existed, each had been in its agent's.
+const PROMOTIONS: &str = "
+CREATE TABLE promotions (
+    org TEXT NOT NULL, handle TEXT NOT NULL, version BIGINT NOT NULL, audience TEXT NOT NULL,
+    PRIMARY KEY (org, handle, version, audience));
+INSERT INTO promotions SELECT org, handle, version, audience FROM versions JOIN agents USING (org, handle)";
 
 /// Each has its whole file.
 const VERSIONS_PER_PAGE: usize = 20;
@@ -62,6 +69,27 @@ impl<'a> Shelf<'a> {
         found(self.database.fetch_optional(named(self.context, handle)).await?, handle)
     }
 
+    /// Whoever's it is, and whether it is retired.
+    pub(crate) async fn find(self, handle: &str) -> Result<Option<(Agent, bool)>, Problem> {
+        self.database.fetch_optional(anyones(self.context, handle)).await?.map(with_retirement).transpose()
+    }
+
+    /// The number and the author of the version that holds a file.
+    pub(crate) async fn holding(self, handle: &str, digest: &Digest) -> Result<Option<(u32, ActorId)>, Problem> {
+        let row = self.database.fetch_optional(versions(self.context, handle).and("AND digest = ?", params![digest]));
+        row.await?.map(|row| Ok((row.integer("version")?, row.parse("pushed_by")?))).transpose()
+    }
+
+    pub(crate) async fn was_promoted(
+        self,
+        handle: &str,
+        version: Option<u32>,
+        ring: Option<&Audience>,
+    ) -> Result<bool, Problem> {
+        let select = "SELECT version FROM promotions WHERE org = $1 AND handle = $2 AND version = $3 AND audience = COALESCE($4, audience)";
+        Ok(self.database.fetch_optional(sql!(select, &self.context.org, handle, version, ring)).await?.is_some())
+    }
+
     pub(crate) async fn version(self, agent: &Agent, number: u32) -> Result<AgentVersion, Problem> {
         let row = self
             .database
@@ -90,13 +118,7 @@ impl Change<'_> {
 
     /// Whoever's it is, and whether it is retired.
     pub(crate) async fn find(&mut self, handle: &str) -> Result<Option<(Agent, bool)>, Problem> {
-        let select =
-            sql!("SELECT agent, retired FROM agents WHERE org = $1 AND handle = $2", &self.context.org, handle);
-        self.tx
-            .fetch_optional(select)
-            .await?
-            .map(|row| Ok((row.json("agent")?, row.integer::<i64>("retired")? != 0)))
-            .transpose()
+        self.tx.fetch_optional(anyones(self.context, handle)).await?.map(with_retirement).transpose()
     }
 
     /// Makes the file the current version, and adds it unless an earlier one is the same.
@@ -138,6 +160,14 @@ impl Change<'_> {
         Ok(agent)
     }
 
+    pub(crate) async fn record_promotion(&mut self, agent: &Agent) -> Result<(), Problem> {
+        let insert = "INSERT INTO promotions VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        self.tx
+            .execute(sql!(insert, &self.context.org, &agent.handle, agent.version, &agent.visibility))
+            .await
+            .map(drop)
+    }
+
     pub(crate) async fn note(&mut self, action: &str, facts: Vec<(&str, String)>) -> Result<(), Problem> {
         audit::note(&mut self.tx, self.context, action, facts).await
     }
@@ -145,6 +175,14 @@ impl Change<'_> {
     pub(crate) async fn commit(self) -> Result<(), Problem> {
         self.tx.commit().await
     }
+}
+
+fn anyones(context: &Context, handle: &str) -> Statement {
+    sql!("SELECT agent, retired FROM agents WHERE org = $1 AND handle = $2", &context.org, handle)
+}
+
+fn with_retirement(row: Row) -> Result<(Agent, bool), Problem> {
+    Ok((row.json("agent")?, row.integer::<i64>("retired")? != 0))
 }
 
 fn seen_by(context: &Context) -> Statement {

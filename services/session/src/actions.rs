@@ -15,11 +15,12 @@ use schemas::{
     perimeter::Labels,
     permissions::{Decide, GetOffer, Offer, Verdict},
     receipts::RecordNote,
+    skills::VIEW_TOOL,
     tools::{Execute, Execution, GetInstructions, InstructionFile, Instructions, ToolSpec},
 };
 
 use crate::{
-    Sessions, files, persist, subagents,
+    Sessions, files, persist, skills, subagents,
     turn::{
         Action, Conversation, Fit, Outcome, Session, compaction, prompt,
         recollection::{self, Recall},
@@ -138,7 +139,12 @@ impl Job {
         let is_unchanged = offered.iter().eq(toolbox.offer.iter().filter(|tool| !tool.withheld));
         let tools: Arc<[_]> =
             if is_unchanged { toolbox.definitions.clone() } else { offered.iter().filter_map(find).collect() };
-        let (system, traits) = (prompt::system(&instructions) + &standing, self.traits().await?);
+        let (mut system, traits) = (prompt::system(&instructions), self.traits().await?);
+        let tools = skills::within_window(tools, &self.task, &traits);
+        if tools.iter().any(|tool| tool.name == VIEW_TOOL) {
+            system += &self.sessions.skill_index(&self.task, traits.context_tokens).await;
+        }
+        system += &standing;
         let (messages, weight) = match conversation.fit(&traits, || weight::of_text(&system) + weight::of_tools(&tools))
         {
             Fit::Send { messages, weight } => (messages, weight),

@@ -8,6 +8,7 @@ use schemas::{
     artifact::AttachArtifacts,
     containment::{Observation, ReportSignal},
     dlp::DlpStage,
+    errand::Briefing,
     event::Submission,
     policy::Setting,
     seat::Seat,
@@ -27,6 +28,9 @@ pub(crate) struct Arrival<'a> {
     pub(crate) is_redelivered: bool,
     /// Its idempotency key has a task, so it is only compared with that, whatever has become of its agent.
     pub(crate) is_repeat: bool,
+    /// These two are for errands.
+    pub(crate) briefing: Option<Briefing>,
+    pub(crate) agent_version: Option<u32>,
 }
 
 /// The context of the caller's work in a session.
@@ -35,8 +39,15 @@ pub(crate) fn at_home(caller: &Context, home: &Home) -> Context {
     Context { audience, workspace: home.workspace.clone(), ..caller.without_access() }
 }
 
+/// Its prompt was never meant to take effect, and it may have read a skill that no one has promoted.
+pub(crate) fn require_real(home: &Home) -> Result<(), Problem> {
+    let refusal = || Problem::invalid("that session is an evaluation's, so it cannot go on; run the evaluation again");
+    (!home.is_rehearsal).then_some(()).ok_or_else(refusal)
+}
+
 /// An admin reads every session, but speaks only in their own rings.
 pub(crate) fn require_voice(caller: &Context, home: &Home) -> Result<(), Problem> {
+    require_real(home)?;
     let refusal = || Problem::forbidden("that session is someone else's; fork it to go on from it");
     caller.stands_in(&home.visibility.clone().unwrap_or_default()).then_some(()).ok_or_else(refusal)
 }
@@ -48,7 +59,8 @@ impl Sessions {
         task_id: TaskId,
         task: NewTask,
     ) -> Result<Submission, Problem> {
-        let Arrival { caller, surface, seat, new_session, is_redelivered, is_repeat } = arrival;
+        let Arrival { caller, surface, seat, new_session, is_redelivered, is_repeat, briefing, agent_version } =
+            arrival;
         task.validate()?;
         task.output_schema.as_ref().map_or(Ok(()), crate::turn::output::check_schema)?;
         let store = self.store.of(&caller.org);
@@ -69,7 +81,7 @@ impl Sessions {
             None => None,
         };
         let agent = task.agent.as_deref().map(agents::handle).or(home.agent).unwrap_or_else(|| DEFAULT_AGENT.into());
-        let charter = match self.charter(caller, &agent).await {
+        let charter = match self.charter_at(caller, &agent, agent_version).await {
             Err(_) if is_repeat => None,
             Err(problem) if problem.code == Code::NotFound && task.agent.is_none() => {
                 let detail = format!(
@@ -103,6 +115,7 @@ impl Sessions {
             charter,
             seat: seat.cloned().map(Box::new),
             label: task.label,
+            briefing: briefing.map(Box::new),
         };
         self.screen(&mut submission, is_repeat).await?;
         Ok(match successor {
@@ -118,7 +131,14 @@ impl Sessions {
         task.label = task.label.as_deref().map(|label| guard.label(label)).transpose()?;
         let scanner = guard.scanner(&setting, DlpStage::Prompt);
         let as_sent = (!scanner.is_empty()).then(|| task.request_digest());
-        let hits = scanner.clean(&mut task.prompt);
+        let mut hits = scanner.clean(&mut task.prompt);
+        if let Some(Briefing { enclosures, exposure, .. }) = task.briefing.as_deref_mut() {
+            for enclosure in enclosures {
+                scanner.clean_into(&mut enclosure.text, &mut hits);
+                let suspicion = guard::injection::suspicion(&enclosure.text);
+                exposure.suspicions.extend(suspicion.map(|sign| format!("what came with the run {sign}")));
+            }
+        }
         // A repeat is known by what was sent, whatever the rules have become.
         task.request = as_sent.filter(|_| !hits.is_empty());
         if hits.is_empty() || is_repeat {
@@ -135,11 +155,20 @@ impl Sessions {
 
     /// The current version of an agent that the caller sees. `default` has none.
     pub(crate) async fn charter(&self, caller: &Context, agent: &str) -> Result<Option<Arc<Charter>>, Problem> {
+        self.charter_at(caller, agent, None).await
+    }
+
+    async fn charter_at(
+        &self,
+        caller: &Context,
+        agent: &str,
+        version: Option<u32>,
+    ) -> Result<Option<Arc<Charter>>, Problem> {
         if agent == DEFAULT_AGENT {
             return Ok(None);
         }
-        let current = GetAgentVersion { handle: agent.into(), version: None };
-        let AgentVersion { version, definition, .. } = self.bus.call(caller, &current, TOOLS_PATIENCE).await?;
+        let wanted = GetAgentVersion { handle: agent.into(), version };
+        let AgentVersion { version, definition, .. } = self.bus.call(caller, &wanted, TOOLS_PATIENCE).await?;
         Ok(Some(Arc::new(Charter { version, definition })))
     }
 
@@ -152,7 +181,7 @@ impl Sessions {
 fn chosen(caller: &Context, task: &NewTask) -> Result<Home, Problem> {
     let there = Context { workspace: task.workspace.clone(), ..caller.clone() };
     let visibility = Some(Audience::chosen(task.visibility.as_deref().unwrap_or("private"), &there)?);
-    Ok(Home { visibility, workspace: there.workspace, agent: None })
+    Ok(Home { visibility, workspace: there.workspace, ..Home::default() })
 }
 
 /// A client may repeat what the session has, but change nothing.

@@ -32,7 +32,7 @@ pub(crate) fn own_session(org: &OrgId, task: &TaskId) -> SessionId {
 }
 
 /// The same, for a task whose id the gateway has just generated.
-fn fresh_session(org: &OrgId, task: &TaskId) -> SessionId {
+pub(crate) fn fresh_session(org: &OrgId, task: &TaskId) -> SessionId {
     SessionId::derive_near(task.as_str(), &[org.as_str(), task.as_str()])
 }
 
@@ -109,6 +109,8 @@ pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<Submit
         new_session,
         is_redelivered: false,
         is_repeat: earlier.is_some(),
+        briefing: None,
+        agent_version: None,
     };
     let submission = sessions.check_task(arrival, id.clone(), task).await?;
     if earlier.is_none() {

@@ -10,6 +10,7 @@ use kit::fail_point::fail_point;
 use schemas::{
     Code, Context, OrgId, Problem, SessionId, TaskId, Timestamp,
     erasure::{EraseApprovals, EraseArtifacts, EraseCalls, ErasePerson, Erasure},
+    errand::EraseRuns,
     event::{Entry, Event, Writer},
     memory::{CountMemories, EraseMemories},
     orgs::ListOrgs,
@@ -50,6 +51,9 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
         ));
     }
     let mut pending = theirs.len();
+    if !dry_run {
+        sessions.bus.call(context, &EraseRuns::Person { id: person.clone() }, TOOLS_PATIENCE).await?;
+    }
     if !dry_run && has_content {
         sessions.bus.call(context, &EraseMemories::Person { id: person.clone() }, TOOLS_PATIENCE).await?;
         store.condemn(&theirs, context, Ground::Person(&person)).await?;
@@ -161,6 +165,14 @@ impl Sessions {
         self.bus.call(context, &EraseApprovals { calls: calls.clone() }, TOOLS_PATIENCE).await?;
         self.bus.call(context, &EraseCalls { calls }, TOOLS_PATIENCE).await?;
         self.bus.call(context, &EraseMemories::Session { id: artifacts.session_id.clone() }, TOOLS_PATIENCE).await?;
+        let is_run = |event: &Event| match event {
+            Event::TaskAccepted(task) => task.requester.schedule().is_some(),
+            Event::CallFinished { tool, .. } => tool == schemas::schedules::TOOL,
+            _ => false,
+        };
+        if log.iter().flat_map(|entry| &entry.events).any(is_run) {
+            self.bus.call(context, &EraseRuns::Session { id: artifacts.session_id.clone() }, TOOLS_PATIENCE).await?;
+        }
         self.bus.call(context, artifacts, TOOLS_PATIENCE).await
     }
 }

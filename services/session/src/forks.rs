@@ -15,7 +15,7 @@ use schemas::{
 
 use crate::{
     Sessions,
-    arrival::{at_home, require_voice},
+    arrival::{at_home, require_real, require_voice},
     door, persist,
     store::Snapshot,
     turn::{Cut, Redo, Session, task_of},
@@ -33,6 +33,7 @@ pub(crate) async fn fork_session(
         (named, Some(_)) => Ok(named),
     };
     let source = resolve(&from).await?;
+    require_real(&source.home)?;
     if store.find_session(&id).await?.is_none() {
         let log = sessions.bus.read_log(&source.id, 0).await?.entries;
         let cut = Session::new(source.id.clone(), context.org.clone()).cut(&log, fork.at)?;

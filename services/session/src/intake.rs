@@ -23,6 +23,7 @@ use crate::{
     arrival::Arrival,
     bus_task, door,
     drivers::{self, Parcel},
+    errands,
     letters::{self, Strikes},
     persist, report,
     store::Snapshot,
@@ -60,7 +61,10 @@ async fn drain(sessions: Arc<Sessions>, stream: String) {
         let sessions = sessions.clone();
         tokio::spawn(async move { (screen(&sessions, &mut delivery).await, delivery) })
     };
-    let mut messages = stream::poll_fn(|context| queue.poll_recv(context)).map(start_reading).buffered(READ_AHEAD);
+    let events = errands::Events::pass_on(sessions.clone());
+    let inputs =
+        stream::poll_fn(|context| queue.poll_recv(context)).filter_map(|it| std::future::ready(events.take(it)));
+    let mut messages = inputs.map(start_reading).buffered(READ_AHEAD);
     let mut entries = FuturesUnordered::new();
     while let Some(message) = messages.next().await {
         match message {
@@ -226,6 +230,8 @@ async fn check(
             new_session: door::own_session,
             is_redelivered,
             is_repeat: false,
+            briefing: None,
+            agent_version: None,
         };
         sessions.check_task(arrival, id.clone(), task).await
     };

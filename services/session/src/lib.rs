@@ -9,6 +9,7 @@ mod door;
 mod driver;
 mod drivers;
 mod erasure;
+mod errands;
 mod files;
 mod forks;
 mod intake;
@@ -19,9 +20,11 @@ mod orgs;
 mod queries;
 mod rate;
 mod rebuild;
+mod record;
 mod report;
 mod room;
 mod search;
+mod skills;
 mod store;
 mod subagents;
 mod timeline;
@@ -61,6 +64,7 @@ struct Sessions {
     memory_outage: memory::Outage,
     toolboxes: Cache<(Place, ActorId, GetOffer), Toolbox>,
     instructions: Cache<Place, Instructions>,
+    skill_indexes: Cache<skills::IndexKey, String>,
     traits: Cache<GetTraits, Traits>,
 }
 
@@ -88,10 +92,14 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
         memory_outage: memory::Outage::default(),
         toolboxes: Cache::new(CACHE_LIFETIME),
         instructions: Cache::new(CACHE_LIFETIME),
+        skill_indexes: Cache::new(CACHE_LIFETIME),
         traits: Cache::new(TRAITS_LIFETIME),
     });
     bus.serve(&sessions, door::submit_task).await?;
     bus.serve(&sessions, door::cancel_task).await?;
+    bus.serve(&sessions, errands::submit).await?;
+    bus.serve(&sessions, errands::get_tasks).await?;
+    bus.serve(&sessions, record::get).await?;
     bus.serve(&sessions, forks::fork_session).await?;
     bus.serve(&sessions, forks::retry_answer).await?;
     bus.serve(&sessions, queries::get_task).await?;

@@ -106,9 +106,11 @@ impl Sessions {
     }
 }
 
-/// There is none for a task that was not answered, or for a subagent's.
+/// There is none for a task that was not answered, or for a subagent's, a schedule's or an evaluation's.
 pub(crate) fn past_turn(session: &Session, Ended { task, submission, .. }: &Ended) -> Option<PastTurn> {
-    let sent = submission.as_ref().filter(|sent| sent.parent.is_none() && task.status == TaskStatus::Completed)?;
+    let sent = submission
+        .as_ref()
+        .filter(|sent| sent.parent.is_none() && sent.briefing.is_none() && task.status == TaskStatus::Completed)?;
     Some(PastTurn {
         session_id: task.session_id.clone(),
         task_id: task.id.clone(),

@@ -147,6 +147,11 @@ impl OrgStore<'_> {
         self.store.database.fetch_optional(select).await?.map(|row| row.json("task")).transpose()
     }
 
+    pub(crate) async fn tasks_among(self, ids: &[TaskId]) -> Result<Vec<Task>, Problem> {
+        let select = self.visible(sql!("SELECT task FROM tasks WHERE org = $1", self.org).among("AND id", ids));
+        self.store.database.fetch_all(select).await?.iter().map(|row| row.json("task")).collect()
+    }
+
     pub(crate) async fn session(self, id: &SessionId) -> Result<SessionSummary, Problem> {
         self.find_session(id).await?.ok_or_else(|| Problem::not_found("session", id))
     }

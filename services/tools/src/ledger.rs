@@ -8,6 +8,7 @@ use schemas::{
     CallId, Context, Endpoint, Problem,
     call::ToolCall,
     containment::{Observation, ReportSignal},
+    evaluations::{FindRecording, Recording},
     policy::Setting,
     questions::ParkCall,
     receipts::{Admission, Admit, RecordOutcome, RenewLease},
@@ -21,6 +22,11 @@ pub(crate) trait Ledger: Sync {
     fn renew(&self, request: &RenewLease) -> impl Future<Output = Result<bool, Problem>> + Send;
     fn record(&self, request: &RecordOutcome) -> impl Future<Output = Result<(), Problem>> + Send;
     fn park(&self, request: &ParkCall) -> impl Future<Output = Result<(), Problem>> + Send;
+
+    /// What a rehearsal answers a call with, if its case has a result for it.
+    fn recording(&self, _call: &FindRecording) -> impl Future<Output = Result<Option<Recording>, Problem>> + Send {
+        async { Ok(None) }
+    }
 
     /// Only this one gives up, since a result must not wait for it.
     fn mention(&self, _call: &ToolCall, _about: &str, _seen: Observation) -> impl Future<Output = ()> + Send {
@@ -50,6 +56,10 @@ impl Ledger for Receipts<'_> {
 
     async fn park(&self, request: &ParkCall) -> Result<(), Problem> {
         self.end_attempt(&request.call_id, request).await
+    }
+
+    async fn recording(&self, call: &FindRecording) -> Result<Option<Recording>, Problem> {
+        self.bus.call(self.context, call, Duration::MAX).await
     }
 
     async fn mention(&self, call: &ToolCall, about: &str, seen: Observation) {

@@ -13,6 +13,7 @@ mod output;
 mod places;
 mod screening;
 mod store;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod tool;
@@ -35,6 +36,7 @@ use schemas::{
     Page, Problem,
     containment::Signal,
     policy::Setting,
+    schedules::{FolderSurvey, SurveyFolder},
     secrets::{ListSecrets, SecretSlot, SetSecret},
     subject,
     tools::{
@@ -84,6 +86,7 @@ pub async fn start(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&tools, Tools::get_catalogue).await?;
     bus.serve(&tools, Tools::get_instructions).await?;
     bus.serve(&tools, Tools::preview_call).await?;
+    bus.serve(&tools, Tools::survey_folder).await?;
     bus.serve(&tools, Tools::execute).await?;
     bus.serve(&tools, Tools::list_secrets).await?;
     bus.serve(&tools, Tools::set_secret).await?;
@@ -109,6 +112,17 @@ impl Tools {
     async fn preview_call(self: Arc<Self>, request: Request<PreviewCall>) -> Result<Preview, Problem> {
         let PreviewCall { tool, arguments } = &request.body;
         Ok(self.places.at(request.context.place()).await?.toolbox.preview(tool, arguments, self.time_limit()).await)
+    }
+
+    async fn survey_folder(self: Arc<Self>, request: Request<SurveyFolder>) -> Result<FolderSurvey, Problem> {
+        let (there, guard) =
+            (self.places.at(request.context.place()).await?, self.guards.of(&request.context.org).await?);
+        let SurveyFolder { path, setting } = request.body;
+        let reached = guard.folders(&setting).filter(|(folder, _)| there.files.reaches(Some(&path), folder));
+        let labels = reached.map(|(_, label)| label.clone()).collect();
+        let stamps =
+            survey::stamps(&there.files, path).await.map_err(|error| Problem::invalid(format!("{error:#}")))?;
+        Ok(FolderSurvey { stamps, labels })
     }
 
     async fn execute(self: Arc<Self>, request: Request<Execute>) -> Result<Execution, Problem> {

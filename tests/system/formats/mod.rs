@@ -151,6 +151,19 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
             assert_eq!(chancery.get("/v1/knowledge/search?q=hand").await.ok()["items"][0]["document"], "é.md");
             assert_eq!(chancery.get("/v1/memories/search?q=otter").await.ok()["items"][0]["text"], freeze::NOTE);
         }
+        if format >= 7 {
+            let schedule = chancery.items("/v1/schedules").await.remove(0);
+            chancery.nats().await.request("events.default.frozen", "Another".into()).await.unwrap();
+            let last = async || {
+                chancery
+                    .items::<Value>("/v1/inbox")
+                    .await
+                    .into_iter()
+                    .find_map(|it| it["text"].as_str().filter(|it| it.contains("Another")).map(String::from))
+            };
+            assert!(eventually("a result", last).await.contains("An event"), "the last result was lost");
+            crate::schedules::ended::<2>(&chancery, &schedule).await;
+        }
 
         let today = chancery.verified_export().await.receipts;
         let frozen = fs::read_to_string(folder.join("receipts.jsonl")).unwrap();

@@ -25,6 +25,8 @@ enum Way {
     Chat,
     HostsBusLogin,
     PersonsBusKey,
+    Schedule,
+    Evaluation,
 }
 
 fn ways_of(surface: Surface) -> &'static [Way] {
@@ -34,6 +36,8 @@ fn ways_of(surface: Surface) -> &'static [Way] {
         }
         Surface::Cli => &[Way::Run, Way::Chat],
         Surface::Bus => &[Way::HostsBusLogin, Way::PersonsBusKey],
+        Surface::Schedule => &[Way::Schedule],
+        Surface::Evaluation => &[Way::Evaluation],
     }
 }
 
@@ -72,6 +76,16 @@ async fn send(chancery: &Installation, way: Way) {
             drop(chancery_tests::run(&mut chancery.command(&["chat"]), format!("{prompt}\n").as_bytes()).await)
         }
         Way::HostsBusLogin => drop(chancery.nats().await.request("tasks.default", prompt.into()).await.unwrap()),
+        Way::Schedule => {
+            drop(crate::schedules::add(chancery, json!({"prompt": prompt, "at": schemas::Timestamp::now()})).await)
+        }
+        Way::Evaluation => {
+            chancery
+                .put("/v1/evaluation-sets/@default", json!({"cases": [{"name": "a", "prompt": prompt}]}))
+                .await
+                .ok();
+            chancery.post("/v1/evaluations", json!({"subject": "@default"})).await.ok();
+        }
         Way::PersonsBusKey => {
             let ada = chancery.hire("Ada", "member").await;
             Client::connect(&ada, "default.ada").await.ask(json!({ "prompt": prompt })).await;
@@ -88,7 +102,7 @@ async fn a_forbidden_call_is_denied_and_receipted_on_every_surface() {
     save(&chancery, "own", "agent:clerk", "rules", &rule("fs_write", "*", "allow")).await;
 
     let mut denials = 0;
-    for surface in [Surface::Http, Surface::Cli, Surface::Bus] {
+    for surface in [Surface::Http, Surface::Cli, Surface::Bus, Surface::Schedule, Surface::Evaluation] {
         for &way in ways_of(surface) {
             send(&chancery, way).await;
             denials += 1;

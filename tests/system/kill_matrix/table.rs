@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use schemas::ServiceName::{self, Gateway, Identity, Llm, Memory, Permissions, Receipts, Registry, Session, Tools};
+use schemas::ServiceName::{
+    self, Gateway, Identity, Llm, Memory, Permissions, Receipts, Registry, Scheduler, Session, Skills, Tools,
+};
 
 use super::story::Story::{
     self, Allowed, Answered, Approved, Budgeted, Cancelled, Compacted, Confirmed, Deferred, Delegated, FirstStart,
@@ -39,6 +41,8 @@ pub(super) const ROWS: &[Row] = &[
     (FirstStart, Registry, MIGRATION, 1..=1),
     (FirstStart, Memory, MIGRATION, 1..=1),
     (FirstStart, Memory, COMMIT, 1..=1),
+    (FirstStart, Skills, MIGRATION, 1..=1),
+    (FirstStart, Scheduler, MIGRATION, 1..=1),
     (FirstStart, Session, MIGRATION, 1..=1),
     (FirstStart, Session, COMMIT, 1..=1),
     (Allowed, Gateway, &["gateway.before_submit", "gateway.after_submit"], 1..=1),

@@ -152,6 +152,7 @@ async fn a_child_has_only_the_tools_that_it_was_given_and_the_gate_holds_it_to_t
         surface: Surface::Http,
         agent: "default".into(),
         mandate: Some(Box::new(Mandate {
+            skills: Vec::new(),
             root,
             tools: vec!["fs_read".into()],
             agents: Vec::new(),

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use registry::file::AgentFile;
 use schemas::{
-    agents::{Agent, AgentDiff, AgentVersion, MAX_AGENT_BYTES, PushAgent, ValidateAgent, Validation},
+    agents::{Agent, AgentDiff, AgentVersion, MAX_AGENT_BYTES, PushAgent, StageAgent, ValidateAgent, Validation},
     text::escape_controls,
 };
 use serde_json::json;
@@ -45,6 +45,16 @@ pub(crate) enum Action {
         #[arg(long, value_name = "RING")]
         visibility: Option<String>,
     },
+    /// Store a file as a version that new tasks do not run yet, so that it can be evaluated
+    Stage { file: PathBuf },
+    /// Have new tasks run a stored version
+    Promote {
+        handle: String,
+        version: u32,
+        /// Who may use it: private, team:ID, workspace:ID or organisation [default: as it is]
+        #[arg(long, value_name = "RING")]
+        visibility: Option<String>,
+    },
     /// Print an agent's file
     Show {
         handle: String,
@@ -76,6 +86,19 @@ pub(super) async fn run(Args { action, format }: Args, target: &Target) -> Resul
     match action {
         Action::List | Action::Validate { .. } => list(api, format).await?,
         Action::Push { files, visibility } => return push(api, &files, visibility, format).await,
+        Action::Stage { file } => {
+            let source = read(&file)?;
+            if !check(Some(api), &file, &source).await?.errors.is_empty() {
+                return Ok(ExitCode::FAILURE);
+            }
+            let agent: Agent = api.post("/v1/agent-versions", &StageAgent { source }).await?;
+            format.print(&agent, || format!("Staged version {}. {}", agent.latest_version, standing(&agent)))?;
+        }
+        Action::Promote { handle, version, visibility } => {
+            let agent: Agent =
+                api.post(&(path(&handle) + "/promote"), &json!({"version": version, "visibility": visibility})).await?;
+            format.print(&agent, || standing(&agent))?;
+        }
         Action::Show { handle, version } => {
             let file: AgentVersion = api.get_with(&(path(&handle) + "/file"), &[("version", number(version))]).await?;
             format.print(&file, || escape_controls(&file.source))?;

@@ -256,6 +256,7 @@ pub(super) fn conversation(messages: &[Message]) -> String {
             match origin {
                 Origin::User => format!("\n{}\n", paint(BOLD, format_args!("> {}", text.replace('\n', "\n> ")))),
                 Origin::Model => format!("{text}\n"),
+                Origin::Trigger => format!("{}\n", paint(DIM, format_args!("| {}", text.replace('\n', "\n| ")))),
                 Origin::Summary => format!("{}\n", paint(DIM, format_args!("Summary of earlier messages: {text}"))),
             }
         }

@@ -33,7 +33,11 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
                     Cell::new(&grant.holder),
                     Cell::new(&grant.granted_by),
                     grant.expires_at.map_or_else(|| Cell::new("never"), Cell::time),
-                    Cell::new(grant.session_id.as_ref().map_or("any call".into(), |id| format!("one call in {id}"))),
+                    Cell::new(match (&grant.session_id, &grant.schedule_id) {
+                        (Some(id), _) => format!("one call in {id}"),
+                        (_, Some(id)) => format!("the runs of {id}"),
+                        _ => "any call".into(),
+                    }),
                 ]
             })
         }

@@ -14,12 +14,14 @@ mod dashboard;
 mod dead_letters;
 mod describe;
 mod effects;
+mod evaluations;
 mod events;
 mod follow;
 mod forks;
 mod grants;
 mod graph;
 mod groups;
+mod inbox;
 mod incidents;
 pub(crate) mod invocation;
 mod keyboard;
@@ -38,10 +40,12 @@ mod progress;
 mod prompt;
 mod questions;
 mod rules;
+mod schedules;
 mod screen;
 mod search;
 mod sessions;
 mod setting;
+mod skills;
 mod switches;
 mod table;
 mod tasks;
@@ -82,6 +86,17 @@ pub(crate) enum Command {
     Knowledge(knowledge::Args),
     /// List and edit how people, projects and things are related
     Graph(graph::Args),
+    /// List, add, review, promote and roll back skills
+    Skills(skills::Args),
+    /// Run an agent's or a skill's evaluation set, and keep its cases
+    #[command(alias = "evaluations")]
+    Eval(evaluations::Args),
+    /// List the agents and the skills that the whole organisation has
+    Catalogue(Format),
+    /// Have prompts run by the clock or on a trigger, and read their runs
+    Schedules(schedules::Args),
+    /// Read your results, approvals, budget warnings and incidents
+    Inbox(inbox::Args),
     /// Review the calls that wait for leave, and approve or deny them
     Approvals(approvals::Args),
     /// List and revoke standing leave
@@ -112,7 +127,7 @@ pub(crate) enum Command {
     Models(Format),
     /// Print the configuration in force, without secrets
     Config(Format),
-    /// Check, push, list, compare and roll back agents
+    /// Check, push, stage, promote, compare and roll back agents
     Agents(agents::Args),
     /// Say whose key is in use, and what it allows
     Whoami(Format),
@@ -161,6 +176,11 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Memory(args) => memories::run(args, target).await?,
         Command::Knowledge(args) => return knowledge::run(args, &api()?).await,
         Command::Graph(args) => graph::run(args, &api()?).await?,
+        Command::Skills(args) => skills::run(args, &api()?).await?,
+        Command::Eval(args) => return evaluations::run(args, &api()?).await,
+        Command::Catalogue(format) => skills::catalogue(format, &api()?).await?,
+        Command::Schedules(args) => return schedules::run(args, &api()?).await,
+        Command::Inbox(args) => inbox::run(args, &api()?).await?,
         Command::Approvals(args) => approvals::run(args, &api()?).await?,
         Command::Grants(args) => grants::run(args, &api()?).await?,
         Command::Rules(args) => rules::run(args, &api()?).await?,

@@ -24,8 +24,19 @@ macro_rules! starters {
 }
 
 /// A first draft of each kind.
-const STARTERS: &[(&str, &str)] =
-    starters!("rules", "cedar", "models", "hosts", "labels", "perimeter", "dlp", "breaker", "retention", "legal_hold");
+const STARTERS: &[(&str, &str)] = starters!(
+    "rules",
+    "cedar",
+    "models",
+    "hosts",
+    "labels",
+    "perimeter",
+    "dlp",
+    "breaker",
+    "retention",
+    "legal_hold",
+    "promotion"
+);
 
 pub(super) fn routes() -> Pages {
     Pages::new()

@@ -65,11 +65,6 @@ impl Visitor {
         let Some(text) = typed.clone() else { return Ok(None) };
         self.read(&request(SearchQuery { text, limit: Some(20), ..SearchQuery::default() })).await.map(Some)
     }
-
-    /// The ids of the workspaces that they are in.
-    fn workspaces(&self) -> Vec<String> {
-        self.rings().iter().filter_map(|(ring, _)| ring.strip_prefix("workspace:")).map(String::from).collect()
-    }
 }
 
 #[derive(Template)]

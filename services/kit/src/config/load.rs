@@ -37,6 +37,8 @@ impl Config {
             .chain(&mut config.memory.embedder_folder)
             .chain(config.memory.folders.iter_mut().map(|folder| &mut folder.path))
             .chain(&mut config.receipts.checkpoint_file)
+            .chain(config.smtp.iter_mut().flat_map(|smtp| &mut smtp.ca_file))
+            .chain(config.mailboxes.values_mut().flat_map(|mailbox| &mut mailbox.ca_file))
             .chain(&mut config.sandbox.rootfs)
             .chain(&mut config.sandbox.read_only)
             .chain(&mut config.sandbox.environment)

@@ -7,6 +7,7 @@ macro_rules! positive {
 }
 
 mod artifacts;
+mod automation;
 mod budgets;
 mod governance;
 mod http;
@@ -27,6 +28,7 @@ use std::{
 };
 
 pub use artifacts::{ArtifactStore, Artifacts};
+pub use automation::{MailSecurity, Mailbox, Scheduler, Skills, Smtp};
 pub use budgets::Budget;
 pub use governance::{Authority, Receipts};
 pub use http::{Http, PublicUrl};
@@ -34,7 +36,7 @@ pub use memory::{GraphStore, Memory, MemoryStore, VectorStore, WatchedFolder};
 pub use model::{Effort, Model, Price, Provider, Routing};
 pub use oidc::Oidc;
 pub use sandbox::{Layer, Sandbox};
-use schemas::{BudgetId, call::Tier, permissions::Approver, receipts::Decision};
+use schemas::{BudgetId, call::Tier, context::Place, permissions::Approver, receipts::Decision};
 pub use secret::{checked_key, read_secret};
 use serde::{Deserialize, Serialize};
 pub use stored::{SecretPlace, StoredSecrets, variable};
@@ -60,6 +62,10 @@ pub struct Config {
     pub limits: Limits,
     pub budgets: BTreeMap<BudgetId, Budget>,
     pub memory: Memory,
+    pub skills: Skills,
+    pub scheduler: Scheduler,
+    pub smtp: Option<Smtp>,
+    pub mailboxes: BTreeMap<String, Mailbox>,
     pub http: Http,
     pub oidc: BTreeMap<String, Oidc>,
     pub telemetry: Telemetry,
@@ -134,6 +140,17 @@ pub struct Limits {
     pub subagent_depth: u8,
     /// How many accounts may connect to the bus with an API key.
     pub bus_seats: u16,
+}
+
+impl Tools {
+    /// The one root of a workspace, or of an organisation other than `default`, beneath the folder that holds them all.
+    pub fn tenant_root((org, workspace): &Place) -> PathBuf {
+        let within = workspace.as_ref().map_or_else(|| "shared".into(), |id| format!("workspaces/{id}"));
+        [org.as_str(), &within].iter().collect()
+    }
+
+    /// That folder on one machine, in the data directory.
+    pub const TENANTS: &str = "roots";
 }
 
 impl Default for Tools {

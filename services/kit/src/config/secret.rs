@@ -10,7 +10,8 @@ use super::Config;
 /// The one list of them, borrowed with `mut` or without.
 macro_rules! secret_files {
     ($config:ident $($mutably:ident)?) => {{
-        let Config { models, connections, web, artifacts, http, oidc, authority, receipts, memory, .. } = $config;
+        let Config { models, connections, web, artifacts, http, oidc, authority, receipts, memory, smtp, mailboxes, .. } =
+            $config;
         [&$($mutably)? artifacts.key_file, &$($mutably)? http.key_file, &$($mutably)? receipts.checkpoint_token_file]
             .into_iter()
             .chain([&$($mutably)? memory.vectors.secret_file, &$($mutably)? memory.graph.secret_file])
@@ -19,6 +20,8 @@ macro_rules! secret_files {
             .chain(IntoIterator::into_iter(&$($mutably)? web.search).map(|search| &$($mutably)? search.api_key_file))
             .chain(IntoIterator::into_iter(oidc).map(|(_, provider)| &$($mutably)? provider.client_secret_file))
             .chain(IntoIterator::into_iter(authority).map(|authority| &$($mutably)? authority.token_file))
+            .chain(IntoIterator::into_iter(smtp).map(|smtp| &$($mutably)? smtp.password_file))
+            .chain(IntoIterator::into_iter(mailboxes).map(|(_, mailbox)| &$($mutably)? mailbox.password_file))
             .flatten()
     }};
 }

@@ -24,7 +24,7 @@ const NOTICE: &str = "This is Chancery's demo, which follows fixed rules and is 
 const HELP: &str = "I understand requests like these:\n\n\
     - List the files\n- Write hello to note.txt\n- Read note.txt\n- Find *.txt\n- Search for hello\n\
     - Run ls -l | wc -l\n- Calculate 2^10\n- Python: print(6 * 7)\n- Chart sales.csv\n\
-    - Remember that I like tea\n- Recall tea\n- Look up holidays\n\
+    - Remember that I like tea\n- Recall tea\n- Look up holidays\n- List your skills\n\
     - Ask me: what is your name?\n- Fetch https://…\n- Delegate list the files; calculate 6 * 7";
 const MAX_QUOTE_BYTES: usize = 4000;
 
@@ -33,6 +33,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("ask_user", r"ask\s+(?:me|the user)\b[:,]?\s+(?<question>.+)"),
     ("memory", r"remember\b[:,]?\s+(?:that\s+)?(?<text>.+)"),
     ("recall", r"(?:recall|what do you (?:know|remember) about)\s+(?<query>.+)"),
+    ("skills_list", r"(?:list|show|what|which)\b.*\bskills\b"),
     ("knowledge_search", r"look up\s+(?<query>.+)"),
     ("web_fetch", r#"(?:fetch|get|read|open|visit|show|summari[sz]e|what)\b.*?(?<url>https?://[^\s<>"]+)"#),
     ("fs_write", r"(?:write|save|put)\s+(?<content>.+)\s+(?:to|in|into)\s+(?:FILE)?(?<path>\S+)$"),
@@ -79,7 +80,7 @@ fn decide(request: &Complete) -> Move {
     if request.purpose == Purpose::Compaction {
         return Move::Say("Earlier messages were dropped: the demo cannot summarise.".into());
     }
-    if request.purpose == Purpose::Memory {
+    if matches!(request.purpose, Purpose::Memory | Purpose::Automation) {
         return Move::Say("{}".into());
     }
     let is_offered = |name: &str| request.tools.iter().any(|tool| tool.name == name);
@@ -93,10 +94,15 @@ fn decide(request: &Complete) -> Move {
     Move::Say(format!("{answer}\n\n{NOTICE}"))
 }
 
-/// Without what Chancery has put around it.
+/// With its list of attachments, but without whatever else Chancery has put around it.
 fn typed(message: &Message) -> String {
-    let parts = message.parts.iter().filter(|part| !matches!(part, Part::Text { origin: Origin::Summary, .. }));
-    Message { role: message.role, parts: parts.cloned().collect() }.text()
+    let mut own = message
+        .parts
+        .iter()
+        .filter(|part| matches!(part, Part::Text { origin: Origin::User | Origin::Model, .. }))
+        .cloned();
+    let (prompt, is_listing) = (own.next(), |part: &Part| matches!(part, Part::Text { tainted: true, .. }));
+    Message { role: message.role, parts: prompt.into_iter().chain(own.filter(is_listing)).collect() }.text()
 }
 
 fn understand(prompt: &str) -> Option<(&'static str, Value)> {
@@ -176,6 +182,10 @@ mod tests {
                 "run_lua",
                 "run_python",
                 "run_python",
+                "memory",
+                "recall",
+                "knowledge_search",
+                "skills_list",
                 "ask_user",
                 "web_fetch",
                 "delegate"

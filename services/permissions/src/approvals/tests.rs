@@ -206,7 +206,7 @@ async fn one_revocation_ends_leave_that_was_given_twice() {
     }
     let store = desk.store();
     let covering = async |text| {
-        store.grants_for(&ActorId::owner(), "fs_write", &desk.session, &Digest::of(text), desk.now).await.unwrap()
+        store.grants_for(&desk.context, "fs_write", &desk.session, &Digest::of(text), desk.now).await.unwrap()
     };
     assert_eq!((covering("a").await.len(), covering("b").await.len()), (2, 1));
 
@@ -233,7 +233,7 @@ async fn another_organisation_finds_nothing() {
     assert_eq!(desk.resolve(&pending, Choice::Once, "yes").await, Err(Code::NotFound));
     assert_eq!(grants::revoke(&store, &desk.context, &grant.id, desk.now).await.unwrap_err().code, Code::NotFound);
     assert_eq!(
-        store.grants_for(&ActorId::owner(), "fs_write", &desk.session, &Digest::of("a"), desk.now).await,
+        store.grants_for(&desk.context, "fs_write", &desk.session, &Digest::of("a"), desk.now).await,
         Ok(vec![])
     );
 }

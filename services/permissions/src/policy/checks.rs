@@ -36,7 +36,9 @@ pub fn admit(row: &mut PolicyRow, mut others: Vec<PolicyRow>, tools: &Policy) ->
         Guard::new(Safeguards { policies: outer.cloned().collect(), ..Safeguards::default() })
     };
     match terms {
-        PolicyTerms::Labels(_) | PolicyTerms::Retention(_) | PolicyTerms::LegalHold(_) if !is_broad => {
+        PolicyTerms::Labels(_) | PolicyTerms::Retention(_) | PolicyTerms::LegalHold(_) | PolicyTerms::Promotion(_)
+            if !is_broad =>
+        {
             return Err(Problem::invalid(format!("the scope of `{}` is `org` or `installation`", terms.kind())));
         }
         PolicyTerms::Rules(terms) => check_rules(&terms.rules)?,
@@ -58,7 +60,7 @@ pub fn admit(row: &mut PolicyRow, mut others: Vec<PolicyRow>, tools: &Policy) ->
         }
         PolicyTerms::Breaker(breaker) => check_breaker(breaker)?,
         PolicyTerms::LegalHold(hold) => check_reason(&hold.reason)?,
-        PolicyTerms::Retention(_) => {}
+        PolicyTerms::Retention(_) | PolicyTerms::Promotion(_) => {}
     }
     others.push(row.clone());
     Rulebook::new(Safeguards { policies: others, ..Safeguards::default() })

@@ -114,6 +114,7 @@ impl Question {
             tool: self.tool.clone(),
             tier,
             session_id,
+            schedule_id: None,
             granted_by: by.clone(),
             holder: grant_holder(&self.requester),
             created_at: now,

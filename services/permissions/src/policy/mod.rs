@@ -23,7 +23,7 @@ pub use judge::{Amendment, Leave, Question, Ruling, SESSION_GRANT_LIFETIME, gran
 pub use rulebook::{Rulebook, Weighed};
 pub use rules::{BLANKET_TIER, Match, Rules};
 use schemas::{
-    Digest, OrgId, Problem, RuleId,
+    Context, Digest, OrgId, Problem, RuleId,
     access::Role,
     call::{Tier, ToolCall},
     patterns::any_matches,
@@ -188,6 +188,22 @@ impl Policy {
         Assessment {
             routing,
             ..Assessment::new(tool.spec.fingerprint(arguments, &self.org, &self.directory), tier, ruling)
+        }
+    }
+
+    /// No one is asked about an evaluation's call. One that will not really run needs no leave, and any other goes without.
+    pub fn rehearse(&self, context: &Context, name: &str, assessment: Assessment) -> Assessment {
+        let is_real = self.tool(name).is_none_or(|tool| tool.spec.runs_in_rehearsal());
+        let assessment = Assessment { fingerprint: context.bind(assessment.fingerprint), ..assessment };
+        match (assessment.ruling.decision, is_real) {
+            (Decision::Deny, _) | (Decision::Allow, true) => assessment,
+            (Decision::Ask, true) => {
+                assessment.denied("rehearsal", "it needs a person's leave, and an evaluation asks no one")
+            }
+            (_, false) => {
+                let ruling = Ruling::new(Decision::Allow, "rehearsal", "It is answered from a recorded result.");
+                Assessment { ruling, routing: None, ..assessment }
+            }
         }
     }
 

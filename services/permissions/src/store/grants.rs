@@ -5,12 +5,12 @@ use kit::{
     sql::{Json, Row, Statement},
 };
 use schemas::{
-    ActorId, Audience, Digest, GrantId, OrgId, PageRequest, Problem, SessionId, Timestamp, page::PAGE_SIZE,
+    Audience, Context, Digest, GrantId, OrgId, PageRequest, Problem, ScheduleId, SessionId, Timestamp, page::PAGE_SIZE,
     permissions::Grant,
 };
 
 use super::{Change, Store};
-use crate::policy::Leave;
+use crate::policy::{Leave, grant_holder};
 
 pub(super) const MIGRATION: &str = "
 CREATE TABLE grants (
@@ -34,13 +34,14 @@ pub(super) const HOLDERS: &str = "
 ALTER TABLE grants ADD COLUMN holder TEXT NOT NULL DEFAULT 'owner';
 ALTER TABLE grants ADD COLUMN audience TEXT NOT NULL DEFAULT 'private:owner';
 ALTER TABLE grants ADD COLUMN giver TEXT;";
+pub(super) const SCHEDULES: &str = "ALTER TABLE grants ADD COLUMN schedule_id TEXT";
 const RING_COLUMNS: &[&str] = &["audience", "giver"];
 
 impl Store<'_> {
     /// The grants in force that could cover a call.
     pub(crate) async fn grants_for(
         &self,
-        holder: &ActorId,
+        context: &Context,
         tool: &str,
         session: &SessionId,
         fingerprint: &Digest,
@@ -48,12 +49,19 @@ impl Store<'_> {
     ) -> Result<Vec<Leave>, Problem> {
         let select = in_force(self.org, now).and(
             "AND holder = ? AND tool = ? AND (fingerprint IS NULL OR fingerprint = ? AND session_id = ?)
-             ORDER BY created_at, id",
-            params![holder, Json(&tool), fingerprint, session],
+             AND (schedule_id IS NULL OR schedule_id = ?) ORDER BY created_at, id",
+            params![&grant_holder(&context.actor), Json(&tool), fingerprint, session, context.schedule()],
         );
         let leave =
             |row: &Row| Ok(Leave { grant: read_grant(row)?, fingerprint: row.optional("fingerprint", Row::parse)? });
         self.database.fetch_all(select).await?.iter().map(leave).collect()
+    }
+
+    pub(crate) async fn grants_of(&self, schedule: &ScheduleId, now: Timestamp) -> Result<Vec<Grant>, Problem> {
+        let select = in_force(self.org, now).visible(self.viewer, RING_COLUMNS);
+        let rows =
+            self.database.fetch_all(select.and("AND schedule_id = ? ORDER BY created_at, id", params![schedule]));
+        rows.await?.iter().map(read_grant).collect()
     }
 
     /// Newest first, and one more than a page.
@@ -74,19 +82,20 @@ impl Change<'_> {
         self.tx.fetch_optional(select).await?.as_ref().map(read_grant).transpose()
     }
 
-    /// Whether a grant in force gives the same leave.
-    pub(crate) async fn has_twin(&mut self, Leave { grant, fingerprint }: &Leave) -> Result<bool, Problem> {
+    /// A grant in force that gives the same leave.
+    pub(crate) async fn twin(&mut self, Leave { grant, fingerprint }: &Leave) -> Result<Option<Grant>, Problem> {
         let select = in_force(self.org, grant.created_at).and("AND holder = ?", params![&grant.holder]).and(
             "AND tool = ? AND tier = ? AND session_id IS NOT DISTINCT FROM ? AND fingerprint IS NOT DISTINCT FROM ?",
             params![Json(&grant.tool), grant.tier.to_string(), grant.session_id.as_ref(), fingerprint.as_ref()],
         );
-        Ok(self.tx.fetch_optional(select).await?.is_some())
+        let select = select.and("AND schedule_id IS NOT DISTINCT FROM ?", params![grant.schedule_id.as_ref()]);
+        self.tx.fetch_optional(select).await?.as_ref().map(read_grant).transpose()
     }
 
     pub(crate) async fn add_grant(&mut self, Leave { grant, fingerprint }: &Leave) -> Result<(), Problem> {
         let insert = sql!(
             "INSERT INTO grants (org, id, tool, tier, session_id, fingerprint, granted_by, created_at, expires_at,
-                                 holder, audience, giver) VALUES"
+                                 holder, audience, giver, schedule_id) VALUES"
         );
         let row = params![
             self.org,
@@ -101,6 +110,7 @@ impl Change<'_> {
             &grant.holder,
             &Audience::private(&grant.holder),
             &Audience::private(&grant.granted_by),
+            grant.schedule_id.as_ref(),
         ];
         self.tx.execute(insert.rows([row])).await.map(drop)
     }
@@ -124,6 +134,7 @@ fn read_grant(row: &Row) -> Result<Grant, Problem> {
         tool: row.json("tool")?,
         tier: row.parse("tier")?,
         session_id: row.optional("session_id", Row::parse)?,
+        schedule_id: row.optional("schedule_id", Row::parse)?,
         granted_by: row.parse("granted_by")?,
         holder: row.parse("holder")?,
         created_at: row.time("created_at")?,

@@ -29,6 +29,7 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     switches::MIGRATION,
     incidents::MIGRATION,
     safeguards::MIGRATION,
+    grants::SCHEDULES,
 ];
 
 pub(crate) fn watch(database: &Database) {

@@ -141,7 +141,13 @@ impl Turn {
         let parent = self.submission.parent.as_ref()?;
         let tools = self.tools.iter().map(|tool| tool.name.clone()).collect();
         let (agents, knowledge) = (parent.agents.clone(), parent.terms.knowledge.clone());
-        Some(Box::new(Mandate { root: parent.root.clone(), tools, agents, knowledge }))
+        Some(Box::new(Mandate {
+            root: parent.root.clone(),
+            tools,
+            agents,
+            knowledge,
+            skills: parent.terms.skills.clone(),
+        }))
     }
 
     pub(super) fn remit(&self) -> Option<Box<Remit>> {
@@ -150,6 +156,7 @@ impl Turn {
             version: charter.version,
             tools: charter.definition.tools.clone(),
             knowledge: charter.definition.knowledge.clone(),
+            skills: charter.definition.skills.clone(),
         }))
     }
 

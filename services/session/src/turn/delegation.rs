@@ -92,7 +92,14 @@ impl Step<'_> {
             task_id: call.task_id.clone(),
             call_id: call.id.clone(),
             children: (0..briefs.len()).map(|at| TaskRef::of_child(self.session.org(), &call.id, at)).collect(),
-            terms: Terms { share, tools, tainted, exposure: call.exposure.clone(), knowledge: call.collections() },
+            terms: Terms {
+                share,
+                tools,
+                tainted,
+                exposure: call.exposure.clone(),
+                knowledge: call.collections(),
+                skills: call.skills(),
+            },
             created_at: self.now,
         })
     }
@@ -165,6 +172,7 @@ impl Session {
             charter: own.charter.clone().filter(|_| other.is_none()),
             seat: None,
             label: None,
+            briefing: None,
             requester: own.requester.clone(),
             surface: own.surface,
             encoding: Encoding::default(),

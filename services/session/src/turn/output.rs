@@ -1,67 +1,18 @@
 //! A task's `output_schema`: which schemas are taken, and whether an answer matches one.
 
-use jsonschema::{PatternOptions, Validator};
+use kit::json_schema;
 use schemas::{
-    Code, Problem,
+    Problem,
     message::{Message, Origin, Part, Role},
     text,
 };
 use serde_json::Value;
 
-const MAX_BYTES: usize = 64 << 10;
-const MAX_DEPTH: usize = 32;
-/// With each `$ref` written out. A few references to references would otherwise take for ever to check against.
-const MAX_NODES: usize = 100_000;
 const MAX_FAULTS: usize = 5;
 const MAX_FAULT_BYTES: usize = 200;
 
 pub fn check_schema(schema: &Value) -> Result<(), Problem> {
-    let too_large = |limit| Problem::new(Code::TooLarge, format!("`output_schema` is over the limit of {limit}"));
-    if !schema.is_object() {
-        return Err(Problem::invalid("`output_schema` must be a JSON Schema, given as an object"));
-    }
-    if depth(schema) > MAX_DEPTH {
-        return Err(too_large(format!("{MAX_DEPTH} levels")));
-    }
-    if schema.to_string().len() > MAX_BYTES {
-        return Err(too_large("64 KiB".into()));
-    }
-    if !expands_within(schema, schema, &mut Vec::new(), &mut { MAX_NODES }) {
-        return Err(too_large(format!(
-            "{MAX_NODES} values or {MAX_DEPTH} references deep, with each `$ref` written out"
-        )));
-    }
-    compile(schema).map(drop).map_err(|cause| Problem::invalid(format!("`output_schema` is not valid: {cause}")))
-}
-
-fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|fields| fields.values()))
-}
-
-fn depth(value: &Value) -> usize {
-    children(value).map(|child| 1 + depth(child)).max().unwrap_or(0)
-}
-
-fn expands_within<'a>(root: &'a Value, node: &'a Value, open: &mut Vec<&'a str>, room: &mut usize) -> bool {
-    let Some(left) = room.checked_sub(1).filter(|_| open.len() <= MAX_DEPTH) else { return false };
-    *room = left;
-    let pointer = node["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
-    if let Some((pointer, target)) =
-        pointer.filter(|it| !open.contains(it)).and_then(|it| Some((it, root.pointer(it)?)))
-    {
-        open.push(pointer);
-        if !expands_within(root, target, open, room) {
-            return false;
-        }
-        open.pop();
-    }
-    children(node).all(|child| expands_within(root, child, open, room))
-}
-
-/// Patterns match in linear time, so look-around is refused.
-fn compile(schema: &Value) -> Result<Validator, String> {
-    let validator = jsonschema::options().with_pattern_options(PatternOptions::regex()).build(schema);
-    validator.map_err(|fault| text::preview(&fault.to_string(), MAX_FAULT_BYTES))
+    json_schema::check("output_schema", schema)
 }
 
 /// Goes with the prompt, since not every provider can be held to a schema.
@@ -80,7 +31,7 @@ pub(super) fn conform(schema: &Value, answer: &str) -> Result<String, String> {
     let fenced = answer.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
     let json = fenced.map_or(answer, |(_language, inside)| inside).trim();
     let value: Value = serde_json::from_str(json).map_err(|fault| format!("it is not JSON ({fault})"))?;
-    let validator = compile(schema)?;
+    let validator = json_schema::compile(schema)?;
     let faults = validator.iter_errors(&value).take(MAX_FAULTS).map(|fault| {
         let place = fault.instance_path().as_str();
         let name = if place.is_empty() { "the answer".to_owned() } else { format!("`{place}`") };
@@ -123,7 +74,7 @@ mod tests {
             (json!({"type": "thing"}), "not valid"),
             (json!({"$ref": "file:///schema.json"}), "not valid"),
             (json!({"pattern": "(?=a)"}), "not valid"),
-            (json!({"description": "a".repeat(MAX_BYTES)}), "64 KiB"),
+            (json!({"description": "a".repeat(64 << 10)}), "64 KiB"),
             ((0..40).fold(json!({}), |inner, _| json!({"items": inner})), "levels"),
             (json!({"$ref": "#/$defs/0", "$defs": doubling}), "written out"),
         ] {

@@ -105,6 +105,7 @@ fn guard(mut part: Part) -> Part {
         Part::ToolResult { tool, output, .. } if output.tainted => output.text = wrap(tool, &output.text),
         Part::Text { text, origin: Origin::Summary, tainted: true } => *text = wrap("summary", text),
         Part::Text { text, origin: Origin::User, tainted: true } => *text = wrap("attachments", text),
+        Part::Text { text, origin: Origin::Trigger, .. } => *text = wrap("trigger", text),
         _ => {}
     }
     part

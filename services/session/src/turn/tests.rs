@@ -56,6 +56,7 @@ fn task(id: &str) -> Input {
         sequel: None,
         request: None,
         label: None,
+        briefing: None,
     };
     Input::Task { submission, tools: Some(tools()) }
 }

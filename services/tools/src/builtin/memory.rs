@@ -1,12 +1,9 @@
 //! The tools that the `memory` service carries out: `memory`, `recall`, `session_search` and `knowledge_search`.
 
-use std::time::Duration;
-
 use anyhow::{Context as _, ensure};
 use bus::Bus;
 use schemars::JsonSchema;
 use schemas::{
-    Endpoint,
     call::{Tier, ToolOutput},
     knowledge::{Passage, SearchKnowledge},
     memory::{
@@ -16,28 +13,19 @@ use schemas::{
 };
 use serde::Deserialize;
 
+use super::ask;
 use crate::{
     membrane::AdmittedCall,
     output::add_note,
     tool::{Plan, Tool},
 };
 
-/// Covers a restart of `memory`.
-const PATIENCE: Duration = Duration::from_secs(5);
 const RESULTS: usize = 8;
 
 pub(super) struct Memory(pub(super) Bus);
 pub(super) struct Recall(pub(super) Bus);
 pub(super) struct SessionSearch(pub(super) Bus);
 pub(super) struct KnowledgeSearch(pub(super) Bus);
-
-async fn ask<E: Endpoint>(bus: &Bus, call: &AdmittedCall, request: &E) -> anyhow::Result<E::Reply> {
-    Ok(call
-        .stop()
-        .run_until_cancelled(bus.call(call.context(), request, PATIENCE))
-        .await
-        .context("memory had not answered")??)
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -13,11 +13,26 @@ mod memory;
 mod read_artifact;
 mod run_lua;
 mod run_python;
+mod schedule;
 mod shell;
+mod skills;
 mod web_fetch;
 mod web_search;
 
-use crate::{artifacts::Artifacts, exec::Runner, files::Files, toolbox::Toolbox, web::Web};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use schemas::Endpoint;
+
+use crate::{artifacts::Artifacts, exec::Runner, files::Files, membrane::AdmittedCall, toolbox::Toolbox, web::Web};
+
+/// Covers a restart of the service that carries a tool out.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+async fn ask<E: Endpoint>(bus: &bus::Bus, call: &AdmittedCall, request: &E) -> anyhow::Result<E::Reply> {
+    let reply = call.stop().run_until_cancelled(bus.call(call.context(), request, PATIENCE)).await;
+    Ok(reply.with_context(|| format!("{} had not answered", E::ROUTE.server))??)
+}
 
 /// What the tools are built from.
 pub(crate) struct Dependencies {
@@ -27,7 +42,7 @@ pub(crate) struct Dependencies {
     pub(crate) runner: Runner,
     pub(crate) questions: kit::config::Questions,
     pub(crate) has_subagents: bool,
-    /// Reaches `memory`. Without it, that service's tools are not offered.
+    /// Reaches `memory`, `skills` and `scheduler`. Without it, their tools are not offered.
     pub(crate) bus: Option<bus::Bus>,
 }
 
@@ -41,11 +56,12 @@ pub(crate) fn toolbox(dependencies: &Dependencies) -> anyhow::Result<Toolbox> {
     toolbox.register(fs_grep::FsGrep(files.clone()))?;
     toolbox.register(fs_write::FsWrite(files.clone()))?;
     toolbox.register(fs_edit::FsEdit(files.clone()))?;
-    toolbox.register(shell::Shell { runner: runner.clone(), files: files.clone() })?;
+    toolbox.register(shell::Shell { runner: runner.clone(), files: files.clone(), bus: dependencies.bus.clone() })?;
     toolbox.register(run_python::RunPython {
         runner: runner.clone(),
         files: files.clone(),
         artifacts: artifacts.clone(),
+        bus: dependencies.bus.clone(),
     })?;
     toolbox.register(run_lua::RunLua::default())?;
     toolbox.register(read_artifact::ReadArtifact(artifacts.clone(), dependencies.web.reader.clone()))?;
@@ -66,6 +82,12 @@ pub(crate) fn toolbox(dependencies: &Dependencies) -> anyhow::Result<Toolbox> {
         toolbox.register(memory::Recall(bus.clone()))?;
         toolbox.register(memory::SessionSearch(bus.clone()))?;
         toolbox.register(memory::KnowledgeSearch(bus.clone()))?;
+        toolbox.register(skills::SkillsList(bus.clone()))?;
+        toolbox.register(skills::SkillView(bus.clone()))?;
+        toolbox.register(skills::SkillFile(bus.clone()))?;
+        toolbox.register(skills::SkillManage(bus.clone()))?;
+        toolbox.register(skills::Learn(bus.clone()))?;
+        toolbox.register(schedule::Schedule(bus.clone()))?;
     }
     Ok(toolbox)
 }

@@ -14,6 +14,7 @@ use schemas::{
     Code, Digest,
     call::{Tier, ToolOutput},
     perimeter::FileReach,
+    skills::SANDBOX_FOLDER,
     text,
 };
 use serde::Deserialize;
@@ -37,6 +38,7 @@ pub(super) struct RunPython {
     pub(super) runner: Runner,
     pub(super) files: Files,
     pub(super) artifacts: Artifacts,
+    pub(super) bus: Option<bus::Bus>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,6 +49,8 @@ pub(super) struct Arguments {
     #[serde(default)]
     #[schemars(length(max = MAX_INPUTS))]
     inputs: Vec<String>,
+    /// Puts its files in /tmp/skill
+    skill: Option<String>,
 }
 
 /// Contents, by path in the script's folder.
@@ -137,12 +141,17 @@ impl Tool for RunPython {
         Some(self.runner.call_time())
     }
 
-    async fn preview(&self, Arguments { inputs, .. }: Arguments) -> anyhow::Result<Plan> {
+    async fn preview(&self, Arguments { inputs, skill, .. }: Arguments) -> anyhow::Result<Plan> {
         let on = if inputs.is_empty() { String::new() } else { format!(" on a copy of {}", inputs.join(", ")) };
-        Ok(format!("Run a Python script{on}").into())
+        let skill = skill.map(|name| format!(", with the files of the skill {name}")).unwrap_or_default();
+        Ok(format!("Run a Python script{on}{skill}").into())
     }
 
-    async fn run(&self, call: &AdmittedCall, Arguments { code, inputs }: Arguments) -> anyhow::Result<ToolOutput> {
+    async fn run(
+        &self,
+        call: &AdmittedCall,
+        Arguments { code, inputs, skill }: Arguments,
+    ) -> anyhow::Result<ToolOutput> {
         let copies = self.copy_inputs(call, &inputs).await?;
         let digests = |copies: &Copies| copies.iter().map(|(path, bytes)| (path.clone(), Digest::of(bytes))).collect();
         let (originals, copies): (BTreeMap<_, _>, _) = off_thread(move || (digests(&copies), copies)).await?;
@@ -156,6 +165,11 @@ impl Tool for RunPython {
         job.output_folder = Some(job.directory.clone());
         job.inputs = copies.into_iter().map(|(path, bytes)| File { path: job.directory.join(path), bytes }).collect();
         job.inputs.push(File { path: script.into(), bytes: code.into() });
+        if let Some(name) = skill {
+            super::skills::equip(self.bus.as_ref(), call, name, &mut job).await?;
+            job.environment
+                .insert("PYTHONPATH".into(), format!("{}:{SANDBOX_FOLDER}/scripts", job.directory.display()));
+        }
 
         let (mut output, files) = self.runner.run(call, job).await?;
         if output.text.contains("FileNotFoundError") {

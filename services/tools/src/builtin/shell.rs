@@ -25,6 +25,7 @@ const MAX_COMMAND_BYTES: usize = 120 << 10;
 pub(super) struct Shell {
     pub(super) runner: Runner,
     pub(super) files: Files,
+    pub(super) bus: Option<bus::Bus>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,6 +35,8 @@ pub(super) struct Arguments {
     /// Ask for network access
     #[serde(default)]
     network: bool,
+    /// Puts its files in /tmp/skill
+    skill: Option<String>,
 }
 
 impl Arguments {
@@ -83,7 +86,9 @@ impl Tool for Shell {
     async fn preview(&self, arguments: Arguments) -> anyhow::Result<Plan> {
         arguments.check()?;
         let how = if arguments.network { " with network access" } else { "" };
-        Ok(format!("Run{how}: {}", arguments.command).into())
+        let skill =
+            arguments.skill.as_ref().map(|name| format!(", with the files of the skill {name}")).unwrap_or_default();
+        Ok(format!("Run{how}{skill}: {}", arguments.command).into())
     }
 
     async fn run(&self, call: &AdmittedCall, arguments: Arguments) -> anyhow::Result<ToolOutput> {
@@ -96,8 +101,12 @@ impl Tool for Shell {
         }
         let mut job = self.runner.job(&[self.runner.shell(), "-c", "--", &arguments.command]);
         job.mounts.extend(self.files.roots().iter().map(Mount::writable));
-        job.directory = self.files.roots()[0].clone();
+        job.mounts.extend(self.files.skill_folders()?.into_iter().map(Mount::read_only));
         job.network = arguments.network;
+        if let Some(name) = arguments.skill {
+            super::skills::equip(self.bus.as_ref(), call, name, &mut job).await?;
+        }
+        job.directory = self.files.roots()[0].clone();
         Ok(self.runner.run(call, job).await?.0)
     }
 }

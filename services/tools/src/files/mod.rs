@@ -5,6 +5,7 @@ mod path;
 mod private;
 mod replace;
 mod sensitive;
+mod skill_folders;
 pub(crate) mod text;
 mod visit;
 mod walk;

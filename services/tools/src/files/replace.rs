@@ -35,6 +35,7 @@ impl<'a> Visit<'a> {
     pub(crate) fn locate_to_change(&self, spelled: &str) -> anyhow::Result<Place<'a>> {
         let place = self.locate(spelled)?;
         ensure!(!spelled.ends_with('/'), "{spelled:?} names a folder; give the path of a file");
+        self.layout.check_skill_folders(&place.real)?;
         self.layout.sensitive.check_write(spelled, &place.real)?;
         Ok(place)
     }

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, io::Read, ops::ControlFlow, path::Path};
 
 use anyhow::ensure;
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt as _};
 
 use super::{Place, Visit, replace::is_draft};
 
@@ -31,6 +31,12 @@ impl Entry<'_> {
     /// How the model would write its path. A folder's ends in `/`.
     pub(crate) fn shown(&self) -> String {
         self.visit.show(self.real) + if self.kind == Kind::Folder { "/" } else { "" }
+    }
+
+    /// Changes when the file does.
+    pub(crate) fn stamp(&self) -> Option<String> {
+        let found = self.parent.symlink_metadata(self.real.file_name()?).ok()?;
+        Some(format!("{}:{}.{}", found.len(), found.mtime(), found.mtime_nsec()))
     }
 
     pub(crate) fn read(&self) -> anyhow::Result<impl Read + use<>> {

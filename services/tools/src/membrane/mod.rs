@@ -14,7 +14,9 @@ use schemas::{
     CallId, Context, InstanceId, Problem, SessionId, TaskId,
     call::{ToolCall, ToolOutput},
     containment::Observation,
+    delegation,
     dlp::DlpStage,
+    evaluations::{FindRecording, Recording},
     questions::{ParkCall, Resumption},
     receipts::{Admission, Admit, RecordOutcome, RenewLease},
     tools::Execution,
@@ -116,8 +118,12 @@ impl<L: Ledger> Membrane<'_, L> {
             Err(unknown) => return Ok(Execution::Finished { output: failure(&unknown) }),
         };
         let mut admit = Admit {
-            fingerprint: tool.spec.fingerprint(&call.arguments, &self.context.org, self.toolbox.directory()),
-            idempotent: tool.spec.idempotent,
+            fingerprint: self.context.bind(tool.spec.fingerprint(
+                &call.arguments,
+                &self.context.org,
+                self.toolbox.directory(),
+            )),
+            idempotent: tool.spec.idempotent || self.context.is_rehearsal(),
             instance: self.instance.clone(),
             ticket: fresh_ticket(),
             call,
@@ -239,10 +245,29 @@ impl<L: Ledger> Membrane<'_, L> {
         Some(Ending::Output(output))
     }
 
+    /// What a rehearsal answers with, unless the tool is really to run.
+    async fn recorded(&self, tool: &Registered, call: &ToolCall) -> Option<ToolOutput> {
+        let is_loose = !tool.spec.runs_in_rehearsal();
+        let request = FindRecording { tool: call.tool.clone(), arguments: call.arguments.clone(), is_loose };
+        match self.ledger.recording(&request).await {
+            // A recorded success would only be the leave to start subagents.
+            Ok(_) if call.tool == delegation::TOOL => None,
+            Ok(Some(Recording { text, is_error, .. })) => Some(ToolOutput { is_error, ..ToolOutput::untrusted(text) }),
+            Ok(None) => is_loose
+                .then(|| ToolOutput::error("this evaluation has no recorded result for the call, so it did not run")),
+            Err(problem) => Some(ToolOutput::error(format!("the call did not run: {problem}"))),
+        }
+    }
+
     /// Returns nothing if the call gave way to another attempt.
     async fn run(&self, tool: &Registered, admitted: &AdmittedCall, call: &ToolCall) -> Option<Ending> {
         if self.cancelled.is_cancelled() {
             return Some(Ending::Output(ToolOutput::error("the call was cancelled before it started")));
+        }
+        if self.context.is_rehearsal()
+            && let Some(output) = self.recorded(tool, call).await
+        {
+            return Some(Ending::Output(output));
         }
         let time_limit = tool.time_limit.unwrap_or(self.time_limit);
         let mut running = pin!(tool.run(admitted, &call.arguments));

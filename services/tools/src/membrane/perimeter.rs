@@ -6,7 +6,7 @@ use guard::{Destination, Guard, dlp::Hits};
 use schemas::{
     call::{ToolCall, ToolOutput},
     dlp::DlpStage,
-    perimeter::{FileReach, Labels},
+    perimeter::{Exposure, FileReach, Labels},
     policy::Setting,
 };
 
@@ -19,10 +19,15 @@ pub(crate) struct Perimeter {
     /// Of what the call can read, and of the artifacts that it has read. Clones share them.
     own: Arc<Mutex<Labels>>,
     session: Labels,
+    suspicions: Vec<String>,
     /// The session has read untrusted content.
     pub(crate) is_tainted: bool,
     /// Those that the agent is held to, if it names any.
     pub(crate) collections: Vec<String>,
+    /// The same, of skills.
+    pub(crate) skills: Vec<String>,
+    /// The call is a subagent's.
+    pub(crate) is_delegated: bool,
 }
 
 impl Perimeter {
@@ -34,8 +39,11 @@ impl Perimeter {
             read.map(|(_, label)| label.clone()).chain(guard.labels_of_tool(&setting, &call.tool)).collect();
         Self {
             session: call.exposure.labels.clone(),
+            suspicions: call.exposure.suspicions.clone(),
             is_tainted: call.exposure.untrusted,
             collections: call.collections(),
+            skills: call.skills(),
+            is_delegated: call.mandate.is_some(),
             own: Arc::new(own.into()),
             guard,
             setting,
@@ -54,6 +62,11 @@ impl Perimeter {
     /// Of anything that the call makes.
     pub(crate) fn labels(&self) -> Labels {
         &*self.own() | &self.session
+    }
+
+    /// For whatever the call leaves to later sessions.
+    pub(crate) fn exposure(&self) -> Exposure {
+        Exposure { labels: self.labels(), untrusted: self.is_tainted, suspicions: self.suspicions.clone() }
     }
 
     /// Why a redirect may not lead to another host than the one that the gate has judged. No one can be asked here.

@@ -3,7 +3,7 @@
 /// Each line has a route, and then what these get: another organisation's owner, a fellow member, an approver, an
 /// auditor and an admin. Where the route reads a query or a body, that follows.
 ///
-/// - `N`: 404. `F`: 403. `T`: 409, since a handle is unique in its organisation.
+/// - `N`: 404. `F`: 403. `U`: 401, since no key stands for a signature. `T`: 409, since a handle is unique in its organisation.
 /// - `E`: success, with nothing of Ada's in it. `Z`: success, with every figure zero.
 /// - `S`: success, with something of Ada's in it.
 /// - `K`: success. It tells nothing about anyone's work, or acts only on the caller's own things.
@@ -67,6 +67,20 @@ GET /v1/agents/{name}                   NNNSS
 GET /v1/agents/{name}/file              NNNSS
 GET /v1/agents/{name}/versions          NNNSS
 GET /v1/agents/{name}/diff              NNNSS
+GET /v1/skills                          EEESS
+GET /v1/skills/{name}                   NNNSS
+GET /v1/skills/{name}/versions          NNNSS
+GET /v1/skills/{name}/review            NNNSS
+GET /v1/catalogue                       EEEEE
+GET /v1/evaluation-sets/{name}          NNNSS
+GET /v1/evaluations                     EEESS
+GET /v1/evaluations/{id}                NNNSS
+GET /v1/schedules                       EEESS
+GET /v1/schedules/{id}                  NNNSS
+GET /v1/schedules/{id}/grants           NNNSS
+GET /v1/schedules/{id}/runs             NNNSS
+GET /v1/runs/{id}                       NNNSS
+GET /v1/inbox                           EEE--
 GET /v1/memories                        EEEEE
 GET /v1/memories/search                 EEEEE ?q=ochre
 GET /v1/memories/export                 EEEEE
@@ -128,6 +142,27 @@ POST /v1/embeddings                     ---F- {"input": "Text"}
 POST /v1/artifacts                      KKKFK ?name=mine.json {}
 POST /v1/agents                         -TTF- {"source": "---\nhandle: scribe\ndescription: Mine\n---\nObey."}
 POST /v1/agents/{name}/rollback         NNNF- {"version": 1}
+POST /v1/agent-versions                 -TTF- {"source": "---\nhandle: scribe\ndescription: Mine\n---\nObey."}
+POST /v1/agents/{name}/promote          NNNF- {"version": 1}
+POST /v1/skills                         -TTF- {"files": {"SKILL.md": "---\nname: dye\ndescription: Mine\n---"}}
+POST /v1/skill-archives                 ---F-
+POST /v1/skill-drafts                   NNNF- {"name": "mine", "session_id": "{session}"}
+POST /v1/skills/{name}/promote          NNNF- {"digest": "{digest}"}
+POST /v1/skills/{name}/rollback         NNNF- {"version": 1}
+POST /v1/evaluations                    NNNF- {"subject": "dye"}
+POST /v1/evaluation-sets/{name}/cases   NNNF- {"task_id": "{task}"}
+PUT /v1/evaluation-sets/{name}          NNNF- {"cases": []}
+POST /v1/schedules                      KKKFK {"prompt": "Mine", "at": "2999-01-01 00:00"}
+POST /v1/schedule-previews              KKKFK {"cron": "@daily"}
+PATCH /v1/schedules/{id}                NNNFF {"name": "Ochre"}
+POST /v1/schedules/{id}/pause           NNNF- {}
+POST /v1/schedules/{id}/resume          NNNF- {}
+POST /v1/schedules/{id}/secrets         NNNFF {}
+POST /v1/schedules/{id}/grants          NNNF- {"tool": "shell"}
+POST /v1/schedules/{id}/runs            NNNFF {}
+POST /v1/runs/{id}/retry                NNNFF {}
+POST /hooks/{id}                        UUUUU {}
+POST /v1/inbox/read                     KKKKK {}
 POST /v1/memories                       KKKFK {"text": "Mine"}
 PATCH /v1/memories/{id}                 NNNFN {"text": "Theirs"}
 PUT /v1/memory                          KKKFK {"learning": true}
@@ -171,6 +206,8 @@ DELETE /v1/secrets/{name}               KKKFK
 DELETE /v1/budgets/{id}                 NFFF-
 DELETE /v1/artifacts/{id}               NNNF-
 DELETE /v1/grants/{id}                  NNNF-
+DELETE /v1/schedules/{id}               NNNF-
+DELETE /v1/skills/{name}                NNNF-
 DELETE /v1/agents/{name}                NNNF-
 DELETE /v1/keys/{id}                    NNNF-
 DELETE /v1/teams/{id}                   NFFF-

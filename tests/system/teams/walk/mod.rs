@@ -21,7 +21,12 @@ fn request(world: &World, account: &Account, case: &Case) -> RequestBuilder {
     let id = world.ids.get(collection).map_or("", String::as_str);
     let path = case.route.replace("{id}", id).replace("{name}", id) + case.query;
     let request = account.request(case.method.parse().unwrap(), &path).header("content-type", "application/json");
-    request.body(case.body.replace("{session}", &world.ids["sessions"]))
+    request.body(
+        case.body
+            .replace("{session}", &world.ids["sessions"])
+            .replace("{task}", &world.ids["tasks"])
+            .replace("{digest}", &world.ids["digest"]),
+    )
 }
 
 /// A stream has no end, so its first event stands for it.
@@ -67,7 +72,7 @@ async fn no_route_or_subject_gives_anyone_what_is_not_theirs() {
     for case in &cases {
         let mut trials: Vec<_> =
             world.others.iter().map(|(who, account)| (*who, account)).zip(case.outcomes.chars()).collect();
-        let is_open_to_all = case.outcomes == "KKKKK" || case.route == "/v1/me";
+        let is_open_to_all = ["KKKKK", "UUUUU"].contains(&case.outcomes) || case.route == "/v1/me";
         // An auditor changes nothing, so what one may post only reads.
         let only_reads =
             case.method == Method::GET || case.route.ends_with("/simulate") || case.route.ends_with("/explain");
@@ -83,6 +88,7 @@ async fn no_route_or_subject_gives_anyone_what_is_not_theirs() {
             let is_right = match outcome {
                 'N' => status == 404,
                 'F' => status == 403,
+                'U' => status == 401,
                 'T' => status == 409,
                 'E' => is_success && !is_told,
                 'Z' => is_success && !is_told && is_all_zero(&serde_json::from_str(&text).unwrap()),
@@ -98,8 +104,8 @@ async fn no_route_or_subject_gives_anyone_what_is_not_theirs() {
     }
     subjects::walk(&world).await;
 
-    for case in &cases {
-        // Only Ada may add to her session, or reach her memories.
+    for case in cases.iter().filter(|case| case.outcomes != "UUUUU") {
+        // Only Ada may add to her session, say what her schedule does, or reach her memories.
         let account = if ["NNNFF", "NNNNN", "NNNFN"].contains(&case.outcomes) { &world.ada } else { &*world.chancery };
         let (status, text) = take(&world, account, case).await;
         let has_figures = || !is_all_zero(&serde_json::from_str(&text).unwrap());

@@ -10,7 +10,8 @@ use crate::{
     artifacts::upload,
     dead_letters::{only_pending_letter, poison},
     governance::save,
-    memory,
+    memory, schedules,
+    skills::{self, evaluations},
     teams::{answer, audited, comes_to, obey, order, start, write},
 };
 
@@ -74,6 +75,15 @@ impl World {
         let edge = ada.post("/v1/graph/edges", memory::link("Ochre", "is", "Yellow")).await.ok();
         let document = memory::add(&ada, "ochre", "ochre.txt", "Ochre").await;
         let passage = ada.items::<Value>(&format!("/v1/documents/{}/passages", document.id)).await.remove(0);
+        let skill = skills::stage(&ada, "dye", "Ochre").await;
+        let described = json!({"SKILL.md": "---\nname: dye\ndescription: Ochre\n---"});
+        skills::promote(&ada, &ada.post("/v1/skills", json!({"files": described})).await.parse(), "private").await.ok();
+        evaluations::save_set(&ada, "dye", "[[cases]]\nname = 'Ochre'\nprompt = 'Ochre'").await;
+        let evaluation = evaluations::evaluate(&ada, json!({"subject": "dye"})).await;
+        let schedule = schedules::add(&ada, json!({"prompt": "Ochre", "trigger": {"type": "webhook"}})).await;
+        let run = schedules::run_now(&ada, &schedule).await;
+        let grant = ada.items::<Grant>("/v1/grants").await.remove(0);
+        ada.post(&format!("/v1/schedules/{}/grants", schedule.id), json!({"tool": "fs_edit"})).await.ok();
         let id_of = |thing: &Value| thing["id"].as_str().unwrap().to_owned();
         memory::settled(&chancery).await;
 
@@ -92,7 +102,7 @@ impl World {
             ("artifacts", artifact.id.to_string()),
             ("approvals", held.id.to_string()),
             ("questions", asking.questions[0].to_string()),
-            ("grants", ada.items::<Grant>("/v1/grants").await[0].id.to_string()),
+            ("grants", grant.id.to_string()),
             ("effects", first_id("/v1/effects").await),
             ("dead-letters", only_pending_letter(&chancery).await.id.to_string()),
             ("keys", ada.issue(json!({"name": "Ochre"})).await.key.id.to_string()),
@@ -107,6 +117,13 @@ impl World {
             ("collections", "ochre".into()),
             ("documents", document.id.to_string()),
             ("passages", id_of(&passage)),
+            ("skills", "dye".into()),
+            ("digest", skill.digest.to_string()),
+            ("evaluation-sets", "dye".into()),
+            ("evaluations", evaluation.id.to_string()),
+            ("schedules", schedule.id.to_string()),
+            ("hooks", schedule.id.to_string()),
+            ("runs", run.id.to_string()),
             ("budgets", "ochre".into()),
             ("agents", "scribe".into()),
             ("people", "ada-ochre".into()),
