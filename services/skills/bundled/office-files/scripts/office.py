@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
-from typing import Any
 
 import docx
 import pptx
 import xlsxwriter
+from docx.document import Document
+from docx.text.paragraph import Paragraph
+from pptx.slide import Slide
+from pptx.text.text import _Paragraph
 
 PICTURE = re.compile(r"!\[[^\]]*\]\((.+)\)")
 HEADING = re.compile(r"(#{1,6})\s+(.*)")
@@ -24,7 +27,7 @@ class Formula:
     text: str
 
 
-def _write(paragraph: Any, text: str, *, bold: bool = False) -> None:
+def _write(paragraph: Paragraph | _Paragraph, text: str, *, bold: bool = False) -> None:
     for index, piece in enumerate(EMPHASIS.split(text)):
         run, is_marked = paragraph.add_run(), index % 2 == 1
         run.text = piece.strip("*") if is_marked else piece
@@ -32,7 +35,7 @@ def _write(paragraph: Any, text: str, *, bold: bool = False) -> None:
         run.font.italic = (is_marked and not piece.startswith("**")) or None
 
 
-def _table(document: Any, lines: list[str]) -> None:
+def _table(document: Document, lines: list[str]) -> None:
     rows = [line.strip().strip("|").split("|") for line in lines if not re.fullmatch(r"[|:\s-]+", line)]
     table = document.add_table(len(rows), max(map(len, rows)), style="Table Grid")
     for number, row in enumerate(rows):
@@ -92,7 +95,7 @@ def excel(path: str, sheets: Mapping[str, Sequence[Sequence[object]]]) -> None:
             sheet.autofit()
 
 
-def _picture(slide: Any, file: str) -> None:
+def _picture(slide: Slide, file: str) -> None:
     body = slide.placeholders[1]
     picture = slide.shapes.add_picture(file, body.left, body.top)
     scale = min(body.width / picture.width, body.height / picture.height)
