@@ -12,9 +12,12 @@ const ANSWER_TIME: Duration = Duration::from_secs(3);
 
 /// A script that takes its prompt for a file's name, and writes that name into it. It passes through every service.
 pub fn write_own_name(request: &ModelRequest) -> Reply {
+    // While `memory` is away, a notice follows the prompt.
+    let prompt = request.prompt();
+    let name = prompt.lines().next().unwrap_or_default();
     match request.tool_results().last() {
         Some(result) => say(result),
-        None => call("fs_write", json!({"path": request.prompt(), "content": request.prompt()})),
+        None => call("fs_write", json!({"path": name, "content": name})),
     }
 }
 

@@ -156,7 +156,7 @@ impl Compose {
                 self.running.insert(name.clone(), replicas);
             }
         }
-        for (name, _) in self.services.iter().filter(|(_, service)| service.healthcheck.is_some()) {
+        for (name, _) in self.services.iter().filter(|(_, it)| it.healthcheck.is_some() && it.profiles.is_empty()) {
             self.reaches(name, "service_healthy").await;
         }
     }
