@@ -1,4 +1,4 @@
-"""Measures one agent turn on Chancery and on Restate, and prints a line of JSON for each.
+"""Measures one agent turn on Chancery and on its peers, and prints a line of JSON for each.
 
 A turn is a prompt over HTTP, a model call that asks for `fs_write`, the write, and a second call that streams the
 answer. The model takes no time, so the runtime is what is measured. The load is a closed loop: each caller sends its
@@ -13,26 +13,38 @@ import statistics
 import sys
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import aiohttp
 import uvloop
 from scripted_model import ANSWER, CONTENT
-from systems import Processes, Target, start_chancery, start_model, start_restate
+from systems import Processes, Target, start_chancery, start_langgraph, start_model, start_restate
 
+CALLERS = 64
 WARM_UP_CALLERS, WARM_UP_SECONDS = 4, 1.5
+
+Work = Callable[[aiohttp.ClientSession, Target], Awaitable[object]]
+
+
+def new_note() -> str:
+    return f"note-{uuid.uuid4().hex}.txt"
 
 
 async def turn(http: aiohttp.ClientSession, target: Target) -> float:
     """Returns the seconds that the turn took."""
-    note = f"note-{uuid.uuid4().hex}.txt"
+    note = new_note()
     began = time.perf_counter()
     async with http.post(target.url, json={"prompt": f"Write {note}"}, headers=target.headers) as response:
         task = await response.json(content_type=None)
     took = time.perf_counter() - began
+    check(target, note, task)
+    return took
+
+
+def check(target: Target, note: str, task: dict[str, object]) -> None:
     if task.get("output") != ANSWER or (target.root / note).read_text() != CONTENT:
         sys.exit(f"the turn for {note} went wrong: {task}")
-    return took
 
 
 async def load(target: Target, callers: int, seconds: float) -> tuple[list[float], float]:
@@ -47,6 +59,21 @@ async def load(target: Target, callers: int, seconds: float) -> tuple[list[float
 
         await asyncio.gather(*(caller() for _ in range(callers)))
         return times, time.perf_counter() - began
+
+
+async def fill(target: Target, tasks: int, work: Work = turn) -> None:
+    """Does `work` that many times, as fast as the system allows."""
+    left = iter(range(1, tasks + 1))
+
+    async def caller(http: aiohttp.ClientSession) -> None:
+        for number in left:
+            await work(http, target)
+            if number % 10_000 == 0:
+                print(f"{number} tasks", file=sys.stderr)
+
+    async with aiohttp.ClientSession() as http, asyncio.TaskGroup() as callers:
+        for _ in range(CALLERS):
+            callers.create_task(caller(http))
 
 
 def percentile_ms(times: list[float], percent: int) -> float:
@@ -71,12 +98,13 @@ def measure(processes: Processes, target: Target, callers: int, seconds: float) 
 
 
 def main() -> None:
-    starters = {"chancery": start_chancery, "restate": start_restate}
+    starters = {"chancery": start_chancery, "restate": start_restate, "langgraph": start_langgraph}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("systems", nargs="+", choices=starters)
     parser.add_argument("--chancery", type=Path, default="target/release/chancery", help="default: %(default)s")
     parser.add_argument("--restate", type=Path, required=True, help="restate-server; ops/bench/run supplies it")
-    parser.add_argument("--callers", type=int, default=64, help="default: %(default)s")
+    parser.add_argument("--langgraph", type=Path, required=True, metavar="POSTGRES", help="the same, of its server")
+    parser.add_argument("--callers", type=int, default=CALLERS, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=10, help="under load, in each round; default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is their median; default: %(default)s")
     args = parser.parse_args()

@@ -5,20 +5,16 @@ request to its last byte, with nothing else running. The exit status is 1 if a p
 """
 
 import argparse
-import asyncio
 import json
 import sys
 import time
 import urllib.request
 from pathlib import Path
-from urllib.parse import urljoin
 
-import aiohttp
 import uvloop
-from bench import percentile_ms, turn
+from bench import fill, percentile_ms
 from systems import Processes, Target, start_chancery, start_model
 
-CALLERS = 64
 LIMIT_MS = 200
 PAGES = """
     / /?span=hour /?span=week /?span=month
@@ -32,24 +28,10 @@ PAGES = """
 """
 
 
-async def fill(target: Target, tasks: int) -> None:
-    left = iter(range(1, tasks + 1))
-
-    async def caller(http: aiohttp.ClientSession) -> None:
-        for number in left:
-            await turn(http, target)
-            if number % 10_000 == 0:
-                print(f"{number} tasks", file=sys.stderr)
-
-    async with aiohttp.ClientSession() as http, asyncio.TaskGroup() as callers:
-        for _ in range(CALLERS):
-            callers.create_task(caller(http))
-
-
 def fetch(target: Target, path: str) -> bytes:
     """Raises unless the answer is a success."""
     headers = {**target.headers, "Accept": "text/html"}
-    with urllib.request.urlopen(urllib.request.Request(urljoin(target.url, path), headers=headers)) as reply:
+    with urllib.request.urlopen(urllib.request.Request(target.at(path), headers=headers)) as reply:
         return bytes(reply.read())
 
 
