@@ -6,6 +6,7 @@ mod body;
 mod caller;
 mod catalogue;
 mod credential;
+mod crowd;
 mod download;
 pub mod events;
 mod export;
@@ -57,7 +58,7 @@ pub use crate::{
     tls::check_tls,
     waiting::Waiter,
 };
-use crate::{tls::Certificate, waiting::Notices};
+use crate::{crowd::Crowd, tls::Certificate, waiting::Notices};
 
 const ROLL_LIFETIME: Duration = Duration::from_millis(100);
 /// How long a silent service has to answer a roll call.
@@ -80,6 +81,8 @@ pub struct Gateway {
     principals: Cache<Digest, Principal>,
     roll: Cache<(), Vec<Instance>>,
     notices: Arc<Notices>,
+    waiters: Crowd,
+    followers: Crowd,
     scrapers: metrics::Scrapers,
     tickets: AtomicU64,
 }
@@ -115,7 +118,11 @@ pub async fn start(service: kit::Service, listener: std::net::TcpListener) -> an
 }
 
 /// The same, with `pages` beside the API. Their fallback answers for unknown paths.
-pub async fn start_with(service: kit::Service, listener: std::net::TcpListener, pages: Pages) -> anyhow::Result<()> {
+pub fn start_with(service: kit::Service, listener: std::net::TcpListener, pages: Pages) -> kit::Starting {
+    Box::pin(wire(service, listener, pages))
+}
+
+async fn wire(service: kit::Service, listener: std::net::TcpListener, pages: Pages) -> anyhow::Result<()> {
     let certificate = Certificate::load(&service.config.http)?.map(Arc::new);
     let site = Site::new(&service.config.http, &service.credentials);
     let bus = service.bus;
@@ -135,6 +142,8 @@ pub async fn start_with(service: kit::Service, listener: std::net::TcpListener, 
         principals: Cache::new(KEY_LIFETIME),
         roll: Cache::new(ROLL_LIFETIME),
         notices: Notices::listen(&bus).await?,
+        waiters: Crowd::default(),
+        followers: Crowd::default(),
         scrapers: metrics::Scrapers::default(),
         tickets: AtomicU64::new(0),
     });

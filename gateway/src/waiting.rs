@@ -14,7 +14,7 @@ use schemas::{
     permissions::{Approval, ApprovalStatus, Choice, GetApproval, ListApprovals, ResolveApproval},
     questions::{GetQuestion, QuestionStatus},
     receipts::{EffectStatus, GetEffect},
-    session::GetTask,
+    session::{GetTask, SubmitTask},
     subject,
     task::{Task, TaskStatus},
     timeline::Awaited,
@@ -22,13 +22,14 @@ use schemas::{
 use serde_json::Value;
 use tokio::{sync::watch, time::timeout};
 
-use crate::caller::Caller;
+use crate::{caller::Caller, crowd::Member};
 
 const POLL: Duration = Duration::from_secs(1);
 /// No notice says that a task has gone back to work, so a wait for that starts by asking often.
 const EAGER_POLL: Duration = Duration::from_millis(5);
 /// How long a decision's reply is held for the task to take it up.
 const UPTAKE: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// The tasks that someone waits for, by the subject of their notices.
 #[derive(Default)]
@@ -112,6 +113,16 @@ async fn has_open_question(caller: &Caller, task: &Task) -> Result<bool, Problem
 }
 
 impl Caller {
+    /// Refuses a new task while too many of the organisation's requests wait here for theirs.
+    pub async fn submit(&self, request: &SubmitTask) -> Result<Task, Problem> {
+        let most = self.gateway.config.limits.waiting_requests;
+        if self.gateway.waiters.of(&self.context.org) > most.get() {
+            let detail = format!("{most} requests are waiting for their tasks; `limits.waiting_requests` raises that");
+            return Err(Problem::new(Code::Overloaded, detail).retry_after(RETRY_AFTER));
+        }
+        self.ask(request).await
+    }
+
     /// Decides a held call, or an edit of it, and gives its task a moment to take that up.
     pub async fn decide(
         &self,
@@ -138,13 +149,15 @@ pub struct Waiter<'a> {
     request: GetTask,
     subject: String,
     notices: watch::Receiver<Option<Task>>,
+    member: Member,
 }
 
 impl<'a> Waiter<'a> {
     pub fn new(caller: &'a Caller, id: &TaskId) -> Self {
         let subject = subject::notice(&caller.context.org, id);
         let notices = caller.gateway.notices.tasks().entry(subject.clone()).or_default().subscribe();
-        Self { caller, request: GetTask { id: id.clone() }, subject, notices }
+        let member = caller.gateway.waiters.join(&caller.context.org);
+        Self { caller, request: GetTask { id: id.clone() }, subject, notices, member }
     }
 
     /// The task once it has ended or needs a person, or as last seen after `limit`.
@@ -191,6 +204,7 @@ impl<'a> Waiter<'a> {
     /// The next notice, or what `session` says after `pause`, whichever comes first.
     async fn news(&mut self, pause: Duration) -> Option<Task> {
         let (caller, request) = (self.caller, &self.request);
+        let pause = if pause < POLL { pause } else { self.member.pause(pause) };
         let polled = async {
             tokio::time::sleep(pause).await;
             caller.ask(request).await.ok()

@@ -90,7 +90,7 @@ pub(super) async fn submit_task(
     let waiter = Waiter::new(&caller, &id);
     let surface = surface.map_or(Surface::Http, |claimed| claimed.0);
     fail_point("gateway.before_submit");
-    let task = caller.ask(&SubmitTask { id: id.clone(), keyed: key.is_some(), task, surface }).await?;
+    let task = caller.submit(&SubmitTask { id: id.clone(), keyed: key.is_some(), task, surface }).await?;
     fail_point("gateway.after_submit");
     // A key that has lapsed stands for a task with another id.
     let waiter = if task.id == id { waiter } else { Waiter::new(&caller, &task.id) };

@@ -22,6 +22,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::{
     Gateway,
     caller::{Caller, PATIENCE},
+    crowd::Member,
     openapi::{Describe, Operation},
 };
 
@@ -46,6 +47,7 @@ pub struct EventStream {
     has_begun: bool,
     feed: Feed,
     unsent: VecDeque<Frame>,
+    member: Member,
 }
 
 impl EventStream {
@@ -74,6 +76,7 @@ impl EventStream {
             has_begun: false,
             feed: Feed::after(known),
             unsent: VecDeque::new(),
+            member: caller.gateway.followers.join(&caller.context.org),
         };
         events.read_log().await?;
         match events.feed.counted() {
@@ -96,7 +99,7 @@ impl EventStream {
     async fn read_entries(&mut self) -> Result<Option<SessionId>, Problem> {
         let mut successor = None;
         let (bus, session, sequence) = (&self.gateway.bus, &self.session, self.sequence);
-        let tail = bus::retry(PATIENCE, || bus.read_log(session, sequence)).await?;
+        let tail = bus::retry(PATIENCE, || Box::pin(bus.read_log(session, sequence))).await?;
         (self.sequence, self.read_at) = (tail.sequence, Instant::now());
         for entry in tail.entries {
             // An empty log belongs to no one yet, so each entry is checked and not only the session.
@@ -144,7 +147,7 @@ impl EventStream {
                     self.unsent.extend(self.feed.live(delta));
                 }
                 Some(()) = self.appends.next() => self.read_log().await?,
-                () = sleep_until(self.read_at + REREAD) => self.read_log().await?,
+                () = sleep_until(self.read_at + self.member.pause(REREAD)) => self.read_log().await?,
             }
         }
     }

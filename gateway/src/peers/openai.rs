@@ -98,7 +98,7 @@ async fn start(caller: Result<Caller, Failure>, request: Request) -> Result<Resp
     let session = header(SESSION_HEADER).map(str::parse).transpose().map_err(Problem::from)?;
     let task = chat.task(&caller, &id, session).await?;
     let is_structured = task.output_schema.is_some();
-    let task = caller.ask(&SubmitTask { id, keyed: key.is_some(), task, surface: Surface::Openai }).await?;
+    let task = caller.submit(&SubmitTask { id, keyed: key.is_some(), task, surface: Surface::Openai }).await?;
 
     let mut headers = HeaderMap::new();
     headers.insert(SESSION_HEADER, task.session_id.as_str().try_into().map_err(Problem::internal)?);

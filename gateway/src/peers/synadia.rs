@@ -139,7 +139,7 @@ impl Client {
             files.push(caller.upload(id.as_str(), filename, &content).await?);
         }
         let task = NewTask { prompt, session_id, agent: Some(agent.into()), attachments: files, ..NewTask::default() };
-        let task = caller.ask(&SubmitTask { id, keyed: false, task, surface: Surface::Bus }).await?;
+        let task = caller.submit(&SubmitTask { id, keyed: false, task, surface: Surface::Bus }).await?;
         let send =
             async |kind: &str, data: Value| request.answer(&[], json!({"type": kind, "data": data}).to_string()).await;
         send("status", "ack".into()).await;

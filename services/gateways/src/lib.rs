@@ -76,7 +76,11 @@ fn adapters(config: &Config, data_dir: &std::path::Path) -> anyhow::Result<Vec<p
     Ok(adapters)
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, config) = (&service.bus, &service.config);
     let (adapters, database) = (adapters(config, service.data_dir())?, service.database(store::MIGRATIONS).await?);
     let scheme = if config.http.certificate_file.is_some() { "https" } else { "http" };

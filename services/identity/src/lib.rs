@@ -34,7 +34,11 @@ struct Identity {
     ushers: Ushers,
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let providers = Providers::new(&service.config)?;
     let database = service.database(store::MIGRATIONS).await?;
     let (bus, store) = (&service.bus, Store::new(database.clone()));

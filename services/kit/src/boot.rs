@@ -34,6 +34,9 @@ pub struct Options {
     pub health_file: Option<PathBuf>,
 }
 
+/// Boxed, so that a service is compiled in its own crate, and not in that of the binary which awaits it.
+pub type Starting = futures::future::BoxFuture<'static, anyhow::Result<()>>;
+
 /// What a service starts from.
 #[derive(Clone)]
 pub struct Service {

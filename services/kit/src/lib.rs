@@ -21,4 +21,4 @@ pub mod telemetry;
 pub mod vault;
 pub mod webhook;
 
-pub use boot::Service;
+pub use boot::{Service, Starting};

@@ -54,7 +54,11 @@ struct Llm {
     task_time: Duration,
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let models = Models::connect(&service.config, &environment::process_variable)?;
     let store = Store::open(&service).await?;
     let budgets = Budgets::start(&service.config, &store);

@@ -45,7 +45,11 @@ struct Mcp {
     upkeep: Chore,
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, config) = (&service.bus, &service.config);
     let (configured, database) = (settings::configured(config)?, service.database(store::MIGRATIONS).await?);
     let outbox = Outbox::start(database.clone(), bus.clone());

@@ -64,7 +64,11 @@ pub fn secret_variables(config: &Config) -> Vec<String> {
     config.memory.vectors.secret_env.iter().chain(&config.memory.graph.secret_env).cloned().collect()
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, config) = (&service.bus, &service.config);
     check_settings(config)?;
     let database = service.database(MIGRATIONS).await?;

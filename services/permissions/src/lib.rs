@@ -32,7 +32,11 @@ pub fn check_rules(config: &kit::config::Config) -> anyhow::Result<()> {
     Rules::new(&config.rules).and(Authority::of(config)).map(drop)
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let database = service.database(store::MIGRATIONS).await?;
     store::watch(&database);
     let bus = service.bus;

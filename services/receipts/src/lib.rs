@@ -61,7 +61,11 @@ pub fn check_settings(config: &kit::config::Config) -> anyhow::Result<()> {
     keys::rotated().and(Witnesses::of(&config.receipts)).map(drop)
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, database) = (service.bus.clone(), service.database(store::MIGRATIONS).await?);
     store::watch(&database);
     let outbox = Outbox::start(database.clone(), bus.clone());

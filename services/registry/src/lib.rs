@@ -25,7 +25,11 @@ struct Registry {
     stocked: Cache<OrgId, ()>,
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, database) = (&service.bus, service.database(store::MIGRATIONS).await?);
     let registry = Arc::new(Registry {
         bus: bus.clone(),

@@ -69,7 +69,11 @@ pub fn secret_variables(config: &Config) -> Vec<String> {
     smtp.chain(config.mailboxes.values().map(|mailbox| &mailbox.password_env)).flatten().cloned().collect()
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, config, database) = (&service.bus, &service.config, service.database(store::MIGRATIONS).await?);
     let outbox = Outbox::start(database.clone(), bus.clone());
     let scheduler = Arc::new(Scheduler {

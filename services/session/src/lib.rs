@@ -70,7 +70,11 @@ struct Sessions {
     traits: Cache<GetTraits, Traits>,
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, limits) = (&service.bus, &service.config.limits);
     let (witness, fatal) = Witness::open(&service.data_dir().join("run/in-hand"), bus.instance())
         .inspect_err(|error| tracing::warn!(%error, "a message that crashes this process will not be set aside"))

@@ -40,7 +40,11 @@ struct Skills {
     index_tokens: u64,
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, database) = (&service.bus, service.database(store::MIGRATIONS).await?);
     let skills = Arc::new(Skills {
         bus: bus.clone(),

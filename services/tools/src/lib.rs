@@ -69,7 +69,11 @@ struct Tools {
     guards: Arc<Guards>,
 }
 
-pub async fn start(service: kit::Service) -> anyhow::Result<()> {
+pub fn start(service: kit::Service) -> kit::Starting {
+    Box::pin(wire(service))
+}
+
+async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let files = Files::open(&service.config, service.data_dir())?;
     let store = Store(service.database(store::MIGRATIONS).await?);
     if service.is_clustered() {

@@ -82,7 +82,7 @@ impl Caller {
         let session_id = given(&message.context_id).map(TryInto::try_into).transpose().map_err(Problem::from)?;
         let prompt = if words.is_empty() && !attachments.is_empty() { "See the attached.".into() } else { words };
         let task = NewTask { prompt, session_id, agent: given(tenant), attachments, ..NewTask::default() };
-        Ok(self.ask(&SubmitTask { id, keyed: true, task, surface: Surface::A2a }).await?)
+        Ok(self.submit(&SubmitTask { id, keyed: true, task, surface: Surface::A2a }).await?)
     }
 
     async fn answer(&self, message: &Message, answer: String, ticket: String) -> Result<Task, Fault> {

@@ -124,7 +124,7 @@ async fn start(caller: &Caller, name: &str, arguments: Value) -> Result<Task, Pr
             let unfit = |error: serde_json::Error| Problem::invalid(text::preview(&error.to_string(), 300));
             let Brief { prompt, session_id } = Brief::deserialize(arguments).map_err(unfit)?;
             let task = NewTask { prompt, session_id, agent: Some(handle), ..NewTask::default() };
-            caller.ask(&SubmitTask { id, keyed: false, task, surface: Surface::Mcp }).await
+            caller.submit(&SubmitTask { id, keyed: false, task, surface: Surface::Mcp }).await
         }
     }
 }

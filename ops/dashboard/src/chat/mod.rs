@@ -177,7 +177,7 @@ async fn submit(visitor: &Visitor, Message { key, prompt, session, chosen }: &Me
     // The prompt counts too, since Back returns to a form whose key is spent.
     let id = TaskId::derive(&[context.org.as_str(), context.actor.as_str(), key, &task.prompt]);
     let waiter = Waiter::new(&visitor.caller, &id);
-    let task = visitor.caller.ask(&SubmitTask { id, keyed: true, task, surface: Surface::Http }).await?;
+    let task = visitor.caller.submit(&SubmitTask { id, keyed: true, task, surface: Surface::Http }).await?;
     Ok(waiter.until_settled(task, ANSWER_WAIT).await)
 }
 

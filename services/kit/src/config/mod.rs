@@ -136,6 +136,8 @@ pub struct Limits {
     pub concurrent_tasks: NonZeroU32,
     pub queued_tasks: NonZeroU32,
     pub queued_megabytes: NonZeroU32,
+    /// Requests of one organisation that one gateway holds open for their tasks.
+    pub waiting_requests: NonZeroU32,
     pub log_megabytes: Option<NonZeroU32>,
     pub min_free_disk_megabytes: u32,
     pub model_calls_per_task: NonZeroU32,
@@ -199,6 +201,7 @@ impl Default for Limits {
             concurrent_tasks: positive!(1000),
             queued_tasks: positive!(100_000),
             queued_megabytes: positive!(1024),
+            waiting_requests: positive!(2000),
             log_megabytes: None,
             min_free_disk_megabytes: 256,
             model_calls_per_task: positive!(25),
