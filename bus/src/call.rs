@@ -13,27 +13,31 @@ use std::{
 
 use async_nats::{Message, StatusCode};
 use backon::{ExponentialBuilder, Retryable};
-use futures::StreamExt;
-use schemas::{Code, Context, Endpoint, Problem, ServiceName, subject};
+use bytes::Bytes;
+use futures::{StreamExt, future::BoxFuture};
+use schemas::{Code, Context, Endpoint, Problem, ServiceName, endpoint::Route, subject};
 use tokio::{sync::mpsc, time::Instant};
 
 use crate::{
     Bus,
-    seal::{Binding, Envelope, Packet, encode},
+    seal::{Binding, Envelope, Packet, decode, encode},
     trace::Scope,
     unavailable,
 };
 
 const SILENCE: Duration = Duration::from_millis(2500);
 
+/// By reply subject. A channel starts with room for 32 items, so they are boxed.
+type Callers = HashMap<String, mpsc::UnboundedSender<Box<Message>>>;
+
 #[derive(Default)]
 pub(crate) struct Pending {
     next: AtomicU64,
-    waiting: Mutex<HashMap<String, mpsc::UnboundedSender<Message>>>,
+    waiting: Mutex<Callers>,
 }
 
 impl Pending {
-    fn waiting(&self) -> MutexGuard<'_, HashMap<String, mpsc::UnboundedSender<Message>>> {
+    fn waiting(&self) -> MutexGuard<'_, Callers> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -80,18 +84,26 @@ impl Bus {
         request: &E,
         patience: Duration,
     ) -> Result<E::Reply, Problem> {
-        retry(patience, || self.call_once(context, request)).await
+        retry(patience, || async {
+            let body = encode(&Envelope { context, body: request })?;
+            decode(&self.boxed_call(&E::ROUTE, body).await?)?
+        })
+        .await
     }
 
-    async fn call_once<E: Endpoint>(&self, context: &Context, request: &E) -> Result<E::Reply, Problem> {
-        let server = E::ROUTE.server;
+    fn boxed_call<'a>(&'a self, route: &'a Route, body: Vec<u8>) -> BoxFuture<'a, Result<Bytes, Problem>> {
+        Box::pin(self.call_once(route, body))
+    }
+
+    /// Returns the body of the reply. It is not generic, so that every request runs the same code.
+    async fn call_once(&self, route: &Route, body: Vec<u8>) -> Result<Bytes, Problem> {
+        let server = route.server;
         if !self.is_connected() {
             return Err(unavailable("not connected"));
         }
-        let subject = subject::request(server, self.service(), E::ROUTE.name);
+        let subject = subject::request(server, self.service(), route.name);
         let number = self.calls.next.fetch_add(1, Ordering::Relaxed);
         let reply = format!("{}.{}.{number}", subject::replies(self.service(), server), self.instance);
-        let body = encode(&Envelope { context, body: request })?;
         let to = Binding { peer: server, subject: &subject, reply: &reply };
         let mut packet = self.seal(to, body, subject::TRANSIT_BUCKET).await?;
         Scope::pass_on(&mut packet.headers);
@@ -108,15 +120,15 @@ impl Bus {
                 call.answered = true;
                 return Err(down());
             }
-            let packet = Packet::of(&frame);
+            let packet = Packet::from(*frame);
             if !packet.is_ours() {
                 continue;
             }
-            match self.unseal(Binding { peer: server, subject: &reply, reply: "" }, &packet).await {
+            match self.authentic(Binding { peer: server, subject: &reply, reply: "" }, &packet).await {
                 Err(forged) if forged.code == Code::Forbidden => tracing::warn!(%forged, "dropped a reply"),
                 answer => {
                     call.answered = true;
-                    return answer?;
+                    return answer;
                 }
             }
         }
@@ -130,7 +142,7 @@ impl Bus {
             while let Some(frame) = replies.next().await {
                 if let Some(caller) = bus.calls.waiting().get(frame.subject.as_str()) {
                     // A caller that has gone wants nothing.
-                    let _ = caller.send(frame);
+                    let _ = caller.send(Box::new(frame));
                 }
             }
         });

@@ -66,7 +66,8 @@ impl Delivery {
             id: format!("{}:{}:{}", info.stream, info.stream_sequence, info.published.unix_timestamp_nanos()),
             attempt: info.delivered.try_into().ok()?,
             subject: message.subject.to_string(),
-            packet: Packet::of(message),
+            // A copy, since the original would keep the connection's whole read buffer for as long as the task runs.
+            packet: Packet { payload: Bytes::copy_from_slice(&message.payload), ..Packet::of(message) },
             client: client.clone(),
             ack_to,
             progress,

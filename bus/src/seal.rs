@@ -4,6 +4,7 @@
 use async_nats::{HeaderMap, jetstream::stream::LastRawMessageErrorKind};
 use base64::{Engine, prelude::BASE64_URL_SAFE};
 use bytes::Bytes;
+use hex::FromHex as _;
 use hmac::{Hmac, Mac};
 use schemas::{Code, Context, FORMAT, Problem, ServiceName, subject};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -57,6 +58,12 @@ pub(crate) fn versioned() -> HeaderMap {
     headers
 }
 
+impl From<async_nats::Message> for Packet {
+    fn from(message: async_nats::Message) -> Self {
+        Self { headers: message.headers.unwrap_or_default(), payload: message.payload }
+    }
+}
+
 impl Packet {
     pub(crate) fn of(message: &async_nats::Message) -> Self {
         Self { headers: message.headers.clone().unwrap_or_default(), payload: message.payload.clone() }
@@ -87,8 +94,11 @@ impl Bus {
             return Ok(Packet { headers, payload: body.into() });
         }
         let name = hex::encode(rand::random::<[u8; 16]>());
-        let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
-        store.put(name.as_str(), &mut body.as_slice()).await.map_err(unavailable)?;
+        let put = async {
+            let store = self.jetstream.get_object_store(bucket).await.map_err(unavailable)?;
+            store.put(name.as_str(), &mut body.as_slice()).await.map(drop).map_err(unavailable)
+        };
+        Box::pin(put).await?;
         headers.insert(BODY_HEADER, format!("{bucket}/{name}"));
         Ok(Packet { headers, payload: Bytes::new() })
     }
@@ -152,15 +162,19 @@ impl Bus {
 
     /// Fails with `forbidden` unless the peer sealed this body for this subject.
     pub(crate) async fn unseal<T: DeserializeOwned>(&self, from: Binding<'_>, packet: &Packet) -> Result<T, Problem> {
+        decode(&self.authentic(from, packet).await?)
+    }
+
+    pub(crate) async fn authentic(&self, from: Binding<'_>, packet: &Packet) -> Result<Bytes, Problem> {
         // First, since a later format may sign in another way, and must not be dropped as a forgery.
         packet.check_format()?;
         let forged =
             || Problem::new(Code::Forbidden, format!("a message on {} is not from {}", from.subject, from.peer));
-        let claimed =
-            packet.headers.get(MAC_HEADER).and_then(|mac| hex::decode(mac.as_str()).ok()).ok_or_else(forged)?;
+        let claimed = packet.headers.get(MAC_HEADER).and_then(|mac| <[u8; 32]>::from_hex(mac.as_str()).ok());
+        let claimed = claimed.ok_or_else(forged)?;
         let body = self.unpack(packet).await?;
         self.mac(from, &body)?.verify_slice(&claimed).map_err(|_| forged())?;
-        decode(&body)
+        Ok(body)
     }
 
     fn mac(&self, binding: Binding<'_>, body: &[u8]) -> Result<Hmac<Sha256>, Problem> {

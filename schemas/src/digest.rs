@@ -3,14 +3,14 @@
 use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, ser::Error as _};
 use sha2::{Digest as _, Sha256};
 
 /// A SHA-256 digest in hex.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Digest(
-    #[serde(with = "hex")]
+    #[serde(serialize_with = "as_hex", deserialize_with = "hex::deserialize")]
     #[schemars(with = "String")]
     [u8; 32],
 );
@@ -28,6 +28,13 @@ impl Digest {
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }
+}
+
+/// With no allocation, since each task's first entry holds a digest for every tool.
+fn as_hex<S: serde::Serializer>(bytes: &[u8; 32], serializer: S) -> Result<S::Ok, S::Error> {
+    let mut text = [0; 64];
+    hex::encode_to_slice(bytes, &mut text).map_err(S::Error::custom)?;
+    serializer.serialize_str(str::from_utf8(&text).map_err(S::Error::custom)?)
 }
 
 /// The RFC 8785 form of a value.

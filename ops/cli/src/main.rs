@@ -1,5 +1,6 @@
 //! The one binary: the supervisor, each service, and the command line of their users.
 
+mod bar;
 mod client;
 mod cluster;
 mod data_dir;
@@ -29,9 +30,6 @@ use clap::Parser;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::data_dir::DataDir;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A self-hosted runtime for AI agents that act on real systems
 #[derive(Parser)]

@@ -7,6 +7,7 @@ use std::{
     process::ExitCode,
 };
 
+use indicatif::ProgressBarIter;
 use receipts::verify::{Cause, Fault, Pins, Sliced, Trust, Verified, verify};
 use schemas::text::{escape_controls, preview};
 
@@ -54,8 +55,17 @@ fn check(args: &Args) -> Result<Verified, (&Path, Fault)> {
     read(&args.file, |export| verify(export, &trust, &pins))
 }
 
-fn read<T>(path: &Path, take: impl FnOnce(BufReader<File>) -> Result<T, Fault>) -> Result<T, (&Path, Fault)> {
-    File::open(path).map_err(unreadable).map(BufReader::new).and_then(take).map_err(|fault| (path, fault))
+/// On a terminal, a bar shows how far the reading has come.
+fn read<T>(
+    path: &Path,
+    take: impl FnOnce(BufReader<ProgressBarIter<File>>) -> Result<T, Fault>,
+) -> Result<T, (&Path, Fault)> {
+    let open = || {
+        let file = File::open(path)?;
+        let bar = crate::bar::of_bytes(file.metadata()?.len());
+        Ok(BufReader::with_capacity(1 << 20, bar.wrap_read(file)))
+    };
+    open().map_err(unreadable).and_then(take).map_err(|fault| (path, fault))
 }
 
 fn unreadable(error: std::io::Error) -> Fault {

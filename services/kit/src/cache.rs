@@ -36,6 +36,10 @@ impl<K: Clone + Eq + Hash, V> Cache<K, V> {
             }
             slots.1.entry(key.clone()).or_default().clone()
         };
-        slot.get_or_try_init(|| async { load().await.map(Arc::new) }).await.cloned()
+        if let Some(known) = slot.get() {
+            return Ok(known.clone());
+        }
+        // Boxed, so that a caller's future has no room for what it seldom needs.
+        Box::pin(slot.get_or_try_init(|| async { load().await.map(Arc::new) })).await.cloned()
     }
 }

@@ -139,11 +139,11 @@ impl Driver {
         // A new session's log is taken to be empty. If it is not, the append says so.
         let opens_session = matches!(&input, Input::Task { submission, .. } if door::opens_session(submission));
         if self.sequence > 0 || !opens_session {
-            self.catch_up(&input, &writer).await?;
+            Box::pin(self.catch_up(&input, &writer)).await?;
         }
         self.owe(self.session.touched_by(&writer.input).cloned().collect());
         if let Some(strikes) = strikes.filter(letters::Strikes::condemn) {
-            return self.give_up(&input, &writer, &strikes).await;
+            return Box::pin(self.give_up(&input, &writer, &strikes)).await;
         }
         if let Input::Task { submission, tools } = &mut input {
             // A repeat of a task that has ended is answered with its result again.
@@ -153,7 +153,7 @@ impl Driver {
         }
         let may_relieve = matches!(input, Input::Wake(WakeReason::Cancel { .. } | WakeReason::Resume));
         self.commit(&[input], &writer).await?;
-        if may_relieve { self.relieve_dead_driver(&writer).await } else { Ok(()) }
+        if may_relieve { Box::pin(self.relieve_dead_driver(&writer)).await } else { Ok(()) }
     }
 
     async fn take_outcomes(&mut self, first: Result<(Action, Outcome), JoinError>) -> Result<(), Problem> {
@@ -210,7 +210,7 @@ impl Driver {
             self.append(&self.session.claim(&self.holds[at].writer, Timestamp::now())).await?;
         }
         if let Some(to) = self.session.moved_to() {
-            return self.hand_over(to.clone()).await;
+            return Box::pin(self.hand_over(to.clone())).await;
         }
         while let Some(at) = self.find(Custody::Yield) {
             self.holds.swap_remove(at);
@@ -262,7 +262,7 @@ impl Driver {
         if let Some(withdrawal) = report.withdrawal(&self.sessions) {
             self.withdrawals.spawn(self.watch(scope.clone().around(withdrawal)));
         }
-        let sent = report.send(self.sessions.clone()).map_ok(|()| past);
+        let sent = Box::pin(report.send(self.sessions.clone())).map_ok(|()| past);
         self.reports.spawn(self.watch(scope.around(sent)));
         Ok(())
     }

@@ -56,7 +56,7 @@ pub(crate) fn deliver(sessions: &Arc<Sessions>, org: OrgId, session: SessionId, 
         mail = returned.0;
     }
     let (sender, mailbox) = mpsc::unbounded_channel();
-    sessions.bus.spawn(Driver::new(sessions.clone(), key.0.clone(), key.1.clone()).run(mail, mailbox));
+    sessions.bus.spawn(Box::pin(Driver::new(sessions.clone(), key.0.clone(), key.1.clone()).run(mail, mailbox)));
     mailboxes.insert(key, sender);
 }
 

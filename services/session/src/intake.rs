@@ -59,7 +59,7 @@ async fn drain(sessions: Arc<Sessions>, stream: String) {
     let mut queue = sessions.bus.consume(stream);
     let start_reading = |mut delivery: Delivery| {
         let sessions = sessions.clone();
-        tokio::spawn(async move { (screen(&sessions, &mut delivery).await, delivery) })
+        tokio::spawn(async move { (Box::pin(screen(&sessions, &mut delivery)).await, delivery) })
     };
     let events = errands::Events::pass_on(sessions.clone());
     let inputs =

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
 use schemas::{
     GroupId, MemoryId,
@@ -200,8 +199,7 @@ fn standing(state: &MemoryState) -> String {
 }
 
 async fn fetch_embedder(folder: Option<PathBuf>) -> Result<()> {
-    let bar =
-        ProgressBar::new(0).with_style(ProgressStyle::with_template("{msg} {wide_bar} {bytes} of {total_bytes}")?);
+    let bar = crate::bar::of_bytes(0);
     let fetched = memory::fetch_embedder(folder, |name, done, size| {
         bar.set_message(name.to_owned());
         bar.set_length(size.unwrap_or(done));

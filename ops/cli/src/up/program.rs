@@ -78,7 +78,7 @@ impl Program {
             Role::Nats { server, config, lock, .. } => {
                 let mut command = Command::new(&server.path);
                 command.arg("--config").arg(config).stdin(lock.try_clone()?).stdout(Stdio::null());
-                command.envs(go_settings());
+                command.envs(go_slots());
                 Ok(command)
             }
             Role::Service { name, data, listener } => {
@@ -93,12 +93,11 @@ impl Program {
     }
 }
 
-/// Those that the operator has not set. A thread that waits for a sync keeps its slot in Go's scheduler for a while,
-/// so there are slots to spare; and the server's heap is small, so it need not be collected so often.
-fn go_settings() -> impl Iterator<Item = (&'static str, String)> {
+/// Unless the operator has set it. A thread that waits for a sync keeps its slot in Go's scheduler for a while, so
+/// there are slots to spare.
+fn go_slots() -> Option<(&'static str, String)> {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let settings = [("GOMAXPROCS", cores + 4), ("GOGC", 300)].into_iter();
-    settings.filter(|(name, _)| std::env::var_os(name).is_none()).map(|(name, value)| (name, value.to_string()))
+    std::env::var_os("GOMAXPROCS").is_none().then(|| ("GOMAXPROCS", (cores + 4).to_string()))
 }
 
 fn heartbeats(child: &mut Child) -> Pulse {

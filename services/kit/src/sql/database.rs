@@ -1,6 +1,6 @@
 //! Connections and transactions.
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use schemas::{Digest, Problem};
 use sqlx::{
@@ -12,13 +12,15 @@ use sqlx::{
 use super::{
     Row, Statement, migrate,
     postgres::{self, Watch},
+    shared::SharedReads,
 };
 use crate::{fail_point::fail_point, files, sql};
 
-/// A longer log lets a checkpoint copy a busy page once for many commits. A statement's own journal needs no file.
+/// A longer log lets a checkpoint copy a busy page once for many commits, and one that a slow reader has let grow is cut
+/// back. A statement's own journal needs no file.
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
                                PRAGMA wal_autocheckpoint = 4000; PRAGMA temp_store = MEMORY;
-                               PRAGMA secure_delete = ON";
+                               PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 20000000";
 
 #[derive(Clone)]
 pub struct Database {
@@ -27,6 +29,7 @@ pub struct Database {
     writers: AnyPool,
     /// On PostgreSQL alone.
     watch: Option<Watch>,
+    shared: Arc<SharedReads>,
 }
 
 impl Database {
@@ -37,7 +40,12 @@ impl Database {
         let url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
         let options = AnyConnectOptions::from_url(&url)?.disable_statement_logging();
         let writers = pool(1, SQLITE_SETTINGS).connect_with(options.clone()).await?;
-        Ok(Self { readers: pool(2, SQLITE_SETTINGS).connect_lazy_with(options), writers, watch: None })
+        Ok(Self {
+            readers: pool(2, SQLITE_SETTINGS).connect_lazy_with(options),
+            writers,
+            watch: None,
+            shared: Arc::default(),
+        })
     }
 
     pub async fn postgres(url: &str) -> anyhow::Result<Self> {
@@ -48,7 +56,7 @@ impl Database {
             Err(sqlx::Error::PoolTimedOut) => anyhow::bail!("PostgreSQL does not answer at its address, or is full"),
             connected => connected?,
         };
-        Ok(Self { readers: pool.clone(), writers: pool, watch: Some(watch) })
+        Ok(Self { readers: pool.clone(), writers: pool, watch: Some(watch), shared: Arc::default() })
     }
 
     /// A migration's version is its place in the list. On PostgreSQL, replicas take turns under a lock.
@@ -65,7 +73,13 @@ impl Database {
     }
 
     pub async fn fetch_all(&self, statement: Statement) -> Result<Vec<Row>, Problem> {
-        run(&self.watch, fetch_all(&self.readers, statement)).await
+        run(&self.watch, fetch_all(&self.readers, statement, self.is_postgres())).await
+    }
+
+    /// For a query that every turn makes. Those who ask together share one run of it, which begins after the last of
+    /// them has asked, so the rows are as fresh as [`Self::fetch_all`] gives them.
+    pub async fn fetch_shared(&self, statement: Statement) -> Result<Arc<[Row]>, Problem> {
+        self.shared.join(statement, |statement| self.fetch_all(statement)).await
     }
 
     pub async fn fetch_optional(&self, statement: Statement) -> Result<Option<Row>, Problem> {
@@ -75,7 +89,8 @@ impl Database {
     /// One statement as a transaction of its own. Returns how many rows it changed.
     pub async fn execute(&self, statement: Statement) -> Result<u64, Problem> {
         fail_point("sql.before_commit");
-        let changed = run(&self.watch, statement.into_query().execute(&self.writers)).await?.rows_affected();
+        let changed =
+            run(&self.watch, statement.into_query(self.is_postgres()).execute(&self.writers)).await?.rows_affected();
         fail_point("sql.after_commit");
         Ok(changed)
     }
@@ -112,7 +127,7 @@ impl Transaction {
     }
 
     pub async fn fetch_all(&mut self, statement: Statement) -> Result<Vec<Row>, Problem> {
-        run(&self.watch, fetch_all(&mut *self.inner, statement)).await
+        run(&self.watch, fetch_all(&mut *self.inner, statement, self.watch.is_some())).await
     }
 
     pub async fn fetch_optional(&mut self, statement: Statement) -> Result<Option<Row>, Problem> {
@@ -121,8 +136,9 @@ impl Transaction {
 
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, statement: Statement) -> Result<u64, Problem> {
-        let statement = if self.watch.is_none() { statement.unnumbered() } else { statement };
-        Ok(run(&self.watch, statement.into_query().execute(&mut *self.inner)).await?.rows_affected())
+        Ok(run(&self.watch, statement.into_query(self.watch.is_some()).execute(&mut *self.inner))
+            .await?
+            .rows_affected())
     }
 
     /// Durable when it returns `Ok`. After an error it may or may not be.
@@ -142,18 +158,27 @@ fn pool(size: u32, settings: &'static str) -> AnyPoolOptions {
         .after_connect(move |connection, _| Box::pin(async move { connection.execute(settings).await.map(drop) }))
 }
 
-async fn fetch_all(executor: impl Executor<'_, Database = Any>, statement: Statement) -> sqlx::Result<Vec<Row>> {
-    Ok(statement.into_query().fetch_all(executor).await?.into_iter().map(Row).collect())
+async fn fetch_all(
+    executor: impl Executor<'_, Database = Any>,
+    statement: Statement,
+    is_postgres: bool,
+) -> sqlx::Result<Vec<Row>> {
+    Ok(statement.into_query(is_postgres).fetch_all(executor).await?.into_iter().map(Row).collect())
 }
 
-async fn run<T>(watch: &Option<Watch>, work: impl Future<Output = sqlx::Result<T>>) -> Result<T, Problem> {
-    // Boxed, or every caller's future would hold the driver's several times over.
+/// Boxed before any future holds it, or every caller's would hold the driver's several times over.
+fn run<T>(
+    watch: &Option<Watch>,
+    work: impl Future<Output = sqlx::Result<T>>,
+) -> impl Future<Output = Result<T, Problem>> {
     let work = Box::pin(work);
-    match watch {
-        Some(watch) => watch.run(work).await,
-        None => work.await,
+    async move {
+        match watch {
+            Some(watch) => watch.run(work).await,
+            None => work.await,
+        }
+        .map_err(problem)
     }
-    .map_err(problem)
 }
 
 /// Sorts a failure by what its caller does next: try again, or give up.

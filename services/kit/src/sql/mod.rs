@@ -6,6 +6,7 @@
 mod database;
 mod migrate;
 mod postgres;
+mod shared;
 mod statement;
 
 pub use database::{Database, Transaction};

@@ -1,7 +1,6 @@
 //! Statements, their parameters and their rows.
 
 use std::{
-    borrow::Cow,
     fmt::{Display, Write as _},
     str::FromStr,
 };
@@ -19,7 +18,7 @@ use sqlx::{
 };
 
 /// A null keeps its type, because PostgreSQL fixes a prepared statement's types at first use.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Param {
     Text(Option<String>),
     Integer(Option<i64>),
@@ -61,25 +60,28 @@ impl<T: Serialize> From<Json<'_, T>> for Param {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Statement {
-    text: Cow<'static, str>,
+    /// Its marks are numbered.
+    head: &'static str,
+    /// What has been appended, with a `?` for each of the last parameters.
+    tail: String,
     params: Vec<Param>,
 }
 
 impl Statement {
     /// The text is static, so no user's text can reach it.
     pub fn new(text: &'static str, params: Vec<Param>) -> Self {
-        Self { text: text.into(), params }
+        Self { head: text, tail: String::new(), params }
     }
 
     /// Appends a clause whose `?` marks stand for `params`. For optional filters.
     #[must_use]
     pub fn and(mut self, clause: &'static str, params: Vec<Param>) -> Self {
         let mut params = params.into_iter();
-        self.text.to_mut().push(' ');
+        self.tail.push(' ');
         for piece in clause.split('?') {
-            self.text.to_mut().push_str(piece);
+            self.tail.push_str(piece);
             if let Some(param) = params.next() {
                 self.bind(param);
             }
@@ -91,12 +93,12 @@ impl Statement {
     #[must_use]
     pub fn rows(mut self, rows: impl IntoIterator<Item = Vec<Param>>) -> Self {
         for (index, row) in rows.into_iter().enumerate() {
-            self.text.to_mut().push_str(if index == 0 { " (" } else { ", (" });
+            self.tail.push_str(if index == 0 { " (" } else { ", (" });
             for (index, param) in row.into_iter().enumerate() {
-                self.text.to_mut().push_str(if index == 0 { "" } else { ", " });
+                self.tail.push_str(if index == 0 { "" } else { ", " });
                 self.bind(param);
             }
-            self.text.to_mut().push(')');
+            self.tail.push(')');
         }
         self
     }
@@ -126,27 +128,36 @@ impl Statement {
 
     fn bind(&mut self, param: Param) {
         self.params.push(param);
-        write!(self.text.to_mut(), "${}", self.params.len()).expect("a string takes any text");
+        self.tail.push('?');
+    }
+
+    fn numbered(&self) -> String {
+        let mut pieces = self.tail.split('?');
+        let first = self.params.len() + 1 - self.tail.matches('?').count();
+        let mut text = [self.head, pieces.next().unwrap_or_default()].concat();
+        for (number, piece) in (first..).zip(pieces) {
+            write!(text, "${number}{piece}").expect("a string takes any text");
+        }
+        text
     }
 
     /// With `?` for each mark, if they come once each and in order. SQLite searches a list for each numbered one,
     /// which makes a statement of many rows quadratic.
-    pub(super) fn unnumbered(self) -> Self {
-        let mut pieces = self.text.split('$');
-        let mut text = String::with_capacity(self.text.len());
+    fn unnumbered(&self) -> Option<String> {
+        let mut pieces = self.head.split('$');
+        let mut text = String::with_capacity(self.head.len() + self.tail.len());
         text.extend(pieces.next());
         for (expected, piece) in (1_usize..).zip(pieces) {
             let (number, rest) = piece.split_at(piece.bytes().take_while(u8::is_ascii_digit).count());
-            if number.parse() != Ok(expected) {
-                return self;
-            }
+            number.parse().ok().filter(|&number: &usize| number == expected)?;
             text.extend(["?", rest]);
         }
-        Self { text: text.into(), ..self }
+        Some(text + &self.tail)
     }
 
-    pub(super) fn into_query(self) -> Query<'static, Any, AnyArguments> {
-        self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text.into_owned())), |query, param| match param {
+    pub(super) fn into_query(self, is_postgres: bool) -> Query<'static, Any, AnyArguments> {
+        let text = (!is_postgres).then(|| self.unnumbered()).flatten().unwrap_or_else(|| self.numbered());
+        self.params.into_iter().fold(sqlx::query(AssertSqlSafe(text)), |query, param| match param {
             Param::Text(text) => query.bind(text),
             Param::Integer(number) => query.bind(number),
         })
@@ -193,10 +204,12 @@ mod tests {
 
     #[test]
     fn marks_lose_their_numbers_only_if_the_order_says_the_same() {
-        let unnumbered = |text| Statement::new(text, Vec::new()).unnumbered().text;
-        assert_eq!(unnumbered("VALUES ($1, $2), ($3)"), "VALUES (?, ?), (?)");
-        for kept in ["$1, $2, $1", "$2, $1", "$1, $12", "$1, '$'"] {
-            assert_eq!(unnumbered(kept), kept);
+        let statement =
+            |head, count| Statement::new(head, vec![0_i64.into(); count]).rows([crate::params![1_i64, 2_i64]]);
+        assert_eq!(statement("($1), ($2),", 2).unnumbered().unwrap(), "(?), (?), (?, ?)");
+        for (kept, count) in [("$1, $2, $1", 2), ("$2, $1", 2), ("$1, $12", 12), ("$1, '$'", 1)] {
+            assert_eq!(statement(kept, count).unnumbered(), None);
+            assert_eq!(statement(kept, count).numbered(), format!("{kept} (${}, ${})", count + 1, count + 2));
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::budgets::{Cap, Rule};
 impl Ledger<'_> {
     pub(crate) async fn budgets(&self) -> Result<Vec<Rule>, Problem> {
         let select = sql!("SELECT id, terms FROM budgets WHERE org = $1", &self.context.org);
-        let rows = self.store.database.fetch_all(select).await?;
+        let rows = self.store.database.fetch_shared(select).await?;
         let mut rules = rows.iter().map(|row| rule(row, Source::Api)).collect::<Result<Vec<_>, _>>()?;
         // Not in SQL, where the order depends on the database's locale.
         rules.sort_by(|a, b| a.id.cmp(&b.id));

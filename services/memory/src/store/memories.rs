@@ -112,7 +112,7 @@ impl OrgStore<'_> {
     pub(crate) async fn has_memories(self, rings: &[Audience]) -> Result<bool, Problem> {
         let select =
             sql!("SELECT id FROM memories WHERE org = $1", self.org).among("AND ring", rings).and("LIMIT 1", params![]);
-        Ok(self.store.database.fetch_optional(select).await?.is_some())
+        Ok(!self.store.database.fetch_shared(select).await?.is_empty())
     }
 
     pub(crate) async fn block(self, block: &Block) -> Result<Vec<Memory>, Problem> {

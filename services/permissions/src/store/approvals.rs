@@ -144,8 +144,10 @@ impl Store<'_> {
 
     /// The calls that some other policy put to a person, and that have no final decision in the ledger yet.
     pub(crate) async fn held_by_another(&self, policy: &Digest) -> Result<HashSet<CallId>, Problem> {
-        let select =
-            sql!("SELECT call_id FROM approvals WHERE org = $1 AND settled = 0 AND policy <> $2", self.org, policy);
+        // Two ranges of the index, where `<>` would visit every request that waits.
+        let others = "SELECT call_id FROM approvals WHERE org = $1 AND settled = 0 AND policy < $2 UNION ALL
+                      SELECT call_id FROM approvals WHERE org = $1 AND settled = 0 AND policy > $2";
+        let select = sql!(others, self.org, policy);
         self.database.fetch_all(select).await?.iter().map(|row| row.parse("call_id")).collect()
     }
 }

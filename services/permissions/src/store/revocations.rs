@@ -29,7 +29,7 @@ pub(crate) struct Standing {
 
 impl Store<'_> {
     pub(crate) async fn standings(&self) -> Result<Vec<Standing>, Problem> {
-        self.database.fetch_all(select(self.org)).await?.iter().map(read_standing).collect()
+        self.database.fetch_shared(select(self.org)).await?.iter().map(read_standing).collect()
     }
 }
 

@@ -2,9 +2,13 @@
 
 use std::io::{BufRead, Read};
 
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
+
 use super::{Fault, Trust, line::Line};
 
 const MAX_RECEIPT_MEBIBYTES: usize = 1;
+/// Enough lines to keep every core busy.
+const BATCH_BYTES: usize = 4 << 20;
 
 pub(super) struct Lines<R> {
     input: R,
@@ -46,14 +50,34 @@ impl<R: BufRead> Lines<R> {
         text.map(|text| Line::read(&text, trust).map_err(|fault| fault.on_line(self.last))).transpose()
     }
 
+    /// Lines are checked on every core and taken in order, so the fault that is returned is the first.
     pub(super) fn for_each(
         &mut self,
         trust: &Trust,
         mut take: impl FnMut(u64, Line) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        while let Some(line) = self.next_checked(trust)? {
-            take(self.last, line).map_err(|fault| fault.on_line(self.last))?;
+        loop {
+            let mut batch = Vec::new();
+            let has_more = self.fill(&mut batch);
+            let checked: Vec<_> =
+                batch.into_par_iter().map(|(number, text)| (number, Line::read(&text, trust))).collect();
+            for (number, line) in checked {
+                line.and_then(|line| take(number, line)).map_err(|fault| fault.on_line(number))?;
+            }
+            if !has_more? {
+                return Ok(());
+            }
         }
-        Ok(())
+    }
+
+    fn fill(&mut self, batch: &mut Vec<(u64, String)>) -> Result<bool, Fault> {
+        let mut bytes = 0;
+        while bytes < BATCH_BYTES {
+            let Some(text) = self.next_text(MAX_RECEIPT_MEBIBYTES)? else { return Ok(false) };
+            // No receipt is shorter, and a flood of short lines must not make a batch of millions.
+            bytes += text.len().max(256);
+            batch.push((self.last, text));
+        }
+        Ok(true)
     }
 }

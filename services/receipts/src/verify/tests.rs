@@ -225,3 +225,14 @@ proptest! {
         prop_assert_eq!(check(lines.join("\n")).is_ok(), lines == *EXPORT);
     }
 }
+
+#[test]
+fn of_two_faults_in_one_batch_the_first_is_named() {
+    for unreadable in [&b"\xff"[..], b"{}"] {
+        let mut lines: Vec<_> = EXPORT.iter().map(String::as_bytes).collect();
+        lines[8] = unreadable;
+        assert_eq!(check(lines.join(&b'\n')).unwrap_err().line, Some(9));
+        lines.swap(2, 3);
+        assert_eq!(check(lines.join(&b'\n')).unwrap_err().line, Some(3));
+    }
+}

@@ -41,7 +41,7 @@ impl Driver {
         let (bus, id) = (self.sessions.bus.clone(), self.session.id().clone());
         let rival = self.session.driver().map(|driver| driver.worker.clone()).filter(|worker| worker != bus.instance());
         fail_point("session.before_append");
-        let appended = match bus::retry(STALL, || bus.append(&id, self.sequence, entry)).await {
+        let appended = match bus::retry(STALL, || Box::pin(bus.append(&id, self.sequence, entry))).await {
             Err(problem) if problem.is_transient() || problem.code == Code::Overloaded => {
                 self.has_stalled = true;
                 if problem.code == Code::Overloaded {
@@ -58,7 +58,7 @@ impl Driver {
                 crate::measure::appended(entry);
                 self.apply(entry)?;
             }
-            Appended::Conflict => self.recover().await?,
+            Appended::Conflict => Box::pin(self.recover()).await?,
         }
         if let Some(rival) = rival {
             bus.announce(subject::nudge(&rival), &(self.session.org(), &id)).await;
@@ -79,7 +79,7 @@ impl Driver {
     }
 
     pub(super) async fn refresh(&mut self) -> Result<(), Problem> {
-        let tail = persist(|| self.sessions.bus.read_log(self.session.id(), self.sequence)).await?;
+        let tail = persist(|| Box::pin(self.sessions.bus.read_log(self.session.id(), self.sequence))).await?;
         self.take_tail(&tail)
     }
 
