@@ -24,11 +24,13 @@ test test-full:
 	"$(DEBUG_BINARY)" memory fetch-embedder
 	$(TEST) --lib --bins --example chaos -- $(TEST_FLAGS)
 	$(TEST) --doc
+	$(CHECK_CHART)
 	$(TEST) --test '*' -- $(TEST_FLAGS)
 	$(AGAIN_ON_POSTGRES)
 
 test-full: counterparts
 test-full: TEST_FLAGS += --include-ignored
+test-full: CHECK_CHART = tests/helm-check "$(DEBUG_BINARY)"
 test-full: AGAIN_ON_POSTGRES = CHANCERY_TEST_POSTGRES=1 $(TEST) --test system
 
 # Servers that no package has are built from crates. That takes minutes, so clippy sees their code here and not in `lint`.
