@@ -48,3 +48,4 @@ lint:
 	rustfmt --check --edition 2024 tests/counterparts/*/src/main.rs
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	tests/lint-scripts
+	tests/lint-project
