@@ -1,6 +1,6 @@
 """A Chat Completions server that says one word a second, for a minute. Usage: slow_model.py PORT
 
-Each word is its number and the time at which it was sent, so a reader can tell what is missing and how late the rest is.
+Each word is its number and the time at which it was sent, so a reader can tell what is missing or late.
 To a prompt with `Flood` in it, each word comes with 128 KiB of padding.
 """
 

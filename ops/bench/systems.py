@@ -133,7 +133,16 @@ def start_postgres(processes: Processes, program: Path) -> str:
         # PostgreSQL refuses to run as root.
         processes.home.chmod(0o755)
         shutil.chown(data, user)
-    initdb = [program.with_name("initdb"), "--username", "bench", "--auth", "trust", "--encoding", "UTF8", data]
+    initdb: list[str | Path] = [
+        program.with_name("initdb"),
+        "--username",
+        "bench",
+        "--auth",
+        "trust",
+        "--encoding",
+        "UTF8",
+        data,
+    ]
     subprocess.run(initdb, check=True, capture_output=True, cwd=processes.home, user=user)
     processes.spawn(program, "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", user=user)
     processes.wait_for_port("PostgreSQL", port)

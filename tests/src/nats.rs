@@ -2,7 +2,10 @@
 
 use bus::{Bus, Keyring, raw};
 use kit::credentials::{Credentials, Secret};
-use schemas::{InstanceId, ServiceName};
+use schemas::{
+    InstanceId, ServiceName,
+    subject::{self, Rights},
+};
 
 use crate::{Installation, PATIENCE, eventually};
 
@@ -40,6 +43,22 @@ impl Installation {
         let password = Secret::from(keyring.password(user)).expose().into();
         let options = self.nats_options().user_and_password(user.into(), password);
         options.connect(&self.endpoint().nats.url).await.expect("the host's credentials are accepted")
+    }
+
+    /// All that reaches the streams or any service. No one account hears it all.
+    pub async fn overhear(&self) -> Vec<raw::Subscriber> {
+        let services = ServiceName::ALL.iter().map(|&service| (service.into(), Rights::of_service(service).subscribe));
+        let mut traffic = Vec::new();
+        for (user, subjects) in services.chain([("admin-services", vec![">".to_owned()])]) {
+            let options = self.options_as(user).custom_inbox_prefix(subject::inbox(user));
+            let nats = options.connect(&self.endpoint().nats.url).await.expect("the user's credentials are accepted");
+            for subject in subjects {
+                traffic.push(nats.subscribe(subject).await.expect("the subject is valid"));
+            }
+            // An answer shows that the broker has the subscriptions.
+            nats.request("$JS.API.STREAM.INFO.OBJ_TRANSIT", "".into()).await.expect("the broker answers");
+        }
+        traffic
     }
 
     /// Stores a message as damage or another release would leave it, and returns its sequence.

@@ -53,6 +53,7 @@ mod supervisor;
 mod teams;
 mod tools;
 mod traces;
+mod turn_cost;
 mod usage;
 mod web;
 mod wires;

@@ -62,6 +62,24 @@ async fn a_burst_fills_the_queue_and_no_more() {
 }
 
 #[tokio::test]
+async fn too_many_waiting_requests_shut_the_door_for_their_organisation_alone() {
+    let gate = Gate::new();
+    let chancery = gated(&gate, "limits.waiting_requests = 2").await;
+    let (other, wait) =
+        (chancery.found("Other").await, || chancery.post("/v1/tasks?wait=60", json!({"prompt": "Wait"})));
+    let meanwhile = async {
+        gate.reached_by(2).await;
+        assert_refused(&offer(&chancery, "More").await, 503, "overloaded", "waiting_requests");
+        other.submit("Ours").await;
+        gate.release();
+    };
+    let (first, second, ()) = tokio::join!(wait(), wait(), meanwhile);
+    assert!([first, second].into_iter().all(|reply| reply.ok()["output"] == "Wait"));
+    assert_takes_work(&chancery).await;
+    assert_eq!(count_tasks(&chancery).await, 3);
+}
+
+#[tokio::test]
 async fn past_the_rate_a_task_is_told_when_to_come_back() {
     let chancery = Installation::builder().toml("limits.tasks_per_minute = 1").start().await;
     let first = chancery.submit("One").await;

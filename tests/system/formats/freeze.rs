@@ -2,17 +2,10 @@
 
 use std::{collections::BTreeMap, env, fs};
 
-use bus::raw::Subscriber;
 use chancery_tests::{Installation, ModelRequest, Reply, Response, call, echo, eventually, run, say, status};
 use futures::{FutureExt, StreamExt};
 use reqwest::Method;
-use schemas::{
-    FORMAT, ServiceName,
-    permissions::Grant,
-    session::SessionSummary,
-    subject::{self, Rights},
-    task::Task,
-};
+use schemas::{FORMAT, permissions::Grant, session::SessionSummary, task::Task};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -214,22 +207,6 @@ async fn govern(chancery: &Installation) {
     save(chancery, "hold", "org", "legal_hold", "reason = 'é'").await;
 }
 
-/// All that reaches the streams or any service. No one account hears it all.
-async fn overhear(chancery: &Installation) -> Vec<Subscriber> {
-    let services = ServiceName::ALL.iter().map(|&service| (service.into(), Rights::of_service(service).subscribe));
-    let mut traffic = Vec::new();
-    for (user, subjects) in services.chain([("admin-services", vec![">".to_owned()])]) {
-        let options = chancery.options_as(user).custom_inbox_prefix(subject::inbox(user));
-        let nats = options.connect(&chancery.endpoint().nats.url).await.unwrap();
-        for subject in subjects {
-            traffic.push(nats.subscribe(subject).await.unwrap());
-        }
-        // An answer shows that the broker has the subscriptions.
-        nats.request("$JS.API.STREAM.INFO.OBJ_TRANSIT", "".into()).await.unwrap();
-    }
-    traffic
-}
-
 /// With `CHANCERY_FREEZE` it makes the fixtures that are missing. It never replaces any.
 #[tokio::test]
 async fn the_current_format_has_fixtures() {
@@ -242,7 +219,7 @@ async fn the_current_format_has_fixtures() {
     chancery_tests::embedder();
     let mut chancery =
         root.installation().toml(SMALL_MODEL).toml(CONSOLE).toml(export::EVERYTHING).script(script).start().await;
-    let mut traffic = overhear(&chancery).await;
+    let mut traffic = chancery.overhear().await;
     do_everything(&chancery).await;
 
     let mut paths = Vec::from(
