@@ -7,7 +7,7 @@ DEBUG_BINARY := $(CARGO_TARGET_DIR)/debug/chancery
 BINARY := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))/chancery
 TEST := $(CARGO) test --locked --workspace --no-fail-fast
 
-.PHONY: build run test test-full counterparts chaos lint
+.PHONY: build run test test-full counterparts chaos bench dist lint
 
 build:
 	$(CARGO) build --locked --profile $(PROFILE) --package chancery
@@ -42,6 +42,15 @@ counterparts:
 chaos:
 	$(CARGO) build --locked --profile $(PROFILE) --workspace --bins --example chaos
 	$(SUDO) "$(dir $(BINARY))examples/chaos" $(CHAOS)
+
+# `make bench CASES='start parked'` picks cases.
+bench:
+	$(MAKE) build PROFILE=release
+	"$$(tests/python-env)/python" -B ops/bench/scale.py --chancery "$(CARGO_TARGET_DIR)/release/chancery" $(CASES)
+
+dist:
+	$(MAKE) build PROFILE=release
+	ops/dist "$(CARGO_TARGET_DIR)/release/chancery" "$(CARGO_TARGET_DIR)/dist"
 
 lint:
 	$(CARGO) fmt --all --check

@@ -15,6 +15,7 @@ mod queue;
 mod seal;
 mod serve;
 pub mod server_config;
+pub mod snapshot;
 mod store;
 mod topic;
 pub mod trace;

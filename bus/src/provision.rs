@@ -140,12 +140,16 @@ pub async fn provision_org(
     Ok(create_stream(&admin(address, keyring, &results_admin(org)).await?, results).await?)
 }
 
-async fn admin(address: &Address, keyring: &Keyring, user: &str) -> Result<jetstream::Context, ConnectError> {
+pub(crate) async fn admin(
+    address: &Address,
+    keyring: &Keyring,
+    user: &str,
+) -> Result<jetstream::Context, ConnectError> {
     connect(address, user, &keyring.password(user), &subject::inbox("admin")).await.map(jetstream::new)
 }
 
 /// A new cluster drops requests until it has a leader, and each would wait out a long time-out.
-async fn require_leader(jetstream: &jetstream::Context) -> Result<(), Problem> {
+pub(crate) async fn require_leader(jetstream: &jetstream::Context) -> Result<(), Problem> {
     let answer = tokio::time::timeout(Duration::from_secs(1), jetstream.query_account()).await;
     let leaderless = || Problem::unavailable("the nodes have no leader: check that they can reach each other");
     answer.ok().and_then(Result::ok).map(drop).ok_or_else(leaderless)

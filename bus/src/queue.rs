@@ -8,7 +8,7 @@ use async_nats::{
 };
 use bytes::Bytes;
 use futures::StreamExt;
-use schemas::{Context, Problem, ServiceName};
+use schemas::{Context, Problem, ServiceName, Timestamp};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{sync::mpsc, task::AbortHandle};
 
@@ -72,6 +72,12 @@ impl Delivery {
             ack_to,
             progress,
         })
+    }
+
+    /// By the broker's clock.
+    pub fn queued_at(&self) -> Timestamp {
+        let nanoseconds = self.id.rsplit(':').next().and_then(|time| time.parse::<i64>().ok());
+        Timestamp::from_millis(nanoseconds.unwrap_or_default() / 1_000_000)
     }
 
     /// The bytes as a client sent them.

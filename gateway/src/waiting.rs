@@ -97,6 +97,8 @@ async fn has_open_question(caller: &Caller, task: &Task) -> Result<bool, Problem
             }
             Ok(false)
         }
+        // It is held after a restore.
+        TaskStatus::NeedsReview if task.error.is_some() => Ok(true),
         TaskStatus::NeedsReview => {
             for call in &task.waiting_on {
                 match caller.ask(&GetEffect { id: call.clone() }).await {

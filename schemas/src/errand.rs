@@ -69,6 +69,9 @@ pub struct Briefing {
     /// The task makes this call, and no model is asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<DirectCall>,
+    /// The original of this restored installation may have run it, so it waits for a person.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_review: bool,
 }
 
 /// Text that no one here vouches for.

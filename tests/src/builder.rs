@@ -1,6 +1,6 @@
 //! Describing an installation before it starts.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use crate::{Installation, Model, ModelRequest, Reply, echo, stores::is_postgres_run};
 
@@ -13,7 +13,11 @@ pub struct Builder {
     toml: String,
     env: Vec<(String, String)>,
     files: Vec<(String, Vec<u8>)>,
+    pub(crate) inheritance: Option<Inheritance>,
 }
+
+/// A backup or a data directory, and what is done once its content has arrived.
+pub(crate) type Inheritance = (PathBuf, fn(&Installation));
 
 impl Installation {
     pub fn builder() -> Builder {
@@ -24,6 +28,7 @@ impl Installation {
             toml: String::new(),
             env: Vec::new(),
             files: Vec::new(),
+            inheritance: None,
         }
     }
 }
@@ -78,6 +83,12 @@ impl Builder {
     /// Puts a file in the root.
     pub fn file(mut self, path: &str, content: impl Into<Vec<u8>>) -> Self {
         self.files.push((path.into(), content.into()));
+        self
+    }
+
+    /// Has a cluster restore a backup, or migrate a data directory, and then calls `settle` before any service starts.
+    pub fn taking_over(mut self, source: PathBuf, settle: fn(&Installation)) -> Self {
+        self.inheritance = Some((source, settle));
         self
     }
 

@@ -12,7 +12,7 @@ use std::{
 
 use schemas::ServiceName;
 
-use crate::{Builder, Daemon, Endpoint, Host, Installation, Postgres, nats_server, run, until};
+use crate::{Builder, Daemon, Endpoint, Host, Installation, Postgres, builder::Inheritance, nats_server, run, until};
 
 /// The names of the NATS nodes. A replica's is like `session-1`, and the database's is `postgres`.
 pub const NODES: [&str; 3] = ["nats-1", "nats-2", "nats-3"];
@@ -44,7 +44,8 @@ impl Builder {
 
     /// `place` is asked once for each member's host, by name. `cluster provision` runs on that of `nats-1`.
     /// The test must be able to reach the gateways, and `llm` the model.
-    pub async fn cluster_on(self, mut place: impl FnMut(&str) -> Host) -> Cluster {
+    pub async fn cluster_on(mut self, mut place: impl FnMut(&str) -> Host) -> Cluster {
+        let inheritance = self.inheritance.take();
         let installation = self.sqlite().prepare().await;
         let names = NODES.into_iter().chain(["postgres"]).map(String::from).chain(replicas().map(|(_, name)| name));
         let hosts: BTreeMap<_, _> = names.map(|name| (name.clone(), place(&name))).collect();
@@ -52,6 +53,7 @@ impl Builder {
 
         let mut init = installation.command(&["cluster", "init", "--postgres", &Postgres::url_on(database)]);
         init.args(NODES.map(|node| format!("--node={}:{NATS_PORTS}", hosts[node].ip)));
+        init.args(inheritance.iter().map(|(source, _)| format!("--secrets-from={}", source.display())));
         run(init.args(["--gateway", &gateway_url(&hosts["gateway-1"])]), b"").await.ok();
         let postgres =
             Postgres::start_on(database, Some(["pem", "key"].map(|end| data.join(format!("tls/postgres.{end}")))))
@@ -75,7 +77,7 @@ impl Builder {
         };
         let members = nodes.into_iter().chain(services).map(member).collect();
         let mut cluster = Cluster { members, postgres, hosts, installation, _reservations: Vec::new() };
-        cluster.launch().await;
+        cluster.launch(inheritance).await;
         cluster
     }
 }
@@ -118,8 +120,12 @@ impl Cluster {
     }
 
     /// The replicas all start at once, on an empty database.
-    async fn launch(&mut self) {
+    async fn launch(&mut self, inheritance: Option<Inheritance>) {
         NODES.into_iter().for_each(|node| self.member(node).start());
+        if let Some((source, settle)) = inheritance {
+            run(self.command(&[if source.is_dir() { "migrate" } else { "restore" }]).arg(source), b"").await.ok();
+            settle(self);
+        }
         let mut provision = self.command(&["cluster", "provision", "--config"]).into_std();
         run(&mut self.host(NODES[0]).place(provision.arg(self.config_file())).into(), b"").await.ok();
         self.members().for_each(Daemon::start);

@@ -66,7 +66,7 @@ impl Postgres {
 
         let mut settings = format!(
             "listen_addresses = '{}'\nport = {PORT}\nunix_socket_directories = '{}'\nshared_buffers = 32MB\n\
-             dynamic_shared_memory_type = mmap\n",
+             dynamic_shared_memory_type = mmap\nmax_connections = 200\n",
             host.ip,
             dir.display()
         );

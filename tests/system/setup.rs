@@ -140,9 +140,24 @@ async fn a_keychain_holds_the_key_in_place_of_the_file() {
     assert!(!record.contains(KEY), "{record}");
     chancery.start().await;
     assert_eq!(key_in_use(&chancery).await, KEY);
+    assert!(chancery.cli(&["backup", "copy"]).await.stderr.contains("set CHANCERY_BACKUP_PASSPHRASE"));
+    chancery.set_env("CHANCERY_BACKUP_PASSPHRASE", "correct horse");
+    chancery.cli(&["backup", "copy"]).await.ok();
+    let unpacked = run(Command::new("zgrep").args(["-ac", KEY]).arg(home.join("copy")), b"").await;
+    assert_eq!(unpacked.stdout, "0\n");
     chancery.stop().await;
 
+    let (mut elsewhere, copy) = (unconfigured().await, home.join("copy"));
+    for (passphrase, code) in [("wrong horse", 1), ("correct horse", 0)] {
+        elsewhere.set_env("CHANCERY_BACKUP_PASSPHRASE", passphrase);
+        assert_eq!(elsewhere.cli(&["restore", copy.to_str().unwrap()]).await.code, Some(code));
+    }
     keychain.kill().await.unwrap();
+    elsewhere.start().await;
+    let asked = chancery.model.requests().len();
+    elsewhere.output(&elsewhere.submit("Hi").await).await;
+    assert_eq!(chancery.model.requests()[asked].headers["authorization"], format!("Bearer {KEY}"));
+
     let up = chancery.cli(&["up", "--listen", "127.0.0.1:0"]).await;
     assert!(up.stderr.contains("cannot read CHANCERY_MODEL_KEY from the keychain"), "{up:?}");
 }

@@ -38,6 +38,49 @@ impl DataDir {
         self.0.join("stores")
     }
 
+    /// Its SQLite file.
+    pub(crate) fn store(&self, service: ServiceName) -> PathBuf {
+        self.stores().join(format!("{service}.sqlite"))
+    }
+
+    /// The copies from before upgrades.
+    pub(crate) fn backups(&self) -> PathBuf {
+        self.0.join("backups")
+    }
+
+    /// There until a restore has finished.
+    pub(crate) fn restoring(&self) -> PathBuf {
+        self.0.join("restoring")
+    }
+
+    /// Names the cluster that this installation has moved to.
+    pub(crate) fn moved_mark(&self) -> PathBuf {
+        self.0.join("moved-to")
+    }
+
+    /// Whether a copy does without this path: a start or a restore writes it, or it belongs to this place alone.
+    pub(crate) fn is_made_anew(&self, path: &Path) -> bool {
+        let own = [self.endpoint(), self.stores(), self.nats(), self.secrets(), self.cluster(), self.lock_file()];
+        let marks = [self.backups(), self.restoring(), self.moved_mark(), self.0.join("run")];
+        let clusters = ["store", "postgres.sql", "tls"].into_iter().filter(|_| self.is_cluster());
+        let credentials = ServiceName::ALL.iter().map(|&service| self.credentials(service));
+        let mut all = own.into_iter().chain(marks).chain(clusters.map(|name| self.0.join(name))).chain(credentials);
+        path.ancestors().take(3).any(|folder| folder == self.0) && all.any(|known| known == path)
+    }
+
+    /// Fails if running it could lose work, or repeat it.
+    pub(crate) fn require_usable(&self) -> anyhow::Result<()> {
+        let (folder, mark) = (self.0.display(), self.moved_mark());
+        if self.restoring().exists() {
+            bail!("a restore into {folder} has not finished: wait for it, or begin again with an empty directory");
+        }
+        if let Ok(cluster) = std::fs::read_to_string(&mark) {
+            let (cluster, mark) = (cluster.trim(), mark.display());
+            bail!("{folder} has moved to the cluster of {cluster}; if that has never run, remove {mark} to go back");
+        }
+        Ok(())
+    }
+
     pub(crate) fn nats(&self) -> PathBuf {
         self.0.join("nats")
     }

@@ -1,13 +1,16 @@
 //! The one binary: the supervisor, each service, and the command line of their users.
 
+mod backup;
 mod bar;
 mod client;
 mod cluster;
 mod data_dir;
 mod doctor;
 mod endpoint;
+mod examples;
 mod init;
 mod json_file;
+mod manual;
 mod nats;
 mod owner;
 mod ports;
@@ -18,15 +21,17 @@ mod sandbox_run;
 mod secret_command;
 mod secrets;
 mod serve;
+mod settings;
 mod status;
 mod tls;
+mod unit;
 mod up;
 mod verify;
 
 use std::{io, num::NonZero, path::PathBuf, process::ExitCode};
 
 use anstream::{eprintln, println};
-use clap::Parser;
+use clap::{CommandFactory as _, FromArgMatches as _, Parser};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::data_dir::DataDir;
@@ -62,13 +67,30 @@ enum Command {
     /// Replace a lost or leaked owner key
     #[command(subcommand)]
     Owner(owner::Command),
-    /// Check that this host gives Chancery what it needs, and that each model answers
+    /// Copy an installation, running or not, into one file
+    Backup(backup::BackupArgs),
+    /// Fill an empty data directory, or a new cluster, from a backup
+    Restore(backup::RestoreArgs),
+    /// Move an installation from one machine to the cluster that --data names
+    Migrate(backup::MigrateArgs),
+    /// Run Chancery under systemd
+    #[command(subcommand)]
+    Service(unit::Command),
+    /// Check the host, the installation and each model, and say how to mend what is wrong
     Doctor(doctor::Args),
     /// Equip the sandbox, or try a command in it
     #[command(subcommand)]
     Sandbox(SandboxCommand),
     /// Get nats-server unless a suitable one is installed, and print its path
     FetchNats,
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, or write one for every command
+    Man {
+        /// The folder for all of them, such as ~/.local/share/man/man1
+        #[arg(long, value_name = "DIR")]
+        to: Option<PathBuf>,
+    },
 }
 
 #[derive(clap::Subcommand)]
@@ -121,7 +143,11 @@ fn main() -> ExitCode {
         return documents::read_document().unwrap_or_else(|error| report(&error));
     }
     install_tls();
-    let Cli { command, target } = Cli::parse();
+    let Cli { command, target } = Cli::try_parse().unwrap_or_else(|_| {
+        // Help comes as an error.
+        let matches = examples::added_to(Cli::command()).get_matches();
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    });
     kit::logging::init();
     let outcome = runtime(&command).map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(command, &target));
@@ -164,6 +190,12 @@ async fn run(command: Command, target: &Target) -> anyhow::Result<ExitCode> {
         Command::Doctor(args) => return doctor::run(args, &target.on_this_host()?).await,
         Command::Sandbox(SandboxCommand::Build(build)) => sandbox_build::run(build, &target.on_this_host()?).await?,
         Command::Sandbox(SandboxCommand::Run(args)) => return sandbox_run::run(args, &target.on_this_host()?).await,
+        Command::Backup(args) => backup::backup(args, &target.on_this_host()?).await?,
+        Command::Restore(args) => backup::restore(args, &target.on_this_host()?).await?,
+        Command::Migrate(args) => backup::migrate(args, &target.on_this_host()?).await?,
+        Command::Service(command) => unit::run(command, &target.on_this_host()?)?,
+        Command::Completions { shell } => manual::print_completions(shell, Cli::command())?,
+        Command::Man { to } => manual::write_pages(to.as_deref(), examples::added_to(Cli::command()))?,
         Command::FetchNats => println!("{}", nats::fetch_unless_found().await?.path.display()),
     }
     Ok(ExitCode::SUCCESS)

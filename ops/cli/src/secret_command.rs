@@ -97,7 +97,7 @@ pub(crate) fn read_hidden(prompt: &str) -> anyhow::Result<String> {
     Ok(text)
 }
 
-fn describe(place: SecretPlace) -> &'static str {
+pub(crate) fn describe(place: SecretPlace) -> &'static str {
     match place {
         SecretPlace::Keychain => "the keychain",
         SecretPlace::File => "a private file",

@@ -1,6 +1,6 @@
 //! An installation's secrets, and the share of them that each service gets.
 
-use std::fs::File;
+use std::{fs::File, path::Path};
 
 use anyhow::{Context as _, ensure};
 use bus::{Address, Bus, Keyring};
@@ -52,6 +52,17 @@ impl Secrets {
         let secrets = Self::generate();
         json_file::write(&file, &secrets)?;
         Ok(secrets)
+    }
+
+    /// Fails unless both have one root secret, as a cluster and whatever it takes over must.
+    pub(crate) fn require_same(&self, other: &Self, source: &Path) -> anyhow::Result<()> {
+        let mark = |secrets: &Self| Digest::of(Secret::from(secrets.keyring.derive("installation")).expose());
+        ensure!(
+            mark(self) == mark(other),
+            "this cluster has other secrets: make one in a new folder, with `chancery cluster init --secrets-from {}`",
+            source.display()
+        );
+        Ok(())
     }
 
     pub(crate) fn credentials(&self, service: ServiceName, bus: &Address) -> Credentials {

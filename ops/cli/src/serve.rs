@@ -49,15 +49,16 @@ impl Snapshot {
         Self { config: config.clone(), source: config.source.clone() }
     }
 
-    fn into_config(self) -> Config {
-        Config { source: self.source, ..self.config }
+    pub(crate) fn read(data: &DataDir) -> anyhow::Result<Config> {
+        let Self { config, source } = json_file::read(&data.config_snapshot())?;
+        Ok(Config { source, ..config })
     }
 }
 
 /// What `file` says or, without one, what a running `up` was started with.
 pub(crate) fn config_in_force(file: Option<&Path>, data: &DataDir) -> anyhow::Result<Config> {
     if file.is_none() && data.require_running().is_ok() {
-        return Ok(json_file::read::<Snapshot>(&data.config_snapshot())?.into_config());
+        return Snapshot::read(data);
     }
     Config::load(file, data.root())
 }
@@ -67,7 +68,7 @@ pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
     let (name, supervised) = (args.name, args.supervised.is_some());
     let config = if supervised {
         process::restore_name();
-        json_file::read::<Snapshot>(&data.config_snapshot())?.into_config()
+        Snapshot::read(data)?
     } else {
         Config::load(args.config.as_deref(), data.root())?
     };
@@ -101,6 +102,34 @@ pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {
             boot::run(options, async |service| gateway::start_with(service, listener, dashboard::pages()).await).await
         }
     }
+}
+
+/// The gateway has no store, and so none.
+pub(crate) fn migrations(service: ServiceName) -> &'static [&'static str] {
+    match service {
+        ServiceName::Identity => identity::MIGRATIONS,
+        ServiceName::Registry => registry::MIGRATIONS,
+        ServiceName::Receipts => receipts::MIGRATIONS,
+        ServiceName::Tools => tools::MIGRATIONS,
+        ServiceName::Permissions => permissions::MIGRATIONS,
+        ServiceName::Llm => llm::MIGRATIONS,
+        ServiceName::Memory => memory::MIGRATIONS,
+        ServiceName::Skills => skills::MIGRATIONS,
+        ServiceName::Scheduler => scheduler::MIGRATIONS,
+        ServiceName::Mcp => mcp::MIGRATIONS,
+        ServiceName::Gateways => gateways::MIGRATIONS,
+        ServiceName::Session => session::MIGRATIONS,
+        ServiceName::Gateway => &[],
+    }
+}
+
+pub(crate) fn require_readable(service: ServiceName, format: usize) -> anyhow::Result<()> {
+    let known = migrations(service).len();
+    anyhow::ensure!(
+        format <= known,
+        "cannot use the store of {service}: it has format {format}, and this release reads up to {known}: upgrade it"
+    );
+    Ok(())
 }
 
 fn inherited_listener() -> std::io::Result<TcpListener> {

@@ -30,6 +30,7 @@ use guard::Guards;
 use kit::{clearance::Clearances, config::Config, outbox::Outbox};
 use schemas::{BotName, OrgId, Problem, subject};
 
+pub use crate::store::MIGRATIONS;
 use crate::{bot::Bot, platforms::Setup, store::Store};
 
 /// Covers a restart of another service.
@@ -82,7 +83,7 @@ pub fn start(service: kit::Service) -> kit::Starting {
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, config) = (&service.bus, &service.config);
-    let (adapters, database) = (adapters(config, service.data_dir())?, service.database(store::MIGRATIONS).await?);
+    let (adapters, database) = (adapters(config, service.data_dir())?, service.database(MIGRATIONS).await?);
     let scheme = if config.http.certificate_file.is_some() { "https" } else { "http" };
     let public = config.http.public_url.as_ref().map(|public| public.url().to_string());
     let common = Arc::new(Common {

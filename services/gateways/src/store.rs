@@ -15,7 +15,7 @@ use schemas::{Context, InstanceId, OrgId, Problem, Timestamp, gateways::BotStatu
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, BOTS, items::TABLE, links::TABLES];
+pub const MIGRATIONS: &[&str] = &[outbox::MIGRATION, BOTS, items::TABLE, links::TABLES];
 
 const BOTS: &str = "
 CREATE TABLE bots (

@@ -232,9 +232,14 @@ impl Follower {
             cards.push((question.id.to_string(), bot.question_card(question, &self.turn.to).await?));
         }
         if task.status == TaskStatus::NeedsReview {
-            let directions = bot.directions_to("approvals", &self.turn.to);
-            let words =
-                format!("A crash has left it unknown whether a call took effect, and someone must say. {directions}");
+            let (page, cause) = match task.error {
+                Some(_) => (
+                    "system/dead-letters",
+                    "Chancery was restored from a copy, and someone must say whether this goes on.",
+                ),
+                None => ("approvals", "A crash has left it unknown whether a call took effect, and someone must say."),
+            };
+            let words = format!("{cause} {}", bot.directions_to(page, &self.turn.to));
             let about = format!("review:{:?}", task.waiting_on.iter().map(|call| call.as_str()).collect::<Vec<_>>());
             cards.push((about, Some(bot.pieces(&Prose::new().text(words), Vec::new()))));
         }

@@ -19,6 +19,7 @@ use bus::Bus;
 use kit::{config::Config, outbox::Outbox};
 use schemas::{Problem, Timestamp};
 
+pub use crate::store::MIGRATIONS;
 use crate::{
     callout::Ushers,
     oidc::Providers,
@@ -40,7 +41,7 @@ pub fn start(service: kit::Service) -> kit::Starting {
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let providers = Providers::new(&service.config)?;
-    let database = service.database(store::MIGRATIONS).await?;
+    let database = service.database(MIGRATIONS).await?;
     let (bus, store) = (&service.bus, Store::new(database.clone()));
     if let Some(digest) = &service.credentials.owner_key_digest {
         store.seed(digest, Timestamp::now()).await.context("cannot store the owner's key")?;

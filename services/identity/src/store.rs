@@ -20,7 +20,7 @@ use schemas::{
 
 pub(crate) use self::keys::Key;
 
-pub(crate) const MIGRATIONS: &[&str] = &[
+pub const MIGRATIONS: &[&str] = &[
     keys::TABLES,
     outbox::MIGRATION,
     owner::MIGRATION,

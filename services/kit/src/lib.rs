@@ -15,6 +15,7 @@ pub mod logging;
 pub mod metrics;
 pub mod outbox;
 pub mod process;
+pub mod restores;
 pub mod roll;
 pub mod sql;
 pub mod telemetry;

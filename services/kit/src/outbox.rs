@@ -6,7 +6,9 @@ mod stuck;
 use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
-use schemas::{Context, Problem, Timestamp, letters::LetterStatus, receipts::RecordNote, session::Wake, subject};
+use schemas::{
+    Context, OrgId, Problem, SessionId, Timestamp, letters::LetterStatus, receipts::RecordNote, session::Wake, subject,
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
@@ -55,6 +57,19 @@ pub async fn put(tx: &mut Transaction, name: &str, due_at: Timestamp, message: &
 /// Cancels a timer, unless it has fired.
 pub async fn remove(tx: &mut Transaction, name: &str) -> Result<(), Problem> {
     tx.execute(sql!("DELETE FROM outbox WHERE name = $1", name)).await.map(drop)
+}
+
+/// The sessions that have a wake-up which was due by then and is still unsent.
+pub async fn woken_by(database: &Database, time: Timestamp) -> Result<Vec<(OrgId, SessionId)>, Problem> {
+    if !database.tables().await?.iter().any(|table| table == "outbox") {
+        return Ok(Vec::new());
+    }
+    let rows = database.fetch_all(sql!("SELECT message FROM outbox WHERE due_at <= $1", time)).await?;
+    let session = |row: &sql::Row| match row.json("message") {
+        Ok(Outgoing::Wake { context, wake }) => Some((context.org, wake.session_id)),
+        _ => None,
+    };
+    Ok(rows.iter().filter_map(session).collect())
 }
 
 /// The relay that sends what is due. Every replica runs one.

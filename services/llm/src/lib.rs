@@ -37,6 +37,7 @@ use kit::{
     vault::{Holder, Vault},
 };
 
+pub use crate::store::MIGRATIONS;
 use crate::{budgets::Budgets, models::Models, own_keys::OwnKeys, roster::Roster, store::Store};
 pub use crate::{
     environment::{PRESETS, Preset},

@@ -29,6 +29,8 @@ use sandbox::{Sandbox, Settings};
 use schemas::{OrgId, ServerName, mcp::ServerSettings};
 pub use settings::{check_settings, secret_variables};
 
+pub use crate::store::MIGRATIONS;
+
 /// Covers a restart of another service.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -51,7 +53,7 @@ pub fn start(service: kit::Service) -> kit::Starting {
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, config) = (&service.bus, &service.config);
-    let (configured, database) = (settings::configured(config)?, service.database(store::MIGRATIONS).await?);
+    let (configured, database) = (settings::configured(config)?, service.database(MIGRATIONS).await?);
     let outbox = Outbox::start(database.clone(), bus.clone());
     let mcp = Arc::new(Mcp {
         bus: bus.clone(),

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Mcp;
 
-pub(crate) const MIGRATIONS: &[&str] = &[
+pub const MIGRATIONS: &[&str] = &[
     kit::outbox::MIGRATION,
     // `settings` is null for a server of the configuration. `lister` is whose token reads its tools.
     "CREATE TABLE servers (

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod epochs;
+mod moves;
 mod withdrawal;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
@@ -17,6 +18,7 @@ use kit::{
     fail_point::fail_point,
     metrics,
     outbox::Outbox,
+    restores::Restore,
     sql::Database,
 };
 use schemas::{
@@ -66,6 +68,7 @@ pub(crate) struct Gate {
     unattended_lifetime: Duration,
     views: Cache<Place, View>,
     clearances: Clearances,
+    restores: Vec<Restore>,
 }
 
 /// All that it takes to allow a call by its tier, with no query.
@@ -76,7 +79,7 @@ pub(crate) struct View {
 }
 
 impl Gate {
-    pub(crate) fn new(bus: Bus, database: Database, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) async fn new(bus: Bus, database: Database, config: &Config) -> anyhow::Result<Self> {
         let unnamed = (!config.models.contains_key("default")).then(|| "default".to_owned());
         Ok(Self {
             rules: Arc::new(Rules::new(&config.rules)?),
@@ -90,6 +93,7 @@ impl Gate {
             ),
             views: Cache::new(VIEW_LIFETIME),
             clearances: Clearances::new(bus.clone()),
+            restores: Restore::all(&database).await?,
             outbox: Outbox::start(database.clone(), bus.clone()),
             bus,
             database,
@@ -172,7 +176,8 @@ impl Gate {
         }
 
         let (store, now) = (self.store(context), Timestamp::now());
-        if let Some(case) = approvals::revisit(&store, &call.id, now).await? {
+        if let Some(mut case) = approvals::revisit(&store, &call.id, now).await? {
+            self.rebind(&mut case, context, &view.policy, call, &assessment);
             return self.follow(context, call, &assessment, case, now).await;
         }
         let grants = store.grants_for(context, &call.tool, &call.session_id, &assessment.fingerprint, now).await?;

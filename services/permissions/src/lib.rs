@@ -25,6 +25,7 @@ use schemas::{
     },
 };
 
+pub use crate::store::MIGRATIONS;
 use crate::{authority::Authority, gate::Gate, policy::Rules};
 
 /// Lets `up` refuse a bad rule, or a bad authority, before it starts anything.
@@ -37,10 +38,10 @@ pub fn start(service: kit::Service) -> kit::Starting {
 }
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
-    let database = service.database(store::MIGRATIONS).await?;
+    let database = service.database(MIGRATIONS).await?;
     store::watch(&database);
     let bus = service.bus;
-    let gate = Arc::new(Gate::new(bus.clone(), database, &service.config)?);
+    let gate = Arc::new(Gate::new(bus.clone(), database, &service.config).await?);
     bus.serve(&gate, get_offer).await?;
     bus.serve(&gate, decide).await?;
     bus.serve(&gate, withdraw).await?;

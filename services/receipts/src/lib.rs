@@ -38,6 +38,7 @@ use schemas::{
     receipts::*,
 };
 
+pub use crate::store::MIGRATIONS;
 use crate::{
     anchor::Witnesses,
     audit::Auditor,
@@ -66,7 +67,7 @@ pub fn start(service: kit::Service) -> kit::Starting {
 }
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
-    let (bus, database) = (service.bus.clone(), service.database(store::MIGRATIONS).await?);
+    let (bus, database) = (service.bus.clone(), service.database(MIGRATIONS).await?);
     store::watch(&database);
     let outbox = Outbox::start(database.clone(), bus.clone());
     let author = Author {

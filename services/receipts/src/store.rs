@@ -28,7 +28,7 @@ use crate::{
     ledger::{Entry, Ledger},
 };
 
-pub(crate) const MIGRATIONS: &[&str] = &[
+pub const MIGRATIONS: &[&str] = &[
     outbox::MIGRATION,
     TABLES,
     questions::MIGRATION,

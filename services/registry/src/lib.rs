@@ -13,6 +13,7 @@ use bus::Bus;
 use kit::{cache::Cache, outbox::Outbox, sql::Database};
 use schemas::{Context, OrgId, Problem};
 
+pub use crate::store::MIGRATIONS;
 use crate::store::Shelf;
 
 struct Registry {
@@ -30,7 +31,7 @@ pub fn start(service: kit::Service) -> kit::Starting {
 }
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
-    let (bus, database) = (&service.bus, service.database(store::MIGRATIONS).await?);
+    let (bus, database) = (&service.bus, service.database(MIGRATIONS).await?);
     let registry = Arc::new(Registry {
         bus: bus.clone(),
         outbox: Outbox::start(database.clone(), bus.clone()),

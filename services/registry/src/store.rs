@@ -13,7 +13,7 @@ use schemas::{
 
 use crate::file::AgentFile;
 
-pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, PROMOTIONS];
+pub const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, PROMOTIONS];
 
 /// An agent's owner sees it through `owned`, even after leaving the group that it is shared with.
 const TABLES: &str = "

@@ -7,6 +7,7 @@ mod inbox;
 mod mail;
 mod plan;
 mod preview;
+mod restored;
 mod runs;
 mod schedules;
 mod signatures;
@@ -29,8 +30,9 @@ use kit::{
     vault::{Holder, Vault},
 };
 use outbound::{AllowList, Client, Limits};
-use schemas::{OrgId, Problem};
+use schemas::{OrgId, Problem, Timestamp};
 
+pub use crate::store::MIGRATIONS;
 use crate::{
     crew::Crew,
     mail::Mail,
@@ -52,6 +54,7 @@ struct Scheduler {
     web: Client,
     reader: documents::Reader,
     max_schedules: u64,
+    restored_since: Option<Timestamp>,
     clock: Chore,
     runs: Chore,
     watchers: Crew,
@@ -74,12 +77,14 @@ pub fn start(service: kit::Service) -> kit::Starting {
 }
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
-    let (bus, config, database) = (&service.bus, &service.config, service.database(store::MIGRATIONS).await?);
+    let (bus, config, database) = (&service.bus, &service.config, service.database(MIGRATIONS).await?);
     let outbox = Outbox::start(database.clone(), bus.clone());
+    let store = Store(database.clone());
     let scheduler = Arc::new(Scheduler {
         bus: bus.clone(),
-        vault: Vault::new(&service, database.clone(), outbox.clone(), Holder::Organisation),
-        store: Store(database),
+        vault: Vault::new(&service, database, outbox.clone(), Holder::Organisation),
+        restored_since: restored::since(&store).await?,
+        store,
         outbox,
         guards: Guards::new(bus.clone()),
         clearances: Clearances::new(bus.clone()),

@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     pub(crate) current: Option<RunId>,
     pub(crate) waiting: u32,
     pub(crate) last_good_at: Option<Timestamp>,
+    #[serde(default)]
+    pub(crate) last_good_look_at: Option<Timestamp>,
     /// The last good run that had something to say.
     pub(crate) last_report: Option<RunId>,
 }
@@ -54,7 +56,16 @@ pub(crate) fn payload(heading: &str, whole: &str) -> Enclosure {
 
 impl Plan {
     pub(crate) fn new(org: OrgId, schedule: Schedule, request: Digest) -> Self {
-        Self { org, schedule, request, current: None, waiting: 0, last_good_at: None, last_report: None }
+        Self {
+            org,
+            schedule,
+            request,
+            current: None,
+            waiting: 0,
+            last_good_at: None,
+            last_good_look_at: None,
+            last_report: None,
+        }
     }
 
     /// Without rights, which change.

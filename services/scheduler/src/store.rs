@@ -19,7 +19,7 @@ pub(crate) use watches::Watch;
 
 use crate::{crew::Room, plan::Plan};
 
-pub(crate) const MIGRATIONS: &[&str] =
+pub const MIGRATIONS: &[&str] =
     &[outbox::MIGRATION, vault::MIGRATION, TABLE, runs::TABLES, watches::TABLE, notices::TABLE, parcels::TABLE];
 
 const TABLE: &str = "

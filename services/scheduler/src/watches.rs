@@ -117,10 +117,14 @@ impl Scheduler {
             return Ok(());
         }
         (plan.schedule.last_looked_at, plan.schedule.trouble) = (Some(now), None);
+        // The first good look after a restore finds all that has happened since the copy, so that was due before.
+        let is_behind = |since: &Timestamp| plan.last_good_look_at.unwrap_or(plan.schedule.created_at) <= *since;
+        let due_at = self.restored_since.filter(is_behind).unwrap_or(now);
+        plan.last_good_look_at = looked.is_ok().then_some(now).or(plan.last_good_look_at);
         match looked {
             Ok(Look { news, labels, .. }) => firings.extend(news.into_iter().map(|news| {
                 let mut firing = plan.fire(RunId::generate(), RunCause::Trigger, Some(news), now);
-                firing.run.labels.clone_from(&labels);
+                (firing.run.labels, firing.run.due_at) = (labels.clone(), due_at);
                 firing
             })),
             Err(cause) => {

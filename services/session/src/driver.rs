@@ -4,6 +4,7 @@ mod blame;
 mod checkpoint;
 mod log;
 mod moving;
+mod review;
 mod spans;
 
 use std::{
@@ -59,6 +60,8 @@ pub(crate) struct Driver {
     holds: Vec<Hold>,
     /// The message that is being taken in. It answers for a failure meanwhile.
     reading: Option<String>,
+    /// The latest task that was found not to be held for review.
+    free_task: Option<TaskId>,
     started: HashMap<Action, AbortHandle>,
     actions: JoinSet<(Action, Outcome)>,
     /// Tasks that have changed since they were last reported, and since when.
@@ -81,6 +84,7 @@ impl Driver {
             has_stalled: false,
             holds: Vec::new(),
             reading: None,
+            free_task: None,
             started: HashMap::new(),
             actions: JoinSet::new(),
             owed: BTreeSet::new(),
@@ -151,8 +155,15 @@ impl Driver {
             let toolbox = timeout(CATALOGUE_PATIENCE, self.sessions.toolbox(submission)).await;
             *tools = toolbox.ok().and_then(Result::ok).map(|toolbox| toolbox.offer.clone());
         }
+        let is_restored = !self.sessions.restores.is_empty();
+        if let Some(hold) = self.holds.last().filter(|_| is_restored) {
+            Box::pin(self.sessions.hold_if_old(&self.session, &hold.delivery, &input)).await?;
+        }
         let may_relieve = matches!(input, Input::Wake(WakeReason::Cancel { .. } | WakeReason::Resume));
         self.commit(&[input], &writer).await?;
+        if may_relieve && is_restored {
+            Box::pin(self.relieve_stood_down(&writer)).await?;
+        }
         if may_relieve { Box::pin(self.relieve_dead_driver(&writer)).await } else { Ok(()) }
     }
 
@@ -214,6 +225,9 @@ impl Driver {
         }
         while let Some(at) = self.find(Custody::Yield) {
             self.holds.swap_remove(at);
+        }
+        if !self.sessions.restores.is_empty() {
+            Box::pin(self.stand_down_if_held()).await?;
         }
         self.align_actions();
         self.report_if_due()?;

@@ -23,6 +23,7 @@ mod rate;
 mod rebuild;
 mod record;
 mod report;
+mod review;
 mod room;
 mod search;
 mod skills;
@@ -38,7 +39,7 @@ use std::{sync::Arc, time::Duration};
 use bus::Bus;
 use kit::{cache::Cache, clearance::Clearances};
 use schemas::{
-    ActorId, Problem,
+    ActorId, Problem, Timestamp,
     context::Place,
     models::{GetTraits, Traits},
     permissions::GetOffer,
@@ -48,6 +49,7 @@ use schemas::{
 use crate::{
     actions::Toolbox, drivers::Drivers, letters::Witness, rate::RateLimit, room::Room, store::Store, turn::Limits,
 };
+pub use crate::{review::note_woken, store::MIGRATIONS};
 
 const CACHE_LIFETIME: Duration = Duration::from_secs(1);
 /// A model changes only when `llm` is restarted with another configuration.
@@ -61,6 +63,8 @@ struct Sessions {
     room: Room,
     drivers: Drivers,
     witness: Witness,
+    /// When it was restored from copies whose originals may have gone on.
+    restores: Vec<Timestamp>,
     clearances: Clearances,
     guards: guard::Guards,
     memory_outage: memory::Outage,
@@ -79,9 +83,11 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (witness, fatal) = Witness::open(&service.data_dir().join("run/in-hand"), bus.instance())
         .inspect_err(|error| tracing::warn!(%error, "a message that crashes this process will not be set aside"))
         .unwrap_or_default();
+    let store = Store::open(&service).await?;
+    let restores = store.restores().await?;
     let sessions = Arc::new(Sessions {
         bus: bus.clone(),
-        store: Store::open(&service).await?,
+        store,
         limits: Limits {
             model_calls: limits.model_calls_per_task.get(),
             tokens: limits.tokens_per_task.get(),
@@ -93,6 +99,7 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
         room: Room::of(&service),
         drivers: Drivers::default(),
         witness,
+        restores: restores.iter().map(|restore| restore.at).collect(),
         clearances: Clearances::new(bus.clone()),
         guards: guard::Guards::new(bus.clone()),
         memory_outage: memory::Outage::default(),
@@ -101,6 +108,9 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
         skill_indexes: Cache::new(CACHE_LIFETIME),
         traits: Cache::new(TRAITS_LIFETIME),
     });
+    for restore in restores.iter().filter(|restore| restore.settled_at.is_none()) {
+        persist(|| sessions.settle(restore)).await?;
+    }
     bus.serve(&sessions, door::submit_task).await?;
     bus.serve(&sessions, door::cancel_task).await?;
     bus.serve(&sessions, errands::submit).await?;

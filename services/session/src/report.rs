@@ -78,11 +78,14 @@ impl Report {
     }
 
     /// Rows come first, so that whoever hears of a change can also read it.
-    pub(crate) async fn send(self, sessions: Arc<Sessions>) -> Result<(), Problem> {
+    pub(crate) async fn send(mut self, sessions: Arc<Sessions>) -> Result<(), Problem> {
         for ended in &self.ended {
             subagents::cancel_orphans(&sessions, &self.org, ended).await?;
         }
         let _ = tokio::time::timeout(WITHDRAWAL_PATIENCE, self.withdrawn.cancelled()).await;
+        if !sessions.restores.is_empty() {
+            Box::pin(sessions.show_holds(&self.org, &mut self.snapshot)).await?;
+        }
         let (store, snapshot) = (sessions.store.of(&self.org), Arc::new(self.snapshot));
         persist(|| store.save(snapshot.clone())).await?;
         for task in snapshot.tasks.iter().filter(|task| task.status.has_ended() || task.status.needs_person()) {

@@ -7,6 +7,7 @@ mod erasure;
 mod forks;
 mod letters;
 mod lists;
+pub(crate) mod review;
 mod snapshots;
 mod untold;
 
@@ -67,6 +68,20 @@ CREATE INDEX sessions_by_time ON sessions (org, updated_at, id, audience);
 DROP INDEX tasks_by_time;
 CREATE INDEX tasks_by_time ON tasks (org, created_at, id, status, session_id, audience, search)";
 
+pub const MIGRATIONS: &[&str] = &[
+    TABLES,
+    outbox::MIGRATION,
+    letters::MIGRATION,
+    KEY_TIMES,
+    BROWSING,
+    forks::MIGRATION,
+    checkpoints::MIGRATION,
+    RINGS,
+    erasure::MIGRATION,
+    untold::MIGRATION,
+    review::MIGRATION,
+];
+
 pub(crate) struct Store {
     database: Database,
     outbox: Outbox,
@@ -76,20 +91,7 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) async fn open(service: &kit::Service) -> anyhow::Result<Self> {
-        let database = service
-            .database(&[
-                TABLES,
-                outbox::MIGRATION,
-                letters::MIGRATION,
-                KEY_TIMES,
-                BROWSING,
-                forks::MIGRATION,
-                checkpoints::MIGRATION,
-                RINGS,
-                erasure::MIGRATION,
-                untold::MIGRATION,
-            ])
-            .await?;
+        let database = service.database(MIGRATIONS).await?;
         kit::metrics::watch_waiting(&database, "dead_letter", |_| {
             sql!("SELECT COUNT(*) AS waiting, MIN(created_at) AS oldest FROM dead_letters WHERE status = 'pending'")
         });

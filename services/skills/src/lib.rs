@@ -20,6 +20,7 @@ use kit::{chore::Chore, clearance::Clearances, outbox::Outbox};
 pub use package::is_litter;
 use schemas::Problem;
 
+pub use crate::store::MIGRATIONS;
 use crate::{
     evaluations::{sets, trials},
     folders::Folders,
@@ -45,7 +46,7 @@ pub fn start(service: kit::Service) -> kit::Starting {
 }
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
-    let (bus, database) = (&service.bus, service.database(store::MIGRATIONS).await?);
+    let (bus, database) = (&service.bus, service.database(MIGRATIONS).await?);
     let skills = Arc::new(Skills {
         bus: bus.clone(),
         outbox: Outbox::start(database.clone(), bus.clone()),

@@ -15,7 +15,7 @@ use schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, evaluations::TABLES];
+pub const MIGRATIONS: &[&str] = &[outbox::MIGRATION, TABLES, evaluations::TABLES];
 
 const TABLES: &str = "
 CREATE TABLE skills (org TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (org, name));

@@ -58,6 +58,7 @@ use crate::{
     places::Places,
     store::Store,
 };
+pub use crate::{files::TENANTS_FOLDER, store::MIGRATIONS};
 
 struct Tools {
     service: kit::Service,
@@ -75,7 +76,7 @@ pub fn start(service: kit::Service) -> kit::Starting {
 
 async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let files = Files::open(&service.config, service.data_dir())?;
-    let store = Store(service.database(store::MIGRATIONS).await?);
+    let store = Store(service.database(MIGRATIONS).await?);
     if service.is_clustered() {
         volume::join(&store, files.roots(), service.config.tools.replaces_volume.as_deref()).await?;
     }

@@ -195,6 +195,32 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
 }
 
 #[tokio::test]
+async fn an_upgrade_copies_the_installation_first_and_the_copy_restores_in_the_old_format() {
+    let root = Root::take().await;
+    let mut chancery = root.installation().toml(freeze::SMALL_MODEL).script(freeze::script).prepare().await;
+    fs::create_dir(chancery.data()).unwrap();
+    run(Command::new("tar").arg("-xzof").arg(fixture(7).join("data.tar.gz")).current_dir(chancery.data()), b"")
+        .await
+        .ok();
+    let secrets = fs::read(chancery.data().join("secrets/installation.json")).unwrap();
+    let rows_in = async |data: &Path| {
+        let counts = count_rows(data).await.into_iter().filter(|(table, _)| !table.ends_with(" restores"));
+        BTreeMap::from_iter(counts.map(|(table, rows)| (table.rsplit('/').next().unwrap().to_owned(), rows)))
+    };
+    let before = rows_in(&chancery.data()).await;
+    chancery.start().await;
+    chancery.restart().await;
+    assert_ne!(rows_in(&chancery.data()).await, before);
+    assert_eq!(fs::read(chancery.data().join("secrets/installation.json")).unwrap(), secrets);
+
+    let copies =
+        Vec::from_iter(fs::read_dir(chancery.data().join("backups")).unwrap().map(|copy| copy.unwrap().path()));
+    assert_eq!(copies.len(), 1);
+    chancery.cli(&["restore", copies[0].to_str().unwrap(), "--data", "rolled-back"]).await.ok();
+    assert_eq!(rows_in(&chancery.home().join("rolled-back")).await, before);
+}
+
+#[tokio::test]
 async fn a_newer_store_is_refused_by_name() {
     let mut chancery = Installation::builder().sqlite().start().await;
     chancery.stop().await;

@@ -32,7 +32,6 @@ pub(crate) enum Action {
         format: Format,
     },
     /// Write the receipts and their checkpoints to standard output, as JSON Lines. With a filter, a slice of them
-    #[command(after_help = "Example: chancery receipts export --period 2027-03 --approver ann > march.jsonl")]
     Export(Filter),
     /// Write one task's receipts to standard output, with the arguments and results that they stand for
     Prove { task: TaskId },

@@ -67,7 +67,13 @@ fn describe(letter: &DeadLetter) -> String {
         Some(field("status", letter.status)),
         Some(field("source", line(&letter.source))),
         Some(field("since", moment(letter.created_at))),
-        Some(field("cause", format!("{} ({} failures)", line(&letter.cause), letter.failures))),
+        Some(field(
+            "cause",
+            match letter.failures {
+                0 => line(&letter.cause),
+                failures => format!("{} ({failures} failures)", line(&letter.cause)),
+            },
+        )),
         letter.task_id.as_ref().map(|id| field("task", id)),
         letter.session_id.as_ref().map(|id| field("session", id)),
         letter.replay_task_id.as_ref().map(|id| field("replay", id)),

@@ -24,10 +24,7 @@ use super::{
 };
 
 #[derive(clap::Args)]
-#[command(
-    args_conflicts_with_subcommands = true,
-    after_help = "Example: chancery eval @clerk --set cases.toml --baseline 3"
-)]
+#[command(args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Option<Action>,

@@ -25,7 +25,6 @@ pub(crate) enum Action {
     /// List the edges, newest first
     List,
     /// Relate two things
-    #[command(after_help = "Example: chancery graph link Ada leads \"Project Apollo\"")]
     Link {
         from: String,
         relation: String,

@@ -139,8 +139,8 @@ pub(crate) enum Command {
     Tools(Format),
     /// List the models, with their tiers and health
     Models(Format),
-    /// Print the configuration in force, without secrets
-    Config(Format),
+    /// Print the configuration in force, without secrets, or check a file
+    Config(Actions<configuration::Action>),
     /// Check, push, stage, promote, compare and roll back agents
     Agents(agents::Args),
     /// Say whose key is in use, and what it allows
@@ -205,7 +205,7 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Policy(args) => policy::run(args, &api()?).await?,
         Command::KillSwitches(args) => switches::run(args, &api()?).await?,
         Command::Incidents(args) => incidents::run(args, &api()?).await?,
-        Command::Config(format) => configuration::show(format, &api()?).await?,
+        Command::Config(args) => configuration::run(args, target).await?,
         Command::Questions(args) => questions::run(args, &api()?).await?,
         Command::Effects(args) => effects::run(args, &api()?).await?,
         Command::DeadLetters(args) => dead_letters::run(args, &api()?).await?,

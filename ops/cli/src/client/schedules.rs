@@ -34,7 +34,6 @@ pub(crate) enum Action {
     /// List schedules, newest first
     List,
     /// Have a prompt run by the clock or on a trigger
-    #[command(after_help = "Example: chancery schedules add \"Sum up yesterday's tickets\" --when \"weekdays at 8\"")]
     Add {
         /// What each run is to do
         prompt: String,

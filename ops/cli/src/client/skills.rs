@@ -35,7 +35,6 @@ pub(crate) enum Action {
         path: Option<String>,
     },
     /// Stage a version, which no agent uses until it is promoted
-    #[command(after_help = "Example: chancery skills add https://example.com/team/skills.git --folder invoices")]
     Add {
         /// A folder, a zip or tar archive, or a git URL, which may end in #BRANCH or #TAG
         source: String,

@@ -20,7 +20,6 @@ pub(crate) enum Action {
     /// List the switches that are on
     List,
     /// Stop all work in a scope until the switch is lifted
-    #[command(after_help = "Example: chancery kill-switches throw tool shell --reason \"Under review\"")]
     Throw {
         #[arg(ignore_case = true, value_parser = one_of::<SwitchScope>(SwitchScope::NAMES))]
         scope: SwitchScope,

@@ -19,7 +19,13 @@ pub(crate) enum Command {
     /// Write the NATS configuration, credentials, certificates and database roles into the data directory
     ///
     /// Running it again keeps every secret, and writes the other files anew. With no options, it uses the last ones.
-    Init(Box<plan::Options>),
+    Init {
+        #[command(flatten)]
+        options: Box<plan::Options>,
+        /// Take the secrets of the backup or the data directory that this cluster is to take over
+        #[arg(long, value_name = "PATH")]
+        secrets_from: Option<PathBuf>,
+    },
     /// Create or update the streams, once the nodes are running
     Provision {
         /// The configuration file, for its limits
@@ -33,8 +39,9 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(command: Command, data: &DataDir) -> anyhow::Result<()> {
     match command {
-        Command::Init(options) => init::run(*options, data),
+        Command::Init { options, secrets_from } => init::run(*options, secrets_from.as_deref(), data),
         Command::Provision { config, wait } => {
+            data.require_usable()?;
             let (plan, secrets) = (Plan::load(data)?, Secrets::load(data)?);
             let config = Config::load(config.as_deref(), data.root())?;
             let (bus, copies) = (plan.bus(data.root()), plan.nodes.len());

@@ -7,9 +7,11 @@ use std::{
 
 use anyhow::{Context as _, ensure};
 use bus::{
-    Address,
+    Address, Keyring,
     server_config::{Peers, Server, Tls},
 };
+use kit::credentials::Secret;
+use schemas::ServiceName;
 use serde::{Deserialize, Serialize};
 
 use super::{node::Node, postgres::Postgres};
@@ -94,6 +96,11 @@ impl Plan {
         let scheme = if self.options.no_tls { "nats" } else { "tls" };
         let urls = self.nodes.iter().map(|node| format!("{scheme}://{}", node.host.with_port(node.client_port)));
         Address { urls: urls.collect(), ca_file: self.tls(root, "ca").map(|tls| tls.ca_file) }
+    }
+
+    /// The same, of a service's store.
+    pub(crate) fn database_url(&self, service: ServiceName, keyring: &Keyring, root: &Path) -> Option<Secret> {
+        self.postgres.url(service, keyring, self.bus(root).ca_file.as_deref())
     }
 
     pub(super) fn server(&self, node: &Node, root: &Path) -> Server {

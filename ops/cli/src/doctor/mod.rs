@@ -2,6 +2,8 @@
 //! Each subject is a module with a `check` that returns its findings.
 
 mod confinement;
+mod host;
+mod installation;
 mod models;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -50,7 +52,9 @@ impl Finding {
 }
 
 async fn examine(config: &Config, data: &DataDir) -> Vec<Finding> {
-    let mut findings = confinement::check(config, data).await;
+    let mut findings = Vec::from(host::check(config, data));
+    findings.extend(installation::check(data).await);
+    findings.extend(confinement::check(config, data).await);
     findings.extend(models::check(config).await);
     findings
 }

@@ -5,10 +5,12 @@ use kit::config::{Config, variable};
 
 use super::{Finding, Status};
 
+const REMEDY: &str = "Correct the model's table in the configuration, or run `chancery init`.";
+
 pub(super) async fn check(config: &Config) -> Vec<Finding> {
     match llm::model_names(config, &variable) {
         Ok(names) => join_all(names.iter().map(|name| check_one(config, name))).await,
-        Err(error) => vec![Finding::new("models", Status::Failed, format!("{error:#}"))],
+        Err(error) => vec![Finding::new("models", Status::Failed, format!("{error:#}")).remedy(REMEDY)],
     }
 }
 
@@ -18,6 +20,6 @@ async fn check_one(config: &Config, name: &str) -> Finding {
         Ok(trial) => {
             Finding::new(check, Status::Ok, format!("{}: answered in {:.1?}", trial.description, trial.elapsed))
         }
-        Err(error) => Finding::new(check, Status::Failed, format!("{error:#}")),
+        Err(error) => Finding::new(check, Status::Failed, format!("{error:#}")).remedy(REMEDY),
     }
 }

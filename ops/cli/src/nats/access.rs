@@ -10,7 +10,7 @@ use crate::{
     tls::{self, Authority, Host, OwnCertificates},
 };
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(mut_arg("tls_ca", |arg| arg.requires("nats_host")))]
 pub(crate) struct Exposure {
     /// Open NATS to other hosts, over TLS. They reach it by this name or IP address

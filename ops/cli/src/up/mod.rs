@@ -5,7 +5,7 @@ mod patience;
 mod program;
 mod revive;
 mod roster;
-mod stores;
+pub(crate) mod stores;
 mod supervise;
 
 use std::{
@@ -38,8 +38,14 @@ const NATS_PORT: u16 = 4222;
 const SHUTDOWN_TIME: Duration = Duration::from_secs(27);
 const PROVISION_TIME: Duration = Duration::from_secs(15);
 /// Meant for the command line, for one service started by hand, or for `up` alone.
-const NEVER_INHERITED: [&str; 5] =
-    ["CHANCERY_TOKEN", "CHANCERY_CREDENTIALS", "CHANCERY_HEALTH_FILE", stores::VARIABLE, "PGPASSWORD"];
+const NEVER_INHERITED: [&str; 6] = [
+    "CHANCERY_TOKEN",
+    "CHANCERY_CREDENTIALS",
+    "CHANCERY_HEALTH_FILE",
+    stores::VARIABLE,
+    "PGPASSWORD",
+    crate::backup::PASSPHRASE_VARIABLE,
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -55,6 +61,9 @@ pub(crate) struct Args {
     /// Print no link to the dashboard: whoever opens it first is signed in as the owner
     #[arg(long)]
     no_sign_in_link: bool,
+    /// Upgrade the stores without copying the installation first
+    #[arg(long)]
+    no_backup: bool,
     #[command(flatten)]
     exposure: nats::Exposure,
 }
@@ -65,21 +74,10 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
         "{} holds a cluster: run its services with `chancery serve`, or name another directory with --data",
         data.root().display()
     );
+    data.require_usable()?;
     let mut config = Config::load(args.config.as_deref(), data.root())?;
     config.http.listen = args.listen.unwrap_or(config.http.listen);
-    crate::secret_command::check_readable(&data)?;
-    permissions::check_rules(&config)?;
-    receipts::check_settings(&config)?;
-    identity::check_providers(&config)?;
-    tools::check_web(&config)?;
-    tools::check_remote_agents(&config)?;
-    mcp::check_settings(&config)?;
-    tools::check_artifacts(&config)?;
-    memory::check_settings(&config)?;
-    scheduler::check_settings(&config)?;
-    gateways::check_settings(&config, data.root())?;
-    gateway::check_tls(&config)?;
-    let model = llm::describe_model(&config)?;
+    let model = crate::settings::check(&config, &data)?;
 
     let lock = data.lock().await?;
     let mut signals = Signals::listen()?;
@@ -92,7 +90,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     let access = args.exposure.prepare(&data, nats_port.address)?;
     config.http.listen = listener.local_addr()?;
 
-    let mut system = System { data, config, roster, nats: None, services: BTreeMap::new() };
+    let mut system = System { data, config, backs_up: !args.no_backup, roster, nats: None, services: BTreeMap::new() };
     let serve = async {
         let endpoint = system.start(listener, &access, lock.try_clone()?).await?;
         json_file::write(&system.data.roster(), &system.roster.instances())?;
@@ -115,6 +113,7 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
 struct System {
     data: DataDir,
     config: Config,
+    backs_up: bool,
     roster: Roster,
     nats: Option<Supervised>,
     services: BTreeMap<ServiceName, Supervised>,
@@ -136,6 +135,9 @@ impl System {
 
         let nats = self.supervise(Role::Nats { server, config, probe, lock });
         self.nats.insert(nats).ready().await?;
+        if self.backs_up {
+            crate::backup::upgrade::back_up_if_due(&self.data, &self.config).await?;
+        }
         nats::provision(bus, &secrets.keyring, &self.config, 1, PROVISION_TIME).await?;
         tokio::spawn(revive::watch(bus.clone(), secrets.keyring.clone(), self.data.nats(), self.roster.clone()));
 

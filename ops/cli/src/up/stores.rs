@@ -30,7 +30,7 @@ END $$";
 
 /// Returns each service's URL, or none for SQLite. An installation stays with the stores that it began with:
 /// empty ones would forget which effects have run.
-pub(super) async fn prepare(data: &DataDir, keyring: &Keyring) -> anyhow::Result<BTreeMap<ServiceName, Secret>> {
+pub(crate) async fn prepare(data: &DataDir, keyring: &Keyring) -> anyhow::Result<BTreeMap<ServiceName, Secret>> {
     let marker = data.stores().join(MARKER);
     let is_bound = marker.try_exists()?;
     let Some(url) = std::env::var(VARIABLE).ok().filter(|url| !url.trim().is_empty()) else {

@@ -120,6 +120,12 @@ impl StoredSecrets {
         fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))
     }
 
+    /// Drops a record that was copied from elsewhere, and leaves the keychain's entry to its owner.
+    pub fn disown(&self, name: &str) -> anyhow::Result<()> {
+        Self::check_name(name)?;
+        fs::remove_file(self.file(name)).with_context(|| format!("cannot replace the record of {name}"))
+    }
+
     /// By name.
     pub fn list(&self) -> anyhow::Result<Vec<(String, SecretPlace)>> {
         let entries = match fs::read_dir(&self.folder) {

@@ -24,9 +24,9 @@ const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = F
 
 #[derive(Clone)]
 pub struct Database {
-    readers: AnyPool,
+    pub(super) readers: AnyPool,
     /// On SQLite, one connection: writers queue here and never spin on the file's lock.
-    writers: AnyPool,
+    pub(super) writers: AnyPool,
     /// On PostgreSQL alone.
     watch: Option<Watch>,
     shared: Arc<SharedReads>,
@@ -68,7 +68,7 @@ impl Database {
         }
     }
 
-    fn is_postgres(&self) -> bool {
+    pub(super) fn is_postgres(&self) -> bool {
         self.watch.is_some()
     }
 

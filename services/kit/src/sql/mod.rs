@@ -3,12 +3,14 @@
 //! Columns are `TEXT` or `BIGINT`. Times are milliseconds, and anything else, users' text included, is JSON, which
 //! also keeps NUL characters away from PostgreSQL. Placeholders are `$1`, `$2` and so on.
 
+mod copy;
 mod database;
 mod migrate;
 mod postgres;
 mod shared;
 mod statement;
 
+pub use copy::{Moment, Standstill};
 pub use database::{Database, Transaction};
 pub use statement::{Json, Param, Row, Statement};
 

@@ -1,6 +1,6 @@
 //! The store's formats, oldest first.
 
-pub(super) const MIGRATIONS: &[&str] = &[CALLS, COSTS, BUDGETS, REPORTS, kit::outbox::MIGRATION, kit::vault::MIGRATION];
+pub const MIGRATIONS: &[&str] = &[CALLS, COSTS, BUDGETS, REPORTS, kit::outbox::MIGRATION, kit::vault::MIGRATION];
 
 const CALLS: &str = "CREATE TABLE model_calls (
     org TEXT NOT NULL,

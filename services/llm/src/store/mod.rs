@@ -14,9 +14,9 @@ pub(crate) mod tests;
 use kit::{batch::Batcher, sql::Database, sql::Statement};
 use schemas::{Context, MessageId, Problem};
 
+pub use self::migrations::MIGRATIONS;
 use self::{
     calls::{Job, Writer},
-    migrations::MIGRATIONS,
     reservations::Reserver,
 };
 pub(crate) use self::{

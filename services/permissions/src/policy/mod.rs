@@ -191,6 +191,11 @@ impl Policy {
         }
     }
 
+    /// What the call's fingerprint would be in another directory.
+    pub(crate) fn fingerprint_in(&self, directory: &str, call: &ToolCall) -> Option<Digest> {
+        Some(self.tool(&call.tool)?.spec.fingerprint(&call.arguments, &self.org, directory))
+    }
+
     /// No one is asked about an evaluation's call. One that will not really run needs no leave, and any other goes without.
     pub fn rehearse(&self, context: &Context, name: &str, assessment: Assessment) -> Assessment {
         let is_real = self.tool(name).is_none_or(|tool| tool.spec.runs_in_rehearsal());

@@ -17,7 +17,7 @@ use kit::{
 pub(crate) use revocations::Standing;
 use schemas::{Context, OrgId, Problem, Timestamp, receipts::RecordNote};
 
-pub(crate) const MIGRATIONS: &[&str] = &[
+pub const MIGRATIONS: &[&str] = &[
     outbox::MIGRATION,
     approvals::MIGRATION,
     grants::MIGRATION,

@@ -37,7 +37,7 @@ pub(super) fn of(plan: &Plan, firing: &Firing, report: Option<Run>, now: Timesta
     enclosures.extend(firing.payload.clone());
     exposure.labels.extend(firing.run.labels.iter().cloned());
     exposure.untrusted |= !enclosures.is_empty();
-    Ok(Briefing { note, enclosures, exposure, call: None })
+    Ok(Briefing { note, enclosures, exposure, ..Briefing::default() })
 }
 
 #[cfg(test)]

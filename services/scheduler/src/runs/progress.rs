@@ -20,6 +20,7 @@ use crate::{
     crew::Room,
     inbox,
     plan::{Firing, Plan},
+    restored,
     store::Change,
 };
 
@@ -109,7 +110,11 @@ impl Scheduler {
         let errand = Some(Box::new(Errand::Run { schedule_id: schedule.id.clone() }));
         let sender = Context { errand, workspace: None, ..self.clearances.cleared(&plan.creator()).await? };
         sender.require(Right::Run)?;
+        let awaits_review = self.restored_since.is_some_and(|since| restored::awaits_review(&firing.run, since));
         if let Some((session_id, earlier)) = firing.sequel_to.clone() {
+            if awaits_review {
+                return Err(Problem::invalid("the original of this restored installation may have made this retry"));
+            }
             let retry = NewRetry { task_id: Some(earlier), model: schedule.model.clone() };
             return self
                 .bus
@@ -128,7 +133,8 @@ impl Scheduler {
             workspace: schedule.workspace.clone().filter(|_| schedule.session_id.is_none()),
             ..NewTask::default()
         };
-        let briefing = briefing::of(plan, firing, report, Timestamp::now())?;
+        let mut briefing = briefing::of(plan, firing, report, Timestamp::now())?;
+        briefing.awaits_review = awaits_review;
         self.bus.call(&sender, &SubmitErrand { id, task, briefing, agent_version: None }, Duration::ZERO).await
     }
 }

@@ -29,7 +29,7 @@ impl Driver {
         Ok(())
     }
 
-    async fn report_all(&mut self) -> Result<(), Problem> {
+    pub(super) async fn report_all(&mut self) -> Result<(), Problem> {
         while let Some(done) = self.reports.join_next().await {
             done.map_err(Problem::internal)??;
         }

@@ -13,6 +13,7 @@ use schemas::{
     receipts::RecordNote,
     session::{Wake, WakeReason},
     subject,
+    task::Task,
 };
 
 use super::{Remedy, is_set_aside, pending};
@@ -55,7 +56,7 @@ pub(crate) async fn discard(
 /// For a letter that left its log untouched: the wake-up that ends its task there, and drives those behind it.
 async fn release_session(sessions: &Sessions, org: &OrgId, letter: &DeadLetter) -> Result<Option<Wake>, Problem> {
     let store = sessions.store.of(org);
-    let Some(Remedy::Redeliver(_)) = store.remedy(&letter.id).await? else { return Ok(None) };
+    let Some(Remedy::Redeliver(_) | Remedy::Release(_)) = store.remedy(&letter.id).await? else { return Ok(None) };
     let Some(id) = &letter.task_id else {
         // With a log that stays unreadable, each such wake-up would come back as one more letter.
         let is_resume = matches!(serde_json::from_str(&letter.message), Ok(WakeReason::Resume));
@@ -91,10 +92,20 @@ pub(crate) async fn replay(sessions: Arc<Sessions>, request: Request<ReplayDeadL
         replay_task_id = Some(successor_of(&first.task_id));
         next = Some(successor(first));
     }
+    let mut reason = WakeReason::Replay { letter: id.clone() };
+    if let (Some(Remedy::Release(status)), Some(task)) = (&remedy, &letter.task_id) {
+        reason = WakeReason::Resume;
+        // Before the decision, after which its driver has the newer word.
+        if let Some(task) =
+            store.task(task).await?.filter(|task| is_set_aside(task) && letter.status == LetterStatus::Pending)
+        {
+            store.overrule(&Task { status: *status, error: None, ..task }).await?;
+        }
+    }
     let wake = (!matches!(remedy, Some(Remedy::Resend))).then(|| Wake {
         // The letter says where its message goes, so any session will do for one that has none.
         session_id: letter.session_id.clone().unwrap_or_else(SessionId::generate),
-        reason: WakeReason::Replay { letter: id.clone() },
+        reason,
     });
     let replayed = DeadLetter { status: LetterStatus::Replayed, replay_task_id, ..letter };
     let letter = decide(&sessions, context, replayed, wake).await?;

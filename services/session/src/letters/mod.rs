@@ -54,6 +54,8 @@ pub(crate) enum Remedy {
     Redeliver(Kept),
     /// The service that holds the outbox row tries it again.
     Resend,
+    /// The task is held for review after a restore. It goes on, from this status.
+    Release(TaskStatus),
 }
 
 impl Strikes {
@@ -76,7 +78,7 @@ impl Strikes {
     }
 }
 
-fn pending(id: LetterId, source: String, message: &str, cause: &str) -> DeadLetter {
+pub(crate) fn pending(id: LetterId, source: String, message: &str, cause: &str) -> DeadLetter {
     DeadLetter {
         id,
         status: LetterStatus::Pending,

@@ -109,7 +109,7 @@ impl OrgStore<'_> {
         Ok(())
     }
 
-    /// Ends a task that its log has not ended. The row keeps its version, so the log's next word replaces this.
+    /// Shows a task that its log has not ended as ended, or as held. The row keeps its version, so the log's next word replaces this.
     pub(crate) async fn overrule(self, task: &Task) -> Result<(), Problem> {
         let unfinished = "WHERE org = ? AND id = ? AND status NOT IN ('completed', 'failed', 'cancelled')";
         let update = sql!("UPDATE tasks SET status = $1, task = $2,", task.status.to_string(), Json(task))

@@ -30,7 +30,7 @@ pub(crate) use walk::{Entry, Kind};
 const FILES_FOLDER: &str = "files";
 
 /// In a cluster's first root, it holds the roots of workspaces and of other organisations.
-pub(crate) const TENANTS_FOLDER: &str = ".chancery-roots";
+pub const TENANTS_FOLDER: &str = ".chancery-roots";
 
 /// One organisation's roots, or a workspace's. Clones share them.
 #[derive(Clone)]

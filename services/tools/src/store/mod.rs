@@ -6,7 +6,7 @@ pub(crate) use artifacts::Holder;
 use kit::{sql, sql::Database};
 use schemas::{OrgId, Problem};
 
-pub(crate) const MIGRATIONS: &[&str] = &[
+pub const MIGRATIONS: &[&str] = &[
     "CREATE TABLE volumes (org TEXT PRIMARY KEY, id TEXT NOT NULL)",
     artifacts::TABLES,
     artifacts::INHERITANCES,

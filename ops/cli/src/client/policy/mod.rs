@@ -39,7 +39,6 @@ pub(crate) enum Action {
     /// List a policy's versions
     Versions { name: PolicyName },
     /// Say which rules decide a call, and why
-    #[command(after_help = "Example: chancery policy explain fs_write '{\"path\": \"notes/a.md\"}' --agent clerk")]
     Explain(trials::Explain),
     /// Replay past calls under a file, and list those that it would decide otherwise
     Simulate(trials::Simulate),
