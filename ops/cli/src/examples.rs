@@ -42,11 +42,12 @@ mod tests {
     #[test]
     fn every_command_has_an_example_and_every_example_parses() {
         assert_eq!(without_examples("", &Cli::command()), [""; 0]);
-        for example in EXAMPLES.lines() {
-            let words = shlex::split(example).unwrap().into_iter().take_while(|word| !word.starts_with(['<', '>']));
-            if let Err(error) = Cli::try_parse_from(["chancery".into()].into_iter().chain(words)) {
-                panic!("{example}: {error}");
-            }
-        }
+        let refusal = |example: &str| {
+            let words = shlex::split(&format!("chancery {example}").replace("DIGEST", &"0".repeat(64))).unwrap();
+            let error =
+                Cli::try_parse_from(words.into_iter().take_while(|word| !word.starts_with(['<', '>']))).err()?;
+            Some(format!("{example}: {error}"))
+        };
+        assert_eq!(Vec::from_iter(EXAMPLES.lines().filter_map(refusal)), [""; 0]);
     }
 }
