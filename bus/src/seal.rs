@@ -4,7 +4,6 @@
 use async_nats::{HeaderMap, jetstream::stream::LastRawMessageErrorKind};
 use base64::{Engine, prelude::BASE64_URL_SAFE};
 use bytes::Bytes;
-use hex::FromHex as _;
 use hmac::{Hmac, Mac};
 use schemas::{Code, Context, FORMAT, Problem, ServiceName, subject};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -170,8 +169,8 @@ impl Bus {
         packet.check_format()?;
         let forged =
             || Problem::new(Code::Forbidden, format!("a message on {} is not from {}", from.subject, from.peer));
-        let claimed = packet.headers.get(MAC_HEADER).and_then(|mac| <[u8; 32]>::from_hex(mac.as_str()).ok());
-        let claimed = claimed.ok_or_else(forged)?;
+        let claimed =
+            packet.headers.get(MAC_HEADER).and_then(|mac| hex::decode(mac.as_str()).ok()).ok_or_else(forged)?;
         let body = self.unpack(packet).await?;
         self.mac(from, &body)?.verify_slice(&claimed).map_err(|_| forged())?;
         Ok(body)
