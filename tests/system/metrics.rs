@@ -131,7 +131,12 @@ async fn a_scrape_covers_every_replica_and_outlasts_each_outage() {
     for _ in 0..4 {
         cluster.ask("Hello").await;
     }
-    let whole = reaches(&cluster, "chancery_bus_up", 2.0 * ServiceName::ALL.len() as f64).await;
+    // A scrape does without the figures of a store that is slow to answer.
+    let with_every_store = async || {
+        let scrape = reaches(&cluster, "chancery_bus_up", 2.0 * ServiceName::ALL.len() as f64).await;
+        (scrape.values("chancery_outbox_due").len() >= ServiceName::ALL.len() - 1).then_some(scrape)
+    };
+    let whole = eventually("a scrape with every store's figures", with_every_store).await;
     let completed = whole.values(r#"chancery_tasks_total status="completed""#);
     assert_eq!((completed.len(), completed.iter().sum()), (2, 4.0));
     assert_eq!(whole.values("chancery_waiting_for_person"), [0.0; 6], "replicas share one figure");

@@ -284,7 +284,8 @@ async fn a_damaged_installation_is_refused_and_not_started_afresh() {
     for journal in ["wal", "shm"] {
         let _ = fs::remove_file(data.join(format!("stores/receipts.sqlite-{journal}")));
     }
-    assert!(refusal(chancery.cli(&up).await).contains("the store of receipts"));
+    let output = chancery.cli(&up).await;
+    assert!(output.code == Some(1) && output.stderr.contains("cannot open the store of receipts"), "{output:?}");
     let output = chancery.cli(&[&up[..], &["--no-backup"]].concat()).await;
     assert_eq!(output.code, Some(1));
     assert!(output.stderr.contains("the store of receipts") && output.stderr.contains("receipts could not start"));

@@ -107,6 +107,9 @@ async fn a_ceiling_keeps_an_answer_its_live_text_and_its_cards_out_of_a_chat() {
     assert_eq!(denied.buttons, []);
     platform.say(Said::direct(ADA, "Slow")).await;
     gate.reached().await;
+    // The lists trail the log, and `/status` reads them.
+    let is_listed = async || chancery.items::<serde_json::Value>("/v1/tasks?status=running").await.pop();
+    chancery_tests::eventually("the task to be listed as running", is_listed).await;
     // Long enough for a draft, since each of these waits out the chat's pace.
     for _ in 0..3 {
         platform.ask(Said::direct(ADA, "/status"), "running").await;
