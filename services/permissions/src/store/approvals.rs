@@ -123,8 +123,15 @@ impl Store<'_> {
     /// Newest first, and one more than a page.
     pub(crate) async fn cases(&self, filter: &ListApprovals, now: Timestamp) -> Result<Vec<Case>, Problem> {
         let (at, id) = filter.page.before()?;
-        let mut select =
-            sql!("SELECT * FROM approvals WHERE org = $1 AND (created_at, id) < ($2, $3)", self.org, at, id);
+        let mut select = sql!("SELECT * FROM approvals WHERE (created_at, id) < ($1, $2)", at, id);
+        select = match &filter.session_id {
+            None => select.and("AND org = ?", params![self.org]),
+            // With `org` outside the brackets, SQLite walks all of the organisation's, and not the two indexes.
+            Some(session) => select.and(
+                "AND (org = ? AND session_id = ? OR org = ? AND root_session_id = ?)",
+                params![self.org, session, self.org, session],
+            ),
+        };
         select = match filter.status {
             None => select,
             Some(ApprovalStatus::Pending) => select.and("AND status = 'pending' AND expires_at > ?", params![now]),
@@ -133,9 +140,6 @@ impl Store<'_> {
             }
             Some(status) => select.and("AND status = ?", params![status.to_string()]),
         };
-        if let Some(session) = &filter.session_id {
-            select = select.and("AND (session_id = ? OR root_session_id = ?)", params![session, session]);
-        }
         let select = select
             .visible(self.viewer, RING_COLUMNS)
             .and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);

@@ -2,10 +2,10 @@
 
 use kit::{
     params, sql,
-    sql::{Row, Statement},
+    sql::{Param, Row, Statement},
 };
 use schemas::{
-    OrgId, Page, Problem, QuestionId, Timestamp,
+    Page, Problem, QuestionId, Timestamp,
     page::PAGE_SIZE,
     questions::{ListQuestions, Question, QuestionStatus},
 };
@@ -30,16 +30,22 @@ CREATE INDEX questions_by_root ON questions (org, root_session_id, created_at, i
 
 impl Reader<'_> {
     pub(crate) async fn question(&self, id: &QuestionId, now: Timestamp) -> Result<Question, Problem> {
-        let row = self
-            .database
-            .fetch_optional(self.visible(select(self.org)).and("AND q.id = ?", params![id.as_str()]))
-            .await?;
+        let select = self.visible(select("WHERE q.org = ? AND q.id = ?", params![self.org, id.as_str()]));
+        let row = self.database.fetch_optional(select).await?;
         question(&row.ok_or_else(|| Problem::not_found("question", id))?, now)
     }
 
     pub(crate) async fn questions(&self, filter: &ListQuestions, now: Timestamp) -> Result<Page<Question>, Problem> {
         let (time, id) = filter.page.before()?;
-        let mut select = self.visible(select(self.org)).and("AND (q.created_at, q.id) < (?, ?)", params![time, id]);
+        let scope = match &filter.session_id {
+            None => select("WHERE q.org = ?", params![self.org]),
+            // With `org` outside the brackets, SQLite walks all of the organisation's, and not the two indexes.
+            Some(session) => select(
+                "WHERE (q.org = ? AND q.session_id = ? OR q.org = ? AND q.root_session_id = ?)",
+                params![self.org, session, self.org, session],
+            ),
+        };
+        let mut select = self.visible(scope).and("AND (q.created_at, q.id) < (?, ?)", params![time, id]);
         select = match filter.status {
             None => select,
             Some(QuestionStatus::Pending) => select.and("AND q.status = 'pending' AND q.expires_at > ?", params![now]),
@@ -48,9 +54,6 @@ impl Reader<'_> {
             }
             Some(status) => select.and("AND q.status = ?", params![status.to_string()]),
         };
-        if let Some(session) = &filter.session_id {
-            select = select.and("AND (q.session_id = ? OR q.root_session_id = ?)", params![session, session]);
-        }
         let select = select.and("ORDER BY q.created_at DESC, q.id DESC LIMIT ?", params![PAGE_SIZE + 1]);
         let rows = self.database.fetch_all(select).await?;
         let questions = rows.iter().map(|row| question(row, now)).collect::<Result<_, _>>()?;
@@ -76,10 +79,9 @@ impl Writer<'_> {
     }
 }
 
-fn select(org: &OrgId) -> Statement {
-    let select = "SELECT q.id, c.entry, c.content FROM questions q JOIN calls c ON c.org = q.org AND c.id = q.call_id
-                  WHERE q.org = $1";
-    sql!(select, org)
+fn select(scope: &'static str, values: Vec<Param>) -> Statement {
+    sql!("SELECT q.id, c.entry, c.content FROM questions q JOIN calls c ON c.org = q.org AND c.id = q.call_id")
+        .and(scope, values)
 }
 
 fn question(row: &Row, now: Timestamp) -> Result<Question, Problem> {
