@@ -49,7 +49,7 @@ impl Job {
 
     /// The job that a prompt or a path begins with.
     pub(crate) fn named<'a>(jobs: &'a [Self], text: &str) -> Option<&'a Self> {
-        jobs.get(text.split('/').next()?.strip_prefix("job-")?.parse::<usize>().ok()?)
+        jobs.get(text.split(['/', '\n']).next()?.strip_prefix("job-")?.parse::<usize>().ok()?)
     }
 
     /// Editing an `AGENTS.md` is destructive, so the rule that allows `fs_edit` does not cover it.
