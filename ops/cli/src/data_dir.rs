@@ -40,7 +40,7 @@ impl DataDir {
 
     /// Its SQLite file.
     pub(crate) fn store(&self, service: ServiceName) -> PathBuf {
-        self.stores().join(format!("{service}.sqlite"))
+        kit::boot::store_file(&self.0, service)
     }
 
     /// The copies from before upgrades.

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context as _;
 use bus::{Bus, ConnectError};
 use futures::StreamExt;
-use schemas::{InstanceId, Timestamp, service::Instance, subject};
+use schemas::{InstanceId, ServiceName, Timestamp, service::Instance, subject};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{config::Config, credentials::Credentials, sql::Database, telemetry::Export};
@@ -32,6 +32,11 @@ pub struct Options {
     pub supervised: bool,
     /// Touched every second while the service is ready and has the bus.
     pub health_file: Option<PathBuf>,
+}
+
+/// Where a service keeps its rows on SQLite.
+pub fn store_file(data_dir: &Path, service: ServiceName) -> PathBuf {
+    data_dir.join("stores").join(format!("{service}.sqlite"))
 }
 
 /// Boxed, so that a service is compiled in its own crate, and not in that of the binary which awaits it.
@@ -62,7 +67,7 @@ impl Service {
         let name = self.bus.service();
         let database = match &self.credentials.database_url {
             Some(url) => Database::postgres(url.expose()).await,
-            None => Database::sqlite(&self.data_dir.join("stores").join(format!("{name}.sqlite"))).await,
+            None => Database::sqlite(&store_file(&self.data_dir, name)).await,
         };
         let database = database.with_context(|| format!("cannot open the store of {name}"))?;
         database.migrate(migrations).await.with_context(|| format!("cannot migrate the store of {name}"))?;

@@ -61,7 +61,7 @@ pub async fn remove(tx: &mut Transaction, name: &str) -> Result<(), Problem> {
 
 /// The sessions that have a wake-up which was due by then and is still unsent.
 pub async fn woken_by(database: &Database, time: Timestamp) -> Result<Vec<(OrgId, SessionId)>, Problem> {
-    if !database.tables().await?.iter().any(|table| table == "outbox") {
+    if !database.has_table("outbox").await? {
         return Ok(Vec::new());
     }
     let rows = database.fetch_all(sql!("SELECT message FROM outbox WHERE due_at <= $1", time)).await?;

@@ -39,7 +39,7 @@ pub async fn make_table(database: &Database) -> Result<(), Problem> {
 impl Restore {
     /// Oldest first.
     pub async fn all(database: &Database) -> Result<Vec<Self>, Problem> {
-        if !database.tables().await?.iter().any(|table| table == "restores") {
+        if !database.has_table("restores").await? {
             return Ok(Vec::new());
         }
         let read = |row: &Row| {

@@ -94,15 +94,19 @@ async fn count_rows(data: &Path) -> BTreeMap<String, u64> {
     counts
 }
 
+async fn thaw(fixture: &Path, chancery: &Installation) {
+    fs::create_dir(chancery.data()).unwrap();
+    let mut tar = Command::new("tar");
+    run(tar.arg("-xzof").arg(fixture.join("data.tar.gz")).current_dir(chancery.data()), b"").await.ok();
+}
+
 #[tokio::test]
 async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
     for format in 1..=FORMAT {
         let (root, folder) = (Root::take().await, fixture(format));
         let mut chancery =
             root.installation().toml(freeze::SMALL_MODEL).toml(CONSOLE).script(freeze::script).prepare().await;
-        fs::create_dir(chancery.data()).unwrap();
-        let mut tar = Command::new("tar");
-        run(tar.arg("-xzof").arg(folder.join("data.tar.gz")).current_dir(chancery.data()), b"").await.ok();
+        thaw(&folder, &chancery).await;
         let before = count_rows(&chancery.data()).await;
         chancery.start().await;
 
@@ -198,10 +202,7 @@ async fn every_frozen_installation_opens_whole_and_resumes_its_parked_task() {
 async fn an_upgrade_copies_the_installation_first_and_the_copy_restores_in_the_old_format() {
     let root = Root::take().await;
     let mut chancery = root.installation().toml(freeze::SMALL_MODEL).script(freeze::script).prepare().await;
-    fs::create_dir(chancery.data()).unwrap();
-    run(Command::new("tar").arg("-xzof").arg(fixture(7).join("data.tar.gz")).current_dir(chancery.data()), b"")
-        .await
-        .ok();
+    thaw(&fixture(7), &chancery).await;
     let secrets = fs::read(chancery.data().join("secrets/installation.json")).unwrap();
     let rows_in = async |data: &Path| {
         let counts = count_rows(data).await.into_iter().filter(|(table, _)| !table.ends_with(" restores"));

@@ -48,9 +48,13 @@ impl Database {
         rows.iter().map(|row| row.text("name")).collect()
     }
 
+    pub(crate) async fn has_table(&self, name: &str) -> Result<bool, Problem> {
+        Ok(self.tables().await?.iter().any(|table| table == name))
+    }
+
     /// How many migrations it has had.
     pub async fn format(&self) -> Result<usize, Problem> {
-        if !self.tables().await?.iter().any(|table| table == MIGRATIONS_TABLE) {
+        if !self.has_table(MIGRATIONS_TABLE).await? {
             return Ok(0);
         }
         let latest =
