@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemas::{
     OrgId, ServiceName,
+    partition::Partition,
     seat::{self, DEFAULT_SEATS, Sender},
     subject::{self, Rights},
 };
@@ -204,7 +205,8 @@ impl Plan<'_> {
             .map(|name| format!("OBJ_{name}"));
         let fixed = fixed
             .into_iter()
-            .chain([subject::SESSIONS_STREAM, subject::INPUTS_STREAM, subject::APPROVALS_STREAM].map(String::from));
+            .chain([subject::INPUTS_STREAM, subject::APPROVALS_STREAM].map(String::from))
+            .chain(Partition::possible().map(Partition::stream));
         let changes = |name: String| {
             ["STREAM.CREATE.NAME", "STREAM.UPDATE.NAME", "CONSUMER.CREATE.NAME.>"]
                 .map(|api| format!("$JS.API.{}", api.replace("NAME", &name)))
@@ -215,8 +217,9 @@ impl Plan<'_> {
             &[callout::REPLIES, &callout::kick_subject("*"), &seat_stream_request("*", "*")],
         );
         self.allow(&identity, "subscribe", &[callout::REQUESTS]);
+        let denied: Value = fixed.flat_map(changes).collect();
         for user in &mut self.account(&identity).users {
-            user["permissions"]["publish"]["deny"] = fixed.clone().flat_map(changes).collect();
+            user["permissions"]["publish"]["deny"] = denied.clone();
         }
     }
 
@@ -277,7 +280,7 @@ impl Account {
 
 fn has_many_replies(request: &str) -> bool {
     request.starts_with("$JS.API.CONSUMER.MSG.NEXT.")
-        || request.strip_prefix("$JS.API.DIRECT.GET.") == Some(subject::SESSIONS_STREAM)
+        || request.strip_prefix("$JS.API.DIRECT.GET.").is_some_and(Partition::is_stream)
 }
 
 fn overlaps_any(pattern: &str, others: &[String]) -> bool {

@@ -7,6 +7,7 @@ mod connect;
 pub mod depth;
 pub mod health;
 mod keys;
+mod layout;
 mod log;
 mod objects;
 mod outsiders;
@@ -48,6 +49,7 @@ pub struct Connection {
     instance: InstanceId,
     calls: call::Pending,
     handling: serve::Handling,
+    layout: layout::Known,
     stopping: CancellationToken,
     work: TaskTracker,
 }
@@ -72,6 +74,7 @@ impl Bus {
             instance,
             calls: call::Pending::default(),
             handling: serve::Handling::default(),
+            layout: layout::Known::default(),
             stopping: CancellationToken::new(),
             work: TaskTracker::new(),
         }));

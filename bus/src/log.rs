@@ -10,7 +10,8 @@ use async_nats::{
     },
 };
 use futures::{Stream, StreamExt};
-use schemas::{Problem, SessionId, event::Entry, subject};
+use schemas::{Problem, SessionId, event::Entry, partition::Partition, subject};
+use tokio::time::timeout;
 
 use crate::{
     Bus,
@@ -33,16 +34,30 @@ pub enum Appended {
 #[derive(Debug, Default)]
 pub struct LogTail {
     pub entries: Vec<Entry>,
-    /// What the next append expects, and where the next read starts.
+    /// What the next append expects, and where the next read starts: a [position](Partition::position).
     pub sequence: u64,
+}
+
+impl LogTail {
+    /// The sequence in the partition's stream from which to read on.
+    fn next(&self) -> u64 {
+        Partition::at(self.sequence).1 + 1
+    }
 }
 
 impl Bus {
     /// Appends if the log still ends at `sequence`, which is 0 for an empty one.
     pub async fn append(&self, session: &SessionId, sequence: u64, entry: &Entry) -> Result<Appended, Problem> {
+        let homes = self.homes(session, sequence).await?;
+        let (&home, former) = homes.split_first().ok_or_else(|| Problem::internal("the logs have no partition"))?;
+        for &partition in former {
+            if Box::pin(first(&self.logs_in(partition).await?, &partition.subject(session))).await?.is_some() {
+                return Ok(Appended::Conflict);
+            }
+        }
         let packet = self.pack(encode(entry)?, subject::BODIES_BUCKET).await?;
-        Ok(match self.store_after(sequence, subject::session_log(session), packet).await? {
-            Stored::At(sequence) => Appended::At(sequence),
+        Ok(match self.store_after(Partition::at(sequence).1, home.subject(session), packet).await? {
+            Stored::At(sequence) => Appended::At(home.position(sequence)),
             Stored::Beaten | Stored::Contested => Appended::Conflict,
         })
     }
@@ -58,37 +73,40 @@ impl Bus {
     }
 
     async fn read_to_end(&self, session: &SessionId, sequence: u64, in_batches: bool) -> Result<LogTail, Problem> {
-        let subject = subject::session_log(session);
         let mut tail = LogTail { entries: Vec::new(), sequence };
-        // Batches are quick, but any replica may serve them, so the leader has the last word.
-        while in_batches && self.read_batch(&subject, &mut tail).await? == BATCH {}
-        let stream = self.jetstream.get_stream_no_info(subject::SESSIONS_STREAM).await.map_err(unavailable)?;
-        loop {
-            let next = stream.get_first_raw_message_by_subject(&subject, tail.sequence + 1);
-            match tokio::time::timeout(READ_TIMEOUT, next).await.map_err(unavailable)? {
-                Ok(stored) => {
-                    let packet = Packet { headers: stored.headers, payload: stored.payload };
-                    self.extend(&mut tail, stored.sequence, &packet).await?;
-                }
-                Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => return Ok(tail),
-                Err(error) => return Err(unavailable(error)),
+        for partition in self.homes(session, sequence).await? {
+            let subject = partition.subject(session);
+            // Batches are quick, but any replica may serve them, so the leader has the last word.
+            while in_batches && self.read_batch(partition, &subject, &mut tail).await? == BATCH {}
+            let stream = self.logs_in(partition).await?;
+            while let Some(stored) =
+                timeout(READ_TIMEOUT, first_from(&stream, &subject, tail.next())).await.map_err(unavailable)??
+            {
+                let packet = Packet { headers: stored.headers, payload: stored.payload };
+                self.extend(&mut tail, partition.position(stored.sequence), &packet).await?;
+            }
+            if tail.sequence > 0 {
+                break;
             }
         }
+        Ok(tail)
     }
 
     /// One batch of what follows `sequence`. The sequence stays as it was only at the end of the log.
     pub async fn read_log_part(&self, session: &SessionId, sequence: u64) -> Result<LogTail, Problem> {
         let mut part = LogTail { entries: Vec::new(), sequence };
-        match self.read_batch(&subject::session_log(session), &mut part).await? {
-            0 => self.read_log(session, sequence).await,
-            _ => Ok(part),
+        for partition in self.homes(session, sequence).await? {
+            if self.read_batch(partition, &partition.subject(session), &mut part).await? > 0 {
+                return Ok(part);
+            }
         }
+        self.read_log(session, sequence).await
     }
 
     /// Overwrites and removes the entries before `sequence`, oldest first, with any bodies that are stored apart.
     pub async fn erase_log_before(&self, session: &SessionId, sequence: u64) -> Result<(), Problem> {
-        let subject = subject::session_log(session);
-        let stream = self.jetstream.get_stream_no_info(subject::SESSIONS_STREAM).await.map_err(unavailable)?;
+        let (partition, sequence) = Partition::at(sequence);
+        let (stream, subject) = (self.logs_in(partition).await?, partition.subject(session));
         let bodies =
             self.jetstream.get_stream_no_info(format!("OBJ_{}", subject::BODIES_BUCKET)).await.map_err(unavailable)?;
         while let Some(stored) = first(&stream, &subject).await?.filter(|stored| stored.sequence < sequence) {
@@ -106,12 +124,14 @@ impl Bus {
 
     /// Every session that has a log.
     pub async fn list_logs(&self) -> Result<Vec<SessionId>, Problem> {
-        let stream = self.jetstream.get_stream_no_info(subject::SESSIONS_STREAM).await.map_err(unavailable)?;
-        let mut subjects = stream.info_with_subjects("session.*").await.map_err(unavailable)?;
         let mut sessions = Vec::new();
-        while let Some(counted) = subjects.next().await {
-            let (subject, _) = counted.map_err(unavailable)?;
-            sessions.extend(subject.strip_prefix("session.").and_then(|id| id.parse().ok()));
+        for partition in self.layout().await?.partitions() {
+            let stream = self.logs_in(partition).await?;
+            let mut subjects = stream.info_with_subjects(partition.subject("*")).await.map_err(unavailable)?;
+            while let Some(counted) = subjects.next().await {
+                let (subject, _) = counted.map_err(unavailable)?;
+                sessions.extend(subject.rsplit('.').next().and_then(|id| id.parse().ok()));
+            }
         }
         Ok(sessions)
     }
@@ -124,23 +144,32 @@ impl Bus {
         Ok(self.client.subscribe(subject::session_stored(session)).await.map_err(unavailable)?.map(drop))
     }
 
-    async fn read_batch(&self, subject: &str, tail: &mut LogTail) -> Result<usize, Problem> {
+    /// Where the log may be. Any sequence but 0 says which partition it is from.
+    async fn homes(&self, session: &SessionId, sequence: u64) -> Result<Vec<Partition>, Problem> {
+        Ok(if sequence == 0 { self.layout().await?.homes(session) } else { vec![Partition::at(sequence).0] })
+    }
+
+    async fn logs_in(&self, partition: Partition) -> Result<stream::Stream<()>, Problem> {
+        self.jetstream.get_stream_no_info(partition.stream()).await.map_err(unavailable)
+    }
+
+    async fn read_batch(&self, partition: Partition, subject: &str, tail: &mut LogTail) -> Result<usize, Problem> {
         let inbox = self.client.new_inbox();
         let mut replies = self.client.subscribe(inbox.clone()).await.map_err(unavailable)?;
         let request = serde_json::json!({
-            "seq": tail.sequence + 1, "next_by_subj": subject, "batch": BATCH, "max_bytes": 16 << 20,
+            "seq": tail.next(), "next_by_subj": subject, "batch": BATCH, "max_bytes": 16 << 20,
         });
-        let api = format!("$JS.API.DIRECT.GET.{}", subject::SESSIONS_STREAM);
+        let api = format!("$JS.API.DIRECT.GET.{}", partition.stream());
         self.client.publish_with_reply(api, inbox, request.to_string().into()).await.map_err(unavailable)?;
         let mut count = 0;
         // A status ends the batch, whether it says "no more", "none" or "no responders".
-        while let Some(reply) = tokio::time::timeout(READ_TIMEOUT, replies.next()).await.map_err(unavailable)?
+        while let Some(reply) = timeout(READ_TIMEOUT, replies.next()).await.map_err(unavailable)?
             && reply.status.is_none()
         {
             let packet = Packet::of(&reply);
             let sequence = packet.headers.get_last(NATS_SEQUENCE).and_then(|value| value.as_str().parse().ok());
-            self.extend(tail, sequence.ok_or_else(|| unavailable("a stored message has no sequence"))?, &packet)
-                .await?;
+            let sequence = sequence.ok_or_else(|| unavailable("a stored message has no sequence"))?;
+            self.extend(tail, partition.position(sequence), &packet).await?;
             count += 1;
         }
         Ok(count)
@@ -156,7 +185,15 @@ impl Bus {
 }
 
 async fn first(stream: &stream::Stream<()>, subject: &str) -> Result<Option<StreamMessage>, Problem> {
-    match stream.get_first_raw_message_by_subject(subject, 1).await {
+    first_from(stream, subject, 1).await
+}
+
+async fn first_from(
+    stream: &stream::Stream<()>,
+    subject: &str,
+    sequence: u64,
+) -> Result<Option<StreamMessage>, Problem> {
+    match stream.get_first_raw_message_by_subject(subject, sequence).await {
         Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
         found => found.map(Some).map_err(unavailable),
     }

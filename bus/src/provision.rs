@@ -8,12 +8,18 @@ use async_nats::jetstream::{
     response::Response,
     stream::{Config, DiscardPolicy, Info, Republish, RetentionPolicy},
 };
-use schemas::{OrgId, Problem, seat::Seat, subject};
+use schemas::{
+    OrgId, Problem,
+    partition::{Partition, Partitions},
+    seat::Seat,
+    subject,
+};
 
 use crate::{
     Address, Bus, ConnectError, Keyring,
     broker_config::{SERVICES_ADMIN, results_admin, seat_stream_request},
     connect::connect,
+    layout,
     queue::{ACK_WAIT, CONSUMER},
     unavailable,
 };
@@ -32,8 +38,9 @@ pub struct Capacity {
     pub queued_tasks: u32,
     /// The size of those tasks.
     pub queued_megabytes: u32,
-    /// The size of all session logs together.
+    /// The size of the session logs in each partition.
     pub log_megabytes: Option<u32>,
+    pub log_partitions: Partitions,
 }
 
 impl Capacity {
@@ -45,6 +52,16 @@ impl Capacity {
             discard: DiscardPolicy::New,
             num_replicas: self.replicas,
             ..Config::default()
+        }
+    }
+
+    fn logs(&self, partition: Partition) -> Config {
+        let (source, destination) = (partition.subject(">"), "stored.session.>".into());
+        Config {
+            allow_direct: true,
+            republish: Some(Republish { source, destination, headers_only: true }),
+            max_bytes: self.log_megabytes.map_or(UNLIMITED, bytes),
+            ..self.stream(&partition.stream(), &[&partition.subject("*")])
         }
     }
 
@@ -107,14 +124,15 @@ pub async fn provision(address: &Address, keyring: &Keyring, capacity: Capacity)
         allow_direct: true,
         ..stream(&format!("OBJ_{name}"), &[&format!("$O.{name}.C.>"), &format!("$O.{name}.M.>")])
     };
-    let stored = Republish { source: "session.>".into(), destination: "stored.session.>".into(), headers_only: true };
+    // Unlimited, so that a cancel never waits behind the tasks that it would stop.
+    create_queue(&services, stream(subject::INPUTS_STREAM, &["inputs.*"]), u32::MAX >> 1).await?;
+    let layout = layout::plan(&services, capacity.log_partitions).await?;
+    for partition in layout.partitions().skip(1) {
+        create_stream(&services, capacity.logs(partition)).await?;
+    }
     for config in [
-        Config {
-            allow_direct: true,
-            republish: Some(stored),
-            max_bytes: capacity.log_megabytes.map_or(UNLIMITED, bytes),
-            ..stream(subject::SESSIONS_STREAM, &["session.*"])
-        },
+        // After the streams that its record names.
+        Config { metadata: layout::metadata(&layout)?, ..capacity.logs(Partition::FIRST) },
         Config { max_age: WEEK, ..stream(subject::APPROVALS_STREAM, &["approvals.*"]) },
         bucket(subject::TRANSIT_BUCKET, Duration::from_secs(300)),
         bucket(subject::BODIES_BUCKET, Duration::ZERO),
@@ -122,8 +140,6 @@ pub async fn provision(address: &Address, keyring: &Keyring, capacity: Capacity)
     ] {
         create_stream(&services, config).await?;
     }
-    // Unlimited, so that a cancel never waits behind the tasks that it would stop.
-    create_queue(&services, stream(subject::INPUTS_STREAM, &["inputs.*"]), u32::MAX >> 1).await?;
     provision_org(address, keyring, capacity, &OrgId::default()).await
 }
 

@@ -60,6 +60,7 @@ pub mod money;
 pub mod orgs;
 pub mod outside;
 pub mod page;
+pub mod partition;
 pub mod patterns;
 pub mod people;
 pub mod perimeter;

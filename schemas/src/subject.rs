@@ -1,7 +1,8 @@
 //! Every subject and stream name, and who may use which.
 
-use crate::{InstanceId, OrgId, ServiceName, SessionId, TaskId, endpoint::ROUTES, seat};
+use crate::{InstanceId, OrgId, ServiceName, SessionId, TaskId, endpoint::ROUTES, partition::Partition, seat};
 
+/// The first [`Partition`] of the session logs, and by default the only one.
 pub const SESSIONS_STREAM: &str = "SESSIONS";
 pub const INPUTS_STREAM: &str = "INPUTS";
 pub const APPROVALS_STREAM: &str = "APPROVALS";
@@ -73,8 +74,9 @@ pub fn inputs(sender: ServiceName) -> String {
     format!("inputs.{sender}")
 }
 
+/// In the first partition.
 pub fn session_log(session: &SessionId) -> String {
-    format!("session.{session}")
+    Partition::FIRST.subject(session)
 }
 
 /// The broker's word that it has stored an entry. A subscriber to the log itself would see rejected appends too.
@@ -146,16 +148,24 @@ impl Rights {
         rights.write_bucket(TRANSIT_BUCKET);
         match service {
             ServiceName::Session => {
-                rights.publish(&["session.*", "intake.*", "results.>", ALL_NOTICES, "nudge.*", CANCEL_CALLS]);
+                rights.publish(&[
+                    "session.*",
+                    "logs.*.*",
+                    "intake.*",
+                    "results.>",
+                    ALL_NOTICES,
+                    "nudge.*",
+                    CANCEL_CALLS,
+                ]);
                 rights.publish(&[&inputs(service), "$JS.ACK.>"]);
                 rights.publish(&["$JS.API.CONSUMER.INFO.*.session", "$JS.API.CONSUMER.MSG.NEXT.*.session"]);
-                rights.publish(&[&format!("$JS.API.STREAM.INFO.{SESSIONS_STREAM}")]);
                 rights.publish(&[&seat::stamped("*", "results.>")]);
                 rights.subscribe(&["nudge.*", ORGS_CHANGED]);
                 rights.read_logs();
                 rights.write_bucket(BODIES_BUCKET);
-                let erasable = [SESSIONS_STREAM.into(), format!("OBJ_{BODIES_BUCKET}")];
-                rights.publish.extend(erasable.map(|stream| format!("$JS.API.STREAM.MSG.DELETE.{stream}")));
+                rights.ask_logs("STREAM.INFO");
+                rights.ask_logs("STREAM.MSG.DELETE");
+                rights.publish(&[&format!("$JS.API.STREAM.MSG.DELETE.OBJ_{BODIES_BUCKET}")]);
             }
             ServiceName::Gateway => {
                 rights.publish(&[ROLL_CALL, SCRAPE, RECAP, "$JS.API.CONSUMER.INFO.*.session"]);
@@ -231,8 +241,15 @@ impl Rights {
     }
 
     fn read_logs(&mut self) {
-        self.publish.extend(["STREAM.MSG.GET", "DIRECT.GET"].map(|verb| format!("$JS.API.{verb}.{SESSIONS_STREAM}")));
+        self.publish.push(format!("$JS.API.STREAM.INFO.{SESSIONS_STREAM}"));
+        self.ask_logs("STREAM.MSG.GET");
+        self.ask_logs("DIRECT.GET");
         self.read_bucket(BODIES_BUCKET);
+    }
+
+    /// Of every possible partition, so that more of them need no new rights.
+    fn ask_logs(&mut self, verb: &str) {
+        self.publish.extend(Partition::possible().map(|partition| format!("$JS.API.{verb}.{}", partition.stream())));
     }
 
     fn read_bucket(&mut self, bucket: &str) {

@@ -36,6 +36,7 @@ mod openapi;
 mod outages;
 mod overload;
 mod owner;
+mod partitions;
 mod postgres;
 mod providers;
 mod questions;

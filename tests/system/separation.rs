@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs};
 
 use bus::{
     broker_config::{accounts_for, client_user},
-    provision::{Capacity, provision_org},
+    provision::provision_org,
     raw::{self, HeaderMap, jetstream},
 };
 use chancery_tests::{Installation, PATIENCE, Signal, call_then_report, eventually, until, within};
@@ -173,6 +173,7 @@ async fn a_service_is_refused_the_subjects_of_the_others() {
         }
         for api in ["STREAM.CREATE", "STREAM.UPDATE", "STREAM.DELETE", "STREAM.PURGE"] {
             login.cannot_publish(&format!("$JS.API.{api}.SESSIONS")).await;
+            login.cannot_publish(&format!("$JS.API.{api}.SESSIONS_15")).await;
         }
         for api in [
             "CONSUMER.CREATE.SESSIONS",
@@ -184,12 +185,15 @@ async fn a_service_is_refused_the_subjects_of_the_others() {
         }
         if service != ServiceName::Session {
             login.cannot_publish("$JS.API.STREAM.MSG.DELETE.SESSIONS").await;
-            for subject in ["session.s", "results.default.t", "$JS.API.CONSUMER.MSG.NEXT.TASKS_default.session"] {
+            for subject in
+                ["session.s", "logs.1.s", "results.default.t", "$JS.API.CONSUMER.MSG.NEXT.TASKS_default.session"]
+            {
                 login.cannot_publish(subject).await;
             }
         }
         if ![ServiceName::Session, ServiceName::Gateway].contains(&service) {
             login.cannot_publish("$JS.API.DIRECT.GET.SESSIONS").await;
+            login.cannot_publish("$JS.API.DIRECT.GET.SESSIONS_1").await;
         }
     }
 }
@@ -314,8 +318,7 @@ async fn an_organisation_added_to_a_running_broker_is_apart_from_the_first() {
         until("the reload", || log().matches("Reloaded server configuration").count() == reloads).await;
     }
     let mut stranger = Login::of(chancery, &client_user(&other)).await;
-    let capacity =
-        Capacity { replicas: 1, concurrent_tasks: 9, queued_tasks: 9, queued_megabytes: 1, log_megabytes: None };
+    let capacity = kit::config::Limits::default().capacity(1, Default::default());
     let address = chancery.credentials(ServiceName::Session).bus.address;
     eventually("its streams", async || provision_org(&address, &keyring, capacity, &other).await.ok()).await;
 

@@ -17,11 +17,11 @@ use serde_json::{Value, json};
 
 use crate::schedules::add;
 
-fn writers() -> Builder {
+pub(crate) fn writers() -> Builder {
     Installation::builder().script(write_own_name)
 }
 
-async fn back_up(chancery: &Installation) -> PathBuf {
+pub(crate) async fn back_up(chancery: &Installation) -> PathBuf {
     let (file, config) = (chancery.home().join("copy.tar.gz"), chancery.config_file());
     let mut backup = chancery.command(&["backup", file.to_str().unwrap(), "--config", config.to_str().unwrap()]);
     let said = run(backup.env_remove("CHANCERY_URL"), b"").await.ok();
@@ -35,7 +35,7 @@ fn take_root(chancery: &Installation) {
     fs::rename(chancery.data().join("restored/0/work"), chancery.root()).unwrap();
 }
 
-async fn restore(builder: Builder, file: &std::path::Path) -> Installation {
+pub(crate) async fn restore(builder: Builder, file: &std::path::Path) -> Installation {
     let mut restored = builder.prepare().await;
     restored.cli(&["restore", file.to_str().unwrap()]).await.ok();
     take_root(&restored);
@@ -48,7 +48,7 @@ async fn letters(chancery: &Installation) -> Vec<DeadLetter> {
 }
 
 /// One of everything that a copy must keep.
-struct Belongings {
+pub(crate) struct Belongings {
     done: Task,
     parked: Task,
     schedule: Schedule,
@@ -57,7 +57,7 @@ struct Belongings {
 }
 
 impl Belongings {
-    async fn make(chancery: &Installation) -> Self {
+    pub(crate) async fn make(chancery: &Installation) -> Self {
         let done = chancery.ask("dönë.txt").await;
         let [approval] = chancery.pending().await;
         chancery.decide(&approval, "once").await;
@@ -71,7 +71,7 @@ impl Belongings {
         Self { done, parked, schedule, artifact, receipts }
     }
 
-    async fn require_in(self, chancery: &Installation) {
+    pub(crate) async fn require_in(self, chancery: &Installation) {
         assert_eq!(chancery.task(&self.done).await, self.done);
         assert_eq!(chancery.read("dönë.txt"), "dönë.txt");
         assert!(chancery.get(&format!("/v1/sessions/{}", self.done.session_id)).await.text.contains("dönë.txt"));

@@ -19,10 +19,7 @@ use kit::{
     restores::Origin,
     sql::{Database, Moment},
 };
-use schemas::{
-    ServiceName, Timestamp,
-    subject::{INPUTS_STREAM, SESSIONS_STREAM},
-};
+use schemas::{ServiceName, Timestamp, partition::Partition, subject::INPUTS_STREAM};
 
 use super::{
     Site,
@@ -70,7 +67,7 @@ pub(super) async fn take(site: &Site, config: &Config, file: &Path, extent: Exte
     let mut rest = streams.names().await?;
     rest.retain(|name| ends.contains_key(name) || snapshot::is_bucket(name));
     // The sooner the logs are read, the less of them must be cut off again.
-    rest.sort_by_key(|name| name != SESSIONS_STREAM);
+    rest.sort_by_key(|name| !Partition::is_stream(name));
     for name in rest {
         let mut description = streams.save(&name, create(archive::STREAMS, &name)?).await?;
         description.ends_at = ends.get(&name).copied();
@@ -150,14 +147,15 @@ async fn cut(
     // A wake-up can end a task's message, so a copy that lacks the second must have the first.
     names.sort_by_key(|name| name == INPUTS_STREAM);
     let (mut ends, mut queues) = (BTreeMap::new(), Vec::new());
-    for name in names.iter().filter(|&name| name == SESSIONS_STREAM) {
+    for name in names.iter().filter(|name| Partition::is_stream(name)) {
         ends.insert(name.clone(), streams.end_of(name).await?);
     }
     for name in names.iter().filter(|name| snapshot::is_queue(name)) {
         queues.push(streams.save(name, create(name)?).await?);
     }
-    for name in
-        names.iter().filter(|&name| name != SESSIONS_STREAM && !snapshot::is_queue(name) && !snapshot::is_bucket(name))
+    for name in names
+        .iter()
+        .filter(|name| !Partition::is_stream(name) && !snapshot::is_queue(name) && !snapshot::is_bucket(name))
     {
         ends.insert(name.clone(), streams.end_of(name).await?);
     }

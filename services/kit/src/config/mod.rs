@@ -40,7 +40,7 @@ pub use memory::{GraphStore, Memory, MemoryStore, VectorStore, WatchedFolder};
 pub use model::{Effort, Model, Price, Provider, Routing};
 pub use oidc::Oidc;
 pub use sandbox::{Layer, Sandbox};
-use schemas::{BudgetId, call::Tier, context::Place, permissions::Approver, receipts::Decision};
+use schemas::{BudgetId, call::Tier, context::Place, partition::Partitions, permissions::Approver, receipts::Decision};
 pub use secret::{checked_key, read_secret};
 use serde::{Deserialize, Serialize};
 pub use stored::{SecretPlace, StoredSecrets, variable};
@@ -139,6 +139,7 @@ pub struct Limits {
     /// Requests of one organisation that one gateway holds open for their tasks.
     pub waiting_requests: NonZeroU32,
     pub log_megabytes: Option<NonZeroU32>,
+    pub log_partitions: Partitions,
     pub min_free_disk_megabytes: u32,
     pub model_calls_per_task: NonZeroU32,
     pub tokens_per_task: NonZeroU64,
@@ -190,6 +191,7 @@ impl Limits {
             queued_tasks: quotas.queued_tasks.unwrap_or(self.queued_tasks).get(),
             queued_megabytes: self.queued_megabytes.get(),
             log_megabytes: self.log_megabytes.map(Into::into),
+            log_partitions: self.log_partitions,
         }
     }
 }
@@ -203,6 +205,7 @@ impl Default for Limits {
             queued_megabytes: positive!(1024),
             waiting_requests: positive!(2000),
             log_megabytes: None,
+            log_partitions: Partitions::default(),
             min_free_disk_megabytes: 256,
             model_calls_per_task: positive!(25),
             tokens_per_task: positive!(200_000),
