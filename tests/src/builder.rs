@@ -94,6 +94,7 @@ impl Builder {
 
     /// Lays out the directories and starts the model, but not `chancery up`.
     pub async fn prepare(self) -> Installation {
+        crate::failure::remember_panics();
         let mut installation = Installation::new(Model::start(self.script).await, self.no_config);
         installation.configure(&self.toml);
         if self.on_postgres {

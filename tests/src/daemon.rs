@@ -140,10 +140,7 @@ impl Drop for Daemon {
         self.process().into_iter().for_each(Process::kill_family);
         self.reap();
         if std::thread::panicking() {
-            let log = self.log();
-            let lines: Vec<_> = log.lines().collect();
-            let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
-            eprintln!("---- the end of the log of {} ----\n{tail}", self.name);
+            crate::failure::show_end(&self.name, &self.log(), LOG_LINES_SHOWN);
         }
     }
 }

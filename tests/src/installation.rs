@@ -281,10 +281,8 @@ impl Drop for Installation {
             process.kill_family();
         }
         if std::thread::panicking() {
-            let log = self.log();
-            let lines: Vec<_> = log.lines().collect();
-            let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
-            eprintln!("---- the end of the installation's log ----\n{tail}");
+            crate::failure::show_end("the installation", &self.log(), LOG_LINES_SHOWN);
+            crate::failure::repeat_panic();
         }
     }
 }

@@ -25,6 +25,7 @@ pub mod compose;
 mod daemon;
 mod delegation;
 mod events;
+mod failure;
 mod faults;
 mod http;
 mod installation;
