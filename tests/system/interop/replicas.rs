@@ -1,7 +1,8 @@
 //! Outside tools and peers on a cluster, where each request may meet another replica and another node.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use chancery_tests::Cluster;
 use sdk::Client;
 use serde_json::json;
 
@@ -13,10 +14,19 @@ use super::{
 };
 use crate::teams::order;
 
+/// Each replica of `session` keeps the catalogue for a second, and each of `tools` for a quarter of one.
+const CACHES_LAPSE: Duration = Duration::from_millis(1500);
+
+/// A probe speaks only for the replicas that it happened to meet.
+async fn until_offered_everywhere(cluster: &Cluster, tool: &str) {
+    until_offered(cluster, tool, true).await;
+    tokio::time::sleep(CACHES_LAPSE).await;
+}
+
 #[tokio::test]
 async fn an_answer_finds_its_open_call_and_a_worker_and_a_peer_are_reached_on_any_node() {
     let cluster = installation().allow("mcp:*").allow("worker:*").toml(&notes("notes", "")).cluster().await;
-    until_offered(&cluster, "mcp:notes:add", true).await;
+    until_offered_everywhere(&cluster, "mcp:notes:add").await;
     for age in ["1", "2", "3", "4"] {
         let task = cluster.ask(&order("mcp:notes:ask", json!({}))).await;
         let [question] = cluster.asked().await;
@@ -28,8 +38,9 @@ async fn an_answer_finds_its_open_call_and_a_worker_and_a_peer_are_reached_on_an
     let nats = robot.bus_options().connect(&robot.endpoint().nats.url).await.unwrap();
     tokio::spawn(worker(&keys).register(&Client::with_nats(nats.clone(), robot.key())).await.unwrap().run());
     accept_all(&cluster).await;
-    until_offered(&cluster, "worker:robot:safely", true).await;
-    assert!(result_of(&cluster, "worker:robot:note", json!({"note": "slowly"})).await.contains("Noted slowly"));
+    until_offered_everywhere(&cluster, "worker:robot:safely").await;
+    let result = result_of(&cluster, "worker:robot:note", json!({"note": "slowly"})).await;
+    assert!(result.contains("Noted slowly"), "{result}");
     for _ in 0..4 {
         let answer =
             synadia::prompt(&nats, "default.default", &order("worker:robot:note", json!({"note": "it"}))).await;
