@@ -7,7 +7,7 @@ DEBUG_BINARY := $(CARGO_TARGET_DIR)/debug/chancery
 BINARY := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))/chancery
 TEST := $(CARGO) test --locked --workspace --no-fail-fast
 
-.PHONY: build run test test-full counterparts chaos bench dist lint
+.PHONY: build run test test-full counterparts chaos fuzz bench dist lint
 
 build:
 	$(CARGO) build --locked --profile $(PROFILE) --package chancery
@@ -22,7 +22,7 @@ test test-full:
 	$(CARGO) build --locked --workspace --all-targets
 	"$(DEBUG_BINARY)" fetch-nats
 	"$(DEBUG_BINARY)" memory fetch-embedder
-	$(TEST) --lib --bins --example chaos -- $(TEST_FLAGS)
+	$(TEST) --lib --bins --example chaos --example fuzz -- $(TEST_FLAGS)
 	$(TEST) --doc
 	$(CHECK_CHART)
 	$(TEST) --test '*' -- $(TEST_FLAGS)
@@ -42,6 +42,10 @@ counterparts:
 chaos:
 	$(CARGO) build --locked --profile $(PROFILE) --workspace --bins --example chaos
 	$(SUDO) "$(dir $(BINARY))examples/chaos" $(CHAOS)
+
+FUZZ_SECONDS ?= 60
+fuzz:
+	tests/fuzz/run $(FUZZ_SECONDS) $(TARGETS)
 
 # `make bench CASES='start parked'` picks cases.
 bench:

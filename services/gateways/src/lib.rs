@@ -30,6 +30,8 @@ use guard::Guards;
 use kit::{clearance::Clearances, config::Config, outbox::Outbox};
 use schemas::{BotName, OrgId, Problem, subject};
 
+#[cfg(any(test, feature = "fuzz"))]
+pub use crate::prose::fuzz::split_answer;
 pub use crate::store::MIGRATIONS;
 use crate::{bot::Bot, platforms::Setup, store::Store};
 

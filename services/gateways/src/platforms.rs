@@ -41,9 +41,9 @@ const PLATFORMS: [(&str, Open); 6] = [
     ("telegram", telegram::open),
 ];
 
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzz"))]
 type Fits = fn(&Prose) -> bool;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzz"))]
 pub(crate) const LIMITS: [(&str, Fits); 5] = [
     ("discord", discord::fits),
     ("matrix", matrix::fits),

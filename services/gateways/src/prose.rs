@@ -1,6 +1,8 @@
 //! Text with its formatting beside it, and not inside it. Markdown is parsed into this once. It can then be cut anywhere,
 //! and each piece rendered alone: a span or a code block that a cut falls in is simply in both.
 
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 mod html;
 mod parse;
 mod split;

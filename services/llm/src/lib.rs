@@ -20,7 +20,7 @@ mod reply;
 mod rest;
 mod roster;
 mod safeguards;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzz"))]
 mod samples;
 mod settings;
 mod spend;
@@ -37,6 +37,8 @@ use kit::{
     vault::{Holder, Vault},
 };
 
+#[cfg(feature = "fuzz")]
+pub use crate::providers::fuzz::read_streams;
 pub use crate::store::MIGRATIONS;
 use crate::{budgets::Budgets, models::Models, own_keys::OwnKeys, roster::Roster, store::Store};
 pub use crate::{

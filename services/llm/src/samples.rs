@@ -1,4 +1,4 @@
-//! Requests for unit tests.
+//! Requests for unit tests and fuzzing.
 
 use schemas::{
     SessionId, TaskId,

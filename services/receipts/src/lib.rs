@@ -12,6 +12,8 @@ mod export;
 #[cfg(test)]
 mod fixtures;
 pub mod format;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod keys;
 pub mod ledger;
 pub mod signer;

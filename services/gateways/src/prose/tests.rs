@@ -1,7 +1,6 @@
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
-use super::*;
-use crate::platforms;
+use super::{fuzz::ink, *};
 
 const BITS: &[&str] = &[
     "word ",
@@ -34,13 +33,6 @@ const BITS: &[&str] = &[
     "@everyone ",
 ];
 
-/// Each character but white space, with its style.
-fn ink<'a>(pieces: impl IntoIterator<Item = &'a Prose>) -> Vec<(char, &'a Style)> {
-    let runs = pieces.into_iter().flat_map(Prose::runs);
-    runs.flat_map(|run| run.text.chars().filter(|letter| !letter.is_whitespace()).map(|letter| (letter, &run.style)))
-        .collect()
-}
-
 fn markdown(most_repeats: usize) -> impl Strategy<Value = String> {
     let stretch = (select(BITS), prop_oneof![9 => 1..3_usize, 1 => 1..most_repeats]);
     prop::collection::vec(stretch.prop_map(|(bit, times)| bit.repeat(times)), 0..60).prop_map(|bits| bits.concat())
@@ -65,12 +57,7 @@ proptest! {
     #![proptest_config(config(12))]
     #[test]
     fn no_platform_is_sent_a_piece_past_its_limit(text in markdown(900)) {
-        let prose = Prose::parse(&text);
-        for (platform, fits) in platforms::LIMITS {
-            let pieces: Vec<_> = prose.split(fits).collect();
-            prop_assert!(pieces.iter().all(fits), "{}", platform);
-            prop_assert_eq!(ink(&pieces), ink([&prose]), "{}", platform);
-        }
+        fuzz::split_answer(&text);
     }
 }
 

@@ -8,6 +8,8 @@ mod demo;
 pub(crate) mod embeddings;
 mod events;
 mod fields;
+#[cfg(feature = "fuzz")]
+pub(crate) mod fuzz;
 mod gemini;
 mod http;
 mod layout;

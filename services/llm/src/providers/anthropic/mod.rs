@@ -67,3 +67,8 @@ impl Wire for Anthropic {
         Ok(())
     }
 }
+
+#[cfg(feature = "fuzz")]
+pub(super) fn fuzz(input: &[u8]) -> bool {
+    super::fuzz::check(input, |decoder: event::Events, reply| decoder.layout.keep(reply))
+}

@@ -74,3 +74,8 @@ impl Wire for ChatCompletions {
         Ok(())
     }
 }
+
+#[cfg(feature = "fuzz")]
+pub(super) fn fuzz(input: &[u8]) -> bool {
+    super::fuzz::check(input, |chunks: chunk::Chunks, reply| chunks.reasoning.keep(reply))
+}

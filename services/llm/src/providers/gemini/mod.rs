@@ -68,3 +68,8 @@ pub(super) fn endpoint(server: &Server, model: &str, method: &str, query: &[(&st
     }
     Endpoint::at(server, url, |request| http::key_header(request, "x-goog-api-key", server))
 }
+
+#[cfg(feature = "fuzz")]
+pub(super) fn fuzz(input: &[u8]) -> bool {
+    super::fuzz::check(input, chunk::Chunks::keep)
+}

@@ -73,3 +73,8 @@ impl Wire for Responses {
         events::read(body, &mut event::Events::default(), reply).await
     }
 }
+
+#[cfg(feature = "fuzz")]
+pub(super) fn fuzz(input: &[u8]) -> bool {
+    super::fuzz::check(input, |_: event::Events, _| {})
+}
