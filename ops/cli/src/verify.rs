@@ -11,6 +11,8 @@ use indicatif::ProgressBarIter;
 use receipts::verify::{Cause, Fault, Pins, Sliced, Trust, Verified, verify};
 use schemas::text::{escape_controls, preview};
 
+use crate::client::count;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits 0 verified, 1 invalid, 2 usage, 5 unknown key, 6 compromised key.")]
 pub(crate) struct Args {
@@ -74,7 +76,6 @@ fn unreadable(error: std::io::Error) -> Fault {
 
 fn summary(verified: &Verified, has_checkpoint: bool) -> String {
     let Verified { org, only, receipts, chains, sealed_at, slice } = verified;
-    let count = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
     if let Some(Sliced { selection, calls, disclosed }) = slice {
         let (receipts, selection) = (count(*receipts, "receipt"), escape_controls(&selection.to_string()));
         let (within, calls) =

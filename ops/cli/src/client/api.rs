@@ -172,7 +172,7 @@ impl Api {
         self.persist(|| self.attempt(method.clone(), path, &finish)).await
     }
 
-    pub(super) async fn json<T: DeserializeOwned>(
+    async fn json<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,

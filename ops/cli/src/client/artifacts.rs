@@ -65,8 +65,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
         Action::List(filter) => list(api, filter, args.format).await,
         Action::Get { id, output } => get(api, &id, output, args.format).await,
         Action::Delete { id } => {
-            let path = format!("/v1/artifacts/{id}");
-            let artifact: Artifact = api.open(Method::DELETE, &path, |request| request).await?.json().await?;
+            let artifact: Artifact = api.delete(&format!("/v1/artifacts/{id}")).await?;
             args.format.print(&artifact, || format!("Erased {}\n", line(&artifact.name)))
         }
     }

@@ -63,12 +63,11 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
         Action::Set(Setting { name, limit, period, scope, subject }) => {
             let limit = limit.dollars.map_or(Amount::Tokens(limit.tokens.unwrap_or_default()), Amount::Dollars);
             let terms = Terms { scope, subject, period, limit };
-            let path = format!("/v1/budgets/{name}");
-            let budget: Budget = api.json(Method::PUT, &path, |request| request.json(&terms)).await?;
+            let budget: Budget = api.send(Method::PUT, &format!("/v1/budgets/{name}"), &terms).await?;
             args.format.print(&budget, || format!("Set {name}: {}\n", budget.terms))
         }
         Action::Remove { name } => {
-            let budget: Budget = api.json(Method::DELETE, &format!("/v1/budgets/{name}"), |request| request).await?;
+            let budget: Budget = api.delete(&format!("/v1/budgets/{name}")).await?;
             args.format.print(&budget, || format!("Removed {name}: {}\n", budget.terms))
         }
     }

@@ -74,8 +74,14 @@ pub(super) fn usage(usage: Usage) -> String {
     format!("{}, {about}{}", count(usage.model_calls.into(), "model call"), count(usage.tokens(), "token"))
 }
 
-pub(super) fn count(number: u64, noun: &str) -> String {
+pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A list on one line.
+pub(super) fn joined(items: impl IntoIterator<Item: Display>) -> String {
+    let items: Vec<_> = items.into_iter().map(line).collect();
+    if items.is_empty() { "none".into() } else { items.join(", ") }
 }
 
 pub(super) fn task(task: &Task) -> String {

@@ -16,6 +16,7 @@ use tokio::{
 
 use super::{
     api::Api,
+    keyboard::input_lines,
     screen::{self, BAD, DIM, PLAIN, WAITING, line},
     table::{self, Cell},
 };
@@ -140,12 +141,7 @@ async fn console(name: &BotName, user: &str, data: &DataDir) -> Result<()> {
         UnixStream::connect(ChatGateway::socket(name, data.root())).await.with_context(absent)?.into_split();
     writer.write_all(format!("{}\n", line(user)).as_bytes()).await?;
     screen::note(DIM, "Each line is a message. Ctrl-D leaves.");
-    // A thread of its own, since a read that the runtime owned would keep the program from ending.
-    let (typist, mut typed) = tokio::sync::mpsc::channel(1);
-    std::thread::spawn(move || {
-        std::io::stdin().lines().map_while(Result::ok).try_for_each(|text| typist.blocking_send(text))
-    });
-    let mut said = BufReader::new(reader).lines();
+    let (mut typed, mut said) = (input_lines(), BufReader::new(reader).lines());
     loop {
         tokio::select! {
             text = typed.recv() => match text {

@@ -12,8 +12,7 @@ use schemas::{
 
 use super::{
     api::Api,
-    describe::field,
-    people::joined,
+    describe::{field, joined},
     screen::line,
     table::{self, Cell},
 };

@@ -8,32 +8,48 @@ use schemas::{
 };
 
 use super::{
+    Format,
     api::Api,
     describe::{count, moment},
+    or_list,
     screen::{self, BAD, BOLD, DIM, WAITING, line, paint},
 };
 
-pub(crate) type Args = super::Actions<Action>;
+const USUAL_LIMIT: usize = 50;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    format: Format,
+}
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Action {
+enum Action {
     /// Print what waits for you and what you have not read, newest first
-    List {
-        /// What you have read too
-        #[arg(long)]
-        all: bool,
-        #[arg(long, default_value_t = 50)]
-        limit: usize,
-    },
+    List(Filter),
     /// Mark one notice as read or, without an id, all of them
     Read { id: Option<NoticeId> },
 }
 
-pub(super) async fn run(Args { action, format }: Args, api: &Api) -> Result<()> {
-    match action.unwrap_or(Action::List { all: false, limit: 50 }) {
-        Action::List { all, limit } => {
+#[derive(Default, PartialEq, clap::Args)]
+struct Filter {
+    /// What you have read too
+    #[arg(long, short)]
+    all: bool,
+    /// At most this many [default: 50]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+}
+
+pub(super) async fn run(Args { action, filter, format }: Args, api: &Api) -> Result<()> {
+    match or_list(action, filter, Action::List)? {
+        Action::List(Filter { all, limit }) => {
             let notices: Vec<Notice> =
-                api.list("/v1/inbox", &[("unread", Some((!all).to_string()))], Some(limit)).await?;
+                api.list("/v1/inbox", &[("unread", Some((!all).to_string()))], limit.or(Some(USUAL_LIMIT))).await?;
             if notices.is_empty() && !format.json {
                 screen::note(DIM, "Nothing new.");
             }

@@ -8,20 +8,25 @@ use super::{
     Format,
     api::Api,
     describe::{field, moment},
+    or_list,
     screen::{BOLD, line, paint},
     table::{self, Cell},
 };
 
-pub(crate) type Args = super::Actions<Action>;
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    format: Format,
+}
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Action {
+enum Action {
     /// List the open incidents, newest first
-    List {
-        /// The closed ones too
-        #[arg(long)]
-        all: bool,
-    },
+    List(Filter),
     /// Show one, with its trips
     Show { id: IncidentId },
     /// Close one, which ends its containment
@@ -33,9 +38,16 @@ pub(crate) enum Action {
     },
 }
 
-pub(super) async fn run(Args { action, format }: Args, api: &Api) -> Result<()> {
-    let incident: Incident = match action.unwrap_or(Action::List { all: false }) {
-        Action::List { all } => return list(all, api, format).await,
+#[derive(Default, PartialEq, clap::Args)]
+struct Filter {
+    /// The closed ones too
+    #[arg(long, short)]
+    all: bool,
+}
+
+pub(super) async fn run(Args { action, filter, format }: Args, api: &Api) -> Result<()> {
+    let incident: Incident = match or_list(action, filter, Action::List)? {
+        Action::List(Filter { all }) => return list(all, api, format).await,
         Action::Show { id } => api.get(&format!("/v1/incidents/{id}")).await?,
         Action::Close { id, note } => api.post(&format!("/v1/incidents/{id}/close"), &json!({ "note": note })).await?,
     };

@@ -15,13 +15,23 @@ use nix::{
         time::TimeVal,
     },
 };
-use tokio::time::sleep;
+use tokio::{sync::mpsc, time::sleep};
 
 use super::screen;
 
 /// Time for someone who was typing to notice a question, before their keys count.
 const SETTLE: Duration = Duration::from_millis(300);
 const POLL: Duration = Duration::from_millis(25);
+
+/// The lines of standard input. A thread of its own reads them, since a read that the runtime owned would keep the
+/// program from ending.
+pub(super) fn input_lines() -> mpsc::Receiver<String> {
+    let (reader, lines) = mpsc::channel(16);
+    std::thread::spawn(move || {
+        io::stdin().lines().map_while(Result::ok).try_for_each(|line| reader.blocking_send(line))
+    });
+    lines
+}
 
 pub(super) struct Keyboard(File);
 

@@ -11,8 +11,8 @@ use schemas::{
 
 use super::{
     api::Api,
+    describe::joined,
     one_of,
-    people::joined,
     screen::{self, DIM, line},
     table::{self, Cell},
 };

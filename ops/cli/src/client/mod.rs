@@ -5,9 +5,7 @@ mod api;
 mod approvals;
 mod artifacts;
 mod audit;
-mod audit_log;
 mod budgets;
-mod catalogue;
 mod chat;
 mod configuration;
 mod dashboard;
@@ -42,6 +40,7 @@ mod policy;
 mod progress;
 mod prompt;
 mod questions;
+mod receipts;
 mod rules;
 mod schedules;
 mod screen;
@@ -53,6 +52,7 @@ mod switches;
 mod table;
 mod tasks;
 mod text_file;
+mod tools;
 mod usage;
 
 use std::{error::Error, process::ExitCode, str::FromStr};
@@ -67,7 +67,7 @@ use schemas::{
 use serde::Serialize;
 
 use self::api::Api;
-pub(crate) use self::{dashboard::sign_in_link, place::base_url};
+pub(crate) use self::{dashboard::sign_in_link, describe::count, place::base_url};
 use crate::Target;
 
 #[derive(clap::Subcommand)]
@@ -160,12 +160,12 @@ pub(crate) enum Command {
     /// Store your own secrets for connections
     Connections(own_secrets::Args),
     /// Search the log of administrative changes
-    Audit(audit_log::Args),
+    Audit(audit::Args),
     /// List sign-ins, and the attempts that failed
-    SignIns(audit_log::Extent),
+    SignIns(audit::Extent),
     /// List, export, prove and verify receipts, and keep their keys
     #[command(subcommand)]
-    Receipts(audit::Action),
+    Receipts(receipts::Action),
 }
 
 // A command that lists something unless it is given an action. A doc comment would become its help.
@@ -183,7 +183,7 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Run(args) => return prompt::run(args, &api()?).await,
         Command::Chat(args) => return chat::run(args, &api()?).await,
         Command::Tasks(args) => return tasks::run(args, &api()?).await,
-        Command::Receipts(action) => return audit::run(action, target).await,
+        Command::Receipts(action) => return receipts::run(action, target).await,
         Command::Dashboard(format) => dashboard::run(format, &api()?).await?,
         Command::Sessions(args) => return sessions::run(args, &api()?).await,
         Command::Artifacts(args) => artifacts::run(args, &api()?).await?,
@@ -220,9 +220,9 @@ pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Orgs(args) => orgs::run(args, &api()?).await?,
         Command::ProviderKeys(args) => own_secrets::run("/v1/provider-keys", args, &api()?).await?,
         Command::Connections(args) => own_secrets::run("/v1/secrets", args, &api()?).await?,
-        Command::Audit(args) => audit_log::search(args, &api()?).await?,
-        Command::SignIns(extent) => audit_log::sign_ins(extent, &api()?).await?,
-        Command::Tools(format) => catalogue::list(format, &api()?).await?,
+        Command::Audit(args) => audit::search(args, &api()?).await?,
+        Command::SignIns(extent) => audit::sign_ins(extent, &api()?).await?,
+        Command::Tools(format) => tools::list(format, &api()?).await?,
         Command::Models(format) => models::list(format, &api()?).await?,
     }
     Ok(ExitCode::SUCCESS)

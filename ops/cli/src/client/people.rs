@@ -16,7 +16,7 @@ use serde_json::json;
 use super::{
     Format,
     api::Api,
-    describe::field,
+    describe::{field, joined},
     one_of,
     screen::{self, DIM, WAITING, line},
     table::{self, Cell},
@@ -197,10 +197,4 @@ fn describe(person: &Person) -> String {
     text.extend(person.email.as_ref().map(|email| field("email", line(email))));
     text.extend(person.manager.as_ref().map(|manager| field("manager", manager)));
     text + &field("tools", joined(&person.tools)) + &field("groups", joined(&person.groups))
-}
-
-/// A list on one line.
-pub(super) fn joined(items: impl IntoIterator<Item: std::fmt::Display>) -> String {
-    let items: Vec<_> = items.into_iter().map(line).collect();
-    if items.is_empty() { "none".into() } else { items.join(", ") }
 }

@@ -15,17 +15,16 @@ use serde_json::{Value, json};
 use sse_stream::SseStream;
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::client::api::{Api, root_cause};
+use crate::client::{
+    api::{Api, root_cause},
+    keyboard::input_lines,
+};
 
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
 const REVISION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 
 pub(super) async fn bridge(api: &Api) -> Result<()> {
-    // A thread of its own, since a read that the runtime owned would keep the program from ending.
-    let (reader, mut lines) = tokio::sync::mpsc::channel(16);
-    std::thread::spawn(move || {
-        std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| reader.blocking_send(line))
-    });
+    let mut lines = input_lines();
     let (mut relays, mut open, revision) =
         (JoinSet::new(), HashMap::<String, AbortHandle>::new(), Arc::new(OnceLock::new()));
     while let Some(line) = lines.recv().await {
