@@ -7,6 +7,7 @@ mod revive;
 mod roster;
 pub(crate) mod stores;
 mod supervise;
+mod variables;
 
 use std::{
     collections::BTreeMap,
@@ -37,15 +38,6 @@ const NATS_PORT: u16 = 4222;
 /// Short of the 30 s that init systems commonly allow. Whatever is left is killed, and resumes at the next start.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(27);
 const PROVISION_TIME: Duration = Duration::from_secs(15);
-/// Meant for the command line, for one service started by hand, or for `up` alone.
-const NEVER_INHERITED: [&str; 6] = [
-    "CHANCERY_TOKEN",
-    "CHANCERY_CREDENTIALS",
-    "CHANCERY_HEALTH_FILE",
-    stores::VARIABLE,
-    "PGPASSWORD",
-    crate::backup::PASSPHRASE_VARIABLE,
-];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -166,33 +158,8 @@ impl System {
     }
 
     fn supervise(&self, role: Role) -> Supervised {
-        let mut hidden = NEVER_INHERITED.map(String::from).to_vec();
-        let (models, mut tools) = (llm::secret_variables(&self.config), tools::web_variables(&self.config));
-        tools.extend(self.config.artifacts.key_env.clone());
-        tools.extend(tools::remote_agent_variables(&self.config));
-        let servers = mcp::secret_variables(&self.config);
-        let providers = identity::secret_variables(&self.config);
-        let gates = Vec::from_iter(self.config.authority.as_ref().and_then(|authority| authority.token_env.clone()));
-        let mut signers = Vec::from_iter(self.config.receipts.checkpoint_token_env.clone());
-        signers.push(kit::config::Receipts::SIGNING_KEY.into());
-        let indexes = memory::secret_variables(&self.config);
-        let mail = scheduler::secret_variables(&self.config);
-        let bots = gateways::secret_variables(&self.config);
-        let own = match role {
-            Role::Service { name: ServiceName::Mcp, .. } => &servers[..],
-            Role::Service { name: ServiceName::Gateways, .. } => &bots[..],
-            Role::Service { name: ServiceName::Scheduler, .. } => &mail[..],
-            Role::Service { name: ServiceName::Memory, .. } => &indexes[..],
-            Role::Service { name: ServiceName::Permissions, .. } => &gates[..],
-            Role::Service { name: ServiceName::Receipts, .. } => &signers[..],
-            Role::Service { name: ServiceName::Identity, .. } => &providers[..],
-            Role::Service { name: ServiceName::Llm, .. } => &models[..],
-            Role::Service { name: ServiceName::Tools, .. } => &tools[..],
-            _ => &[],
-        };
-        let all =
-            [&models, &tools, &providers, &gates, &signers, &indexes, &mail, &bots, &servers].into_iter().flatten();
-        hidden.extend(all.filter(|variable| !own.contains(variable)).cloned());
+        let service = if let Role::Service { name, .. } = role { Some(name) } else { None };
+        let hidden = variables::hidden_from(service, &self.config);
         Supervised::start(Program { role, hidden }, &self.roster)
     }
 
