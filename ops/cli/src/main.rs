@@ -22,6 +22,7 @@ mod secret_command;
 mod secrets;
 mod serve;
 mod settings;
+mod snapshot;
 mod status;
 mod tls;
 mod unit;
@@ -95,8 +96,8 @@ enum Command {
 
 #[derive(clap::Subcommand)]
 enum SandboxCommand {
-    #[command(flatten)]
-    Build(sandbox_build::Command),
+    /// Install pinned Python, Node and data, chart, PDF and Office libraries, and print their folder
+    Build(sandbox_build::Args),
     /// Run a program as the agent's `shell` would, with no approval and no receipt
     Run(sandbox_run::Args),
 }
@@ -188,7 +189,7 @@ async fn run(command: Command, target: &Target) -> anyhow::Result<ExitCode> {
         Command::Cluster(command) => cluster::run(command, &target.on_this_host()?).await?,
         Command::Owner(command) => owner::run(command, &target.on_this_host()?).await?,
         Command::Doctor(args) => return doctor::run(args, &target.on_this_host()?).await,
-        Command::Sandbox(SandboxCommand::Build(build)) => sandbox_build::run(build, &target.on_this_host()?).await?,
+        Command::Sandbox(SandboxCommand::Build(args)) => sandbox_build::run(args, &target.on_this_host()?).await?,
         Command::Sandbox(SandboxCommand::Run(args)) => return sandbox_run::run(args, &target.on_this_host()?).await,
         Command::Backup(args) => backup::backup(args, &target.on_this_host()?).await?,
         Command::Restore(args) => backup::restore(args, &target.on_this_host()?).await?,

@@ -12,7 +12,7 @@ use kit::config::Config;
 use sandbox::{Environment, Exit, Job, Mount, Sandbox, Settings};
 use tokio_util::sync::CancellationToken;
 
-use crate::{data_dir::DataDir, serve};
+use crate::{data_dir::DataDir, snapshot};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -38,7 +38,7 @@ pub(crate) fn job(config: &Config, command: Vec<String>) -> Job {
 }
 
 pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<ExitCode> {
-    let config = serve::config_in_force(args.config.as_deref(), data)?;
+    let config = snapshot::config_in_force(args.config.as_deref(), data)?;
     let sandbox = Sandbox::new(Settings::of(&config, data.root()));
     let finished = sandbox.run(job(&config, args.command), &CancellationToken::new()).await?;
     io::stdout().write_all(&finished.stdout)?;

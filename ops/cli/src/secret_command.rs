@@ -8,7 +8,7 @@ use kit::config::{SecretPlace, StoredSecrets, checked_key};
 use secrecy::SecretString;
 use serde_json::json;
 
-use crate::data_dir::DataDir;
+use crate::{client::screen, data_dir::DataDir};
 
 const MAX_BYTES: u64 = 64 * 1024;
 
@@ -62,7 +62,7 @@ pub(crate) fn run(command: Command, data: &DataDir) -> anyhow::Result<()> {
         }
         Command::List { json: true } => {
             let items = stored.list()?.into_iter().map(|(name, place)| json!({"name": name, "place": place}));
-            println!("{}", serde_json::to_string_pretty(&items.collect::<Vec<_>>())?);
+            screen::print_json(&items.collect::<Vec<_>>())?;
         }
         Command::List { json: false } => {
             let secrets = stored.list()?;

@@ -3,15 +3,14 @@
 use std::{
     net::{SocketAddr, TcpListener},
     os::fd::AsFd,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kit::{boot, config::Config, credentials::Credentials};
 use schemas::{InstanceId, ServiceName};
-use serde::{Deserialize, Serialize};
 
-use crate::{data_dir::DataDir, json_file, ports, process};
+use crate::{data_dir::DataDir, ports, process, snapshot::Snapshot};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -35,32 +34,6 @@ pub(crate) struct Args {
     /// Started by `up` as this instance: it left a snapshot of the configuration, and the listener is standard input.
     #[arg(long, hide = true)]
     supervised: Option<InstanceId>,
-}
-
-/// The configuration as `up` read it, so that a later edit cannot reach one restarted service alone.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Snapshot {
-    config: Config,
-    source: Option<PathBuf>,
-}
-
-impl Snapshot {
-    pub(crate) fn of(config: &Config) -> Self {
-        Self { config: config.clone(), source: config.source.clone() }
-    }
-
-    pub(crate) fn read(data: &DataDir) -> anyhow::Result<Config> {
-        let Self { config, source } = json_file::read(&data.config_snapshot())?;
-        Ok(Config { source, ..config })
-    }
-}
-
-/// What `file` says or, without one, what a running `up` was started with.
-pub(crate) fn config_in_force(file: Option<&Path>, data: &DataDir) -> anyhow::Result<Config> {
-    if file.is_none() && data.require_running().is_ok() {
-        return Snapshot::read(data);
-    }
-    Config::load(file, data.root())
 }
 
 pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<()> {

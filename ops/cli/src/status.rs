@@ -16,8 +16,17 @@ use schemas::{
 use serde::Serialize;
 
 use crate::{
-    Target, client, cluster::Plan, data_dir::DataDir, json_file, process::Condition, secrets::Secrets,
-    serve::config_in_force,
+    Target,
+    client::{
+        self,
+        table::{self, Cell},
+    },
+    cluster::Plan,
+    data_dir::DataDir,
+    json_file,
+    process::Condition,
+    secrets::Secrets,
+    snapshot::config_in_force,
 };
 
 /// How long a service has to answer a roll call, and further replicas once each service has.
@@ -65,7 +74,7 @@ impl From<Instance> for Row {
 
 pub(crate) async fn run(args: Args, target: &Target) -> anyhow::Result<()> {
     if args.queues {
-        return print_queues(client::queue_depths(target).await?, args.json);
+        return print_queues(&client::queue_depths(target).await?, args.json);
     }
     let data = DataDir::new(&target.data)?;
     let mut rows: Vec<Row> = match target.url {
@@ -76,20 +85,13 @@ pub(crate) async fn run(args: Args, target: &Target) -> anyhow::Result<()> {
     let is_of_bots = |row: &Row| row.service == <&str>::from(ServiceName::Gateways);
     let bots = if rows.iter().any(is_of_bots) { bots(target, &data).await } else { Vec::new() };
     rows.iter_mut().filter(|row| is_of_bots(row)).for_each(|row| row.bots.clone_from(&bots));
-    if args.json {
-        println!("{}", serde_json::to_string_pretty(&rows)?);
-        return Ok(());
+    table::print(&rows, args.json, "No process is ready.", ["SERVICE", "PID", "VERSION", "HOST", "STARTED"], |row| {
+        let (pid, started) = (Cell::number(or_dash(row.pid)), Cell::new(or_dash(row.started_at)));
+        [Cell::new(&row.service), pid, Cell::new(&row.version), Cell::new(&row.host), started]
+    })?;
+    for complaint in bots.iter().filter(|_| !args.json).filter_map(Bot::complaint) {
+        println!("! {}", escape_controls(&one_line(&complaint)));
     }
-    let width = rows.iter().map(|row| row.host.len()).fold("HOST".len(), usize::max);
-    println!("{:<12} {:>8}  {:<8} {:<width$}  STARTED", "SERVICE", "PID", "VERSION", "HOST");
-    for Row { service, pid, version, host, started_at, .. } in rows {
-        // A remote installation chooses this text.
-        let [service, version, host] = [service, version, host].map(|text| text.escape_debug().to_string());
-        println!("{service:<12} {:>8}  {version:<8} {host:<width$}  {}", or_dash(pid), or_dash(started_at));
-    }
-    bots.iter()
-        .filter_map(Bot::complaint)
-        .for_each(|complaint| println!("! {}", escape_controls(&one_line(&complaint))));
     Ok(())
 }
 
@@ -110,16 +112,11 @@ async fn bots(target: &Target, data: &DataDir) -> Vec<Bot> {
     read.inspect_err(|error| eprintln!("the chat bots cannot be read now ({error})")).unwrap_or_default()
 }
 
-fn print_queues(queues: Vec<QueueDepth>, json: bool) -> anyhow::Result<()> {
-    if json {
-        println!("{}", serde_json::to_string_pretty(&queues)?);
-        return Ok(());
-    }
-    println!("{:<12} {:>8} {:>8} {:>9}", "QUEUE", "WAITING", "IN HAND", "CAPACITY");
-    for QueueDepth { name, waiting, in_hand, capacity } in queues {
-        println!("{:<12} {waiting:>8} {in_hand:>8} {:>9}", name.escape_debug().to_string(), or_dash(capacity));
-    }
-    Ok(())
+fn print_queues(queues: &[QueueDepth], json: bool) -> anyhow::Result<()> {
+    table::print(queues, json, "No queues.", ["QUEUE", "WAITING", "IN HAND", "CAPACITY"], |queue| {
+        let capacity = Cell::number(or_dash(queue.capacity));
+        [Cell::new(&queue.name), Cell::number(queue.waiting), Cell::number(queue.in_hand), capacity]
+    })
 }
 
 fn or_dash(value: Option<impl ToString>) -> String {

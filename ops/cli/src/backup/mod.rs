@@ -12,10 +12,9 @@ use std::path::{Path, PathBuf};
 
 use anstream::println;
 use anyhow::{Context as _, ensure};
-use kit::config::Config;
 pub(crate) use {keychain::VARIABLE as PASSPHRASE_VARIABLE, site::Site};
 
-use crate::{cluster::Plan, data_dir::DataDir, json_file, secrets::Secrets, serve};
+use crate::{cluster::Plan, data_dir::DataDir, json_file, secrets::Secrets, snapshot::last_config};
 
 #[derive(clap::Args)]
 pub(crate) struct BackupArgs {
@@ -92,11 +91,4 @@ pub(crate) async fn migrate(MigrateArgs { from, config }: MigrateArgs, data: &Da
 /// The secrets of a copy, or of an installation's data directory.
 pub(crate) fn secrets_of(source: &Path) -> anyhow::Result<Secrets> {
     if source.is_dir() { Secrets::load(&DataDir::new(source)?) } else { archive::read_secrets(source) }
-}
-
-fn last_config(file: Option<&Path>, data: &DataDir) -> anyhow::Result<Config> {
-    match file {
-        None if data.config_snapshot().exists() => serve::Snapshot::read(data),
-        _ => Config::load(file, data.root()),
-    }
 }

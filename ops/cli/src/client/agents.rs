@@ -109,7 +109,10 @@ pub(super) async fn run(Args { action, format }: Args, target: &Target) -> Resul
             format.print(&diff, || escape_controls(&diff.diff))?;
         }
         Action::Rollback { handle, version } => {
-            let version = version.unwrap_or(api.get::<Agent>(&path(&handle)).await?.version - 1);
+            let version = match version {
+                Some(version) => version,
+                None => api.get::<Agent>(&path(&handle)).await?.version - 1,
+            };
             ensure!(version > 0, "no version comes before the first");
             let agent: Agent = api.post(&(path(&handle) + "/rollback"), &json!({ "version": version })).await?;
             format.print(&agent, || standing(&agent))?;

@@ -11,25 +11,17 @@ use super::{
     Format,
     api::Api,
     describe::{self, field},
-    one_of, or_list,
+    one_of,
     screen::line,
     table::{self, Cell},
 };
 
 const STATUSES: &[&str] = &["pending", "approved", "denied", "expired", "withdrawn", "edited"];
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the calls that wait for leave, newest first
     List(Filter),
     /// Show what a call will do, or what an edit of it would
@@ -52,7 +44,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Edit {
+pub(crate) struct Edit {
     /// Replace all of the arguments with this JSON object
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
     arguments: Option<Map<String, Value>>,
@@ -80,7 +72,7 @@ impl Edit {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// Only approvals with this status [default: pending]
     #[arg(long, value_parser = one_of::<ApprovalStatus>(STATUSES))]
     status: Option<ApprovalStatus>,
@@ -96,16 +88,15 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
-    match or_list(args.action, args.filter, Action::List)? {
-        Action::List(filter) => list(api, filter, args.format).await,
+    let (action, format) = args.or_list(Action::List)?;
+    match action {
+        Action::List(filter) => list(api, filter, format).await,
         Action::Show { id, edit } => match edit.arguments(api, &id).await? {
-            Some(arguments) => preview(api, &id, arguments, args.format).await,
-            None => show(api, &id, args.format).await,
+            Some(arguments) => preview(api, &id, arguments, format).await,
+            None => show(api, &id, format).await,
         },
-        Action::Approve { id, reach, edit } => {
-            decide(api, &id, reach, edit.arguments(api, &id).await?, args.format).await
-        }
-        Action::Deny { id } => decide(api, &id, Choice::Deny, None, args.format).await,
+        Action::Approve { id, reach, edit } => decide(api, &id, reach, edit.arguments(api, &id).await?, format).await,
+        Action::Deny { id } => decide(api, &id, Choice::Deny, None, format).await,
     }
 }
 

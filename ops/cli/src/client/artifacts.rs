@@ -17,23 +17,15 @@ use schemas::{
 use super::{
     Format,
     api::{Api, root_cause},
-    describe, or_list,
+    describe,
     screen::line,
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the artifacts that tasks hold, newest first
     List(Filter),
     /// Download one, by default to a new file with its name
@@ -48,7 +40,7 @@ enum Action {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// Only this task's
     #[arg(long, short, value_name = "ID")]
     task: Option<TaskId>,
@@ -61,12 +53,13 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
-    match or_list(args.action, args.filter, Action::List)? {
-        Action::List(filter) => list(api, filter, args.format).await,
-        Action::Get { id, output } => get(api, &id, output, args.format).await,
+    let (action, format) = args.or_list(Action::List)?;
+    match action {
+        Action::List(filter) => list(api, filter, format).await,
+        Action::Get { id, output } => get(api, &id, output, format).await,
         Action::Delete { id } => {
             let artifact: Artifact = api.delete(&format!("/v1/artifacts/{id}")).await?;
-            args.format.print(&artifact, || format!("Erased {}\n", line(&artifact.name)))
+            format.print(&artifact, || format!("Erased {}\n", line(&artifact.name)))
         }
     }
 }

@@ -12,8 +12,7 @@ use rustyline::{DefaultEditor, error::ReadlineError};
 use schemas::{
     ArtifactId, Audience, SessionId,
     artifact::MAX_ATTACHMENTS,
-    fork::NewFork,
-    fork::NewRetry,
+    fork::{NewFork, NewRetry},
     identity::Principal,
     message::{Message, Part, Role},
     session::SessionSummary,

@@ -11,23 +11,15 @@ use super::{
     Format,
     api::Api,
     describe::{field, moment},
-    one_of, or_list,
+    one_of,
     screen::line,
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the dead letters that wait for a decision, newest first
     List(Filter),
     /// Show a dead letter's message and why it failed
@@ -39,7 +31,7 @@ enum Action {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// Only letters with this status [default: pending]
     #[arg(long, value_parser = one_of::<LetterStatus>(&["pending", "replayed", "discarded"]))]
     status: Option<LetterStatus>,
@@ -52,13 +44,14 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
-    let letter: DeadLetter = match or_list(args.action, args.filter, Action::List)? {
-        Action::List(filter) => return list(api, filter, args.format).await,
+    let (action, format) = args.or_list(Action::List)?;
+    let letter: DeadLetter = match action {
+        Action::List(filter) => return list(api, filter, format).await,
         Action::Show { id } => api.get(&format!("/v1/dead-letters/{id}")).await?,
         Action::Replay { id } => api.post(&format!("/v1/dead-letters/{id}/replay"), &json!({})).await?,
         Action::Discard { id } => api.post(&format!("/v1/dead-letters/{id}/discard"), &json!({})).await?,
     };
-    args.format.print(&letter, || describe(&letter))
+    format.print(&letter, || describe(&letter))
 }
 
 fn describe(letter: &DeadLetter) -> String {

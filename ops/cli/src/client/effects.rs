@@ -11,25 +11,17 @@ use super::{
     Format,
     api::Api,
     describe::{self, field},
-    one_of, or_list,
+    one_of,
     screen::line,
     table::{self, Cell},
 };
 
 const STATUSES: &[&str] = &["running", "succeeded", "failed", "unknown", "retrying"];
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the calls whose outcome is unknown, newest first
     List(Filter),
     /// Show a call and what is known of it
@@ -44,7 +36,7 @@ enum Action {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// Only effects with this status [default: unknown]
     #[arg(long, value_parser = one_of::<EffectStatus>(STATUSES))]
     status: Option<EffectStatus>,
@@ -57,11 +49,12 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
-    match or_list(args.action, args.filter, Action::List)? {
-        Action::List(filter) => list(api, filter, args.format).await,
+    let (action, format) = args.or_list(Action::List)?;
+    match action {
+        Action::List(filter) => list(api, filter, format).await,
         Action::Show { id } => {
             let effect: Effect = api.get(&format!("/v1/effects/{id}")).await?;
-            args.format.print(&effect, || {
+            format.print(&effect, || {
                 describe::effect(&effect)
                     + &field("status", describe::outcome(&effect))
                     + &field("task", &effect.task_id)
@@ -70,7 +63,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
         }
         Action::Resolve { id, resolution } => {
             let effect: Effect = api.post(&format!("/v1/effects/{id}"), &json!({ "resolution": resolution })).await?;
-            args.format.print(&effect, || format!("{}: {}\n", line(&effect.tool), describe::outcome(&effect)))
+            format.print(&effect, || format!("{}: {}\n", line(&effect.tool), describe::outcome(&effect)))
         }
     }
 }

@@ -19,7 +19,7 @@ use super::{api::Api, follow::Follower, screen, sessions};
 
 #[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum ExportFormat {
+pub(crate) enum ExportFormat {
     Markdown,
     Json,
 }

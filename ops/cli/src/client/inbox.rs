@@ -8,27 +8,17 @@ use schemas::{
 };
 
 use super::{
-    Format,
     api::Api,
     describe::{count, moment},
-    or_list,
     screen::{self, BAD, BOLD, DIM, WAITING, line, paint},
 };
 
 const USUAL_LIMIT: usize = 50;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// Print what waits for you and what you have not read, newest first
     List(Filter),
     /// Mark one notice as read or, without an id, all of them
@@ -36,7 +26,7 @@ enum Action {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// What you have read too
     #[arg(long, short)]
     all: bool,
@@ -45,8 +35,9 @@ struct Filter {
     limit: Option<usize>,
 }
 
-pub(super) async fn run(Args { action, filter, format }: Args, api: &Api) -> Result<()> {
-    match or_list(action, filter, Action::List)? {
+pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
+    let (action, format) = args.or_list(Action::List)?;
+    match action {
         Action::List(Filter { all, limit }) => {
             let notices: Vec<Notice> =
                 api.list("/v1/inbox", &[("unread", Some((!all).to_string()))], limit.or(Some(USUAL_LIMIT))).await?;

@@ -8,23 +8,14 @@ use super::{
     Format,
     api::Api,
     describe::{field, moment},
-    or_list,
     screen::{BOLD, line, paint},
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the open incidents, newest first
     List(Filter),
     /// Show one, with its trips
@@ -39,14 +30,15 @@ enum Action {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// The closed ones too
     #[arg(long, short)]
     all: bool,
 }
 
-pub(super) async fn run(Args { action, filter, format }: Args, api: &Api) -> Result<()> {
-    let incident: Incident = match or_list(action, filter, Action::List)? {
+pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
+    let (action, format) = args.or_list(Action::List)?;
+    let incident: Incident = match action {
         Action::List(Filter { all }) => return list(all, api, format).await,
         Action::Show { id } => api.get(&format!("/v1/incidents/{id}")).await?,
         Action::Close { id, note } => api.post(&format!("/v1/incidents/{id}/close"), &json!({ "note": note })).await?,

@@ -16,25 +16,17 @@ use super::{
     Format,
     api::Api,
     describe::{count, field, moment},
-    one_of, or_list,
+    one_of,
     screen::{self, DIM, line, paint},
     search::{self, Words},
     table::{self, Cell},
 };
 use crate::Target;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List your memories and your workspaces', newest first
     List(Filter),
     /// Remember something
@@ -97,13 +89,13 @@ enum Action {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Switch {
+pub(crate) enum Switch {
     On,
     Off,
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     #[arg(long, short, ignore_case = true, value_parser = one_of::<MemoryKind>(MemoryKind::NAMES))]
     kind: Option<MemoryKind>,
     #[arg(long, ignore_case = true, value_parser = one_of::<MemoryStatus>(MemoryStatus::NAMES))]
@@ -113,7 +105,8 @@ struct Filter {
     limit: Option<usize>,
 }
 
-pub(super) async fn run(Args { action, filter, format }: Args, target: &Target) -> Result<()> {
+pub(super) async fn run(args: Args, target: &Target) -> Result<()> {
+    let (action, format) = args.or_list(Action::List)?;
     let api = || Api::new(target);
     let change = async |id: MemoryId, text: Option<Vec<String>>, status| {
         let change = MemoryChange { text: text.map(|words| words.join(" ")), status };
@@ -121,7 +114,7 @@ pub(super) async fn run(Args { action, filter, format }: Args, target: &Target) 
         format.print(&memory, || show(&memory))
     };
     let state = |state: MemoryState| format.print(&state, || standing(&state));
-    match or_list(action, filter, Action::List)? {
+    match action {
         Action::List(filter) => list(&api()?, filter, format).await,
         Action::Add { text, kind, agent, workspace, label } => {
             let memory: Memory =

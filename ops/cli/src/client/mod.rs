@@ -43,13 +43,13 @@ mod questions;
 mod receipts;
 mod rules;
 mod schedules;
-mod screen;
+pub(crate) mod screen;
 mod search;
 mod sessions;
 mod setting;
 mod skills;
 mod switches;
-mod table;
+pub(crate) mod table;
 mod tasks;
 mod text_file;
 mod tools;
@@ -177,6 +177,27 @@ pub(crate) struct Actions<A: clap::Subcommand> {
     format: Format,
 }
 
+// The same, where the bare noun also takes the filters of `list`.
+#[derive(clap::Args)]
+pub(crate) struct Filtered<A: clap::Subcommand, F: clap::Args> {
+    #[command(subcommand)]
+    action: Option<A>,
+    #[command(flatten)]
+    filter: F,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl<A: clap::Subcommand, F: clap::Args + Default + PartialEq> Filtered<A, F> {
+    /// Filters are refused before another action, which would ignore them.
+    fn or_list(self, list: fn(F) -> A) -> Result<(A, Format)> {
+        let Self { action, filter, format } = self;
+        let Some(action) = action else { return Ok((list(filter), format)) };
+        ensure!(filter == F::default(), "filters go after `list`, and no other action takes them");
+        Ok((action, format))
+    }
+}
+
 pub(crate) async fn run(command: Command, target: &Target) -> Result<ExitCode> {
     let api = || Api::new(target);
     match command {
@@ -252,13 +273,6 @@ impl Format {
     fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         if self.json { screen::print_json(value) } else { Ok(screen::print(&text())?) }
     }
-}
-
-/// A bare noun lists. Its filters are refused before another action, which would ignore them.
-fn or_list<A, F: Default + PartialEq>(action: Option<A>, filter: F, list: fn(F) -> A) -> Result<A> {
-    let Some(action) = action else { return Ok(list(filter)) };
-    ensure!(filter == F::default(), "filters go after `list`, and no other action takes them");
-    Ok(action)
 }
 
 /// Parses one of the wire's enums, and lets `--help` and errors list its names.

@@ -11,24 +11,16 @@ use super::{
     Format,
     api::Api,
     describe::{self, field},
-    one_of, or_list,
+    one_of,
     table::{self, Cell},
 };
 
 const STATUSES: &[&str] = &["pending", "answered", "expired", "withdrawn"];
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List the questions that wait for an answer, newest first
     List(Filter),
     /// Show a question in full, with its choices
@@ -43,7 +35,7 @@ enum Action {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// Only questions with this status [default: pending]
     #[arg(long, value_parser = one_of::<QuestionStatus>(STATUSES))]
     status: Option<QuestionStatus>,
@@ -59,11 +51,12 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
-    match or_list(args.action, args.filter, Action::List)? {
-        Action::List(filter) => list(api, filter, args.format).await,
+    let (action, format) = args.or_list(Action::List)?;
+    match action {
+        Action::List(filter) => list(api, filter, format).await,
         Action::Show { id } => {
             let question: Question = api.get(&format!("/v1/questions/{id}")).await?;
-            args.format.print(&question, || {
+            format.print(&question, || {
                 describe::question(&question, false)
                     + &field("status", describe::answer(&question))
                     + &field("requester", &question.requester)
@@ -74,7 +67,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<()> {
         Action::Answer { id, text } => {
             let body = json!({ "answer": text.join(" ") });
             let question: Question = api.post(&format!("/v1/questions/{id}"), &body).await?;
-            args.format.print(&question, || format!("{}\n", describe::answer(&question)))
+            format.print(&question, || format!("{}\n", describe::answer(&question)))
         }
     }
 }

@@ -43,7 +43,7 @@ pub(super) fn note(style: Style, text: impl Display) {
     tell(&format!("{}\n", paint(style, text)));
 }
 
-pub(super) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(print(&format!("{}\n", escape_json(&serde_json::to_string_pretty(value)?)))?)
 }
 

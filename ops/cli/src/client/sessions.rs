@@ -5,20 +5,17 @@ use std::{path::PathBuf, process::ExitCode, slice};
 use anyhow::Result;
 use schemas::{
     SessionId, TaskId,
-    fork::NewFork,
-    fork::NewRetry,
+    fork::{NewFork, NewRetry},
     memory::{Found, TurnExcerpt},
     session::{SessionSummary, Transcript},
 };
 
 use super::{
-    Format,
     api::Api,
     describe::{self, field, moment},
     follow::Follower,
     forks::{self, ExportFormat},
     keyboard::Keyboard,
-    or_list,
     progress::Output,
     prompt::exit_code,
     screen::{self, BOLD, DIM, paint},
@@ -26,18 +23,10 @@ use super::{
     table::{self, Cell},
 };
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List sessions, most recently used first
     List(Filter),
     /// Search the prompts and answers of the conversations that you may see
@@ -77,7 +66,7 @@ enum Action {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// Only sessions with a prompt that has all these words near its start
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
@@ -87,11 +76,12 @@ struct Filter {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
-    match or_list(args.action, args.filter, Action::List)? {
+    let (action, format) = args.or_list(Action::List)?;
+    match action {
         Action::List(filter) => {
             let sessions: Vec<SessionSummary> =
                 api.list("/v1/sessions", &[("search", filter.search)], filter.limit).await?;
-            table::print(&sessions, args.format.json, "No sessions.", ["ID", "STATE", "USED", "TITLE"], |session| {
+            table::print(&sessions, format.json, "No sessions.", ["ID", "STATE", "USED", "TITLE"], |session| {
                 let SessionSummary { id, state, updated_at, title, origin, moved_to, .. } = session;
                 let state = if moved_to.is_some() { "moved".into() } else { state.to_string() };
                 let mark = if origin.as_ref().is_some_and(|origin| !origin.automatic) { "(fork) " } else { "" };
@@ -101,27 +91,27 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
         Action::Search(words) => {
             let found: Found<TurnExcerpt> = words.search(api, "/v1/sessions/search", None).await?;
             let parts = |turn: &TurnExcerpt| [turn.prompt.clone(), turn.session_id.to_string(), turn.answer.clone()];
-            args.format.print(&found, || search::results(&found, parts))?;
+            format.print(&found, || search::results(&found, parts))?;
         }
         Action::Show { id } => {
             let transcript = transcript(api, &id).await?;
-            args.format.print(&transcript, || show(&transcript))?;
+            format.print(&transcript, || show(&transcript))?;
         }
         Action::Fork { id, at, visibility } => {
             let fork = forks::fork(api, &id, &NewFork { at, visibility }).await?;
-            args.format.print(&fork, || format!("{}\n", fork.id))?;
+            format.print(&fork, || format!("{}\n", fork.id))?;
             screen::note(DIM, format_args!("To go on: {} chat --session {}", api.program, fork.id));
         }
         Action::Retry { id, task, model } => {
             let keyboard = Keyboard::on_stdin();
-            let output = if args.format.json { Output::Nothing } else { Output::for_stdout() };
+            let output = if format.json { Output::Nothing } else { Output::for_stdout() };
             let follower = Follower { api, keyboard: keyboard.as_ref(), output };
             let task = forks::retry(&follower, &id, &NewRetry { task_id: task, model }).await?;
-            args.format.print(&task, String::new)?;
+            format.print(&task, String::new)?;
             return Ok(exit_code(task.status));
         }
         Action::Export { id, kind, output } => {
-            let kind = kind.or(args.format.json.then_some(ExportFormat::Json));
+            let kind = kind.or(format.json.then_some(ExportFormat::Json));
             forks::export(api, &id, kind.unwrap_or(ExportFormat::of(output.as_deref())), output.as_deref()).await?;
         }
     }

@@ -12,7 +12,7 @@ use super::screen::{self, BOLD, DIM, PLAIN, line, paint};
 
 const MAX_CELL_BYTES: usize = 72;
 
-pub(super) struct Cell {
+pub(crate) struct Cell {
     text: String,
     style: Style,
     is_right: bool,
@@ -20,7 +20,7 @@ pub(super) struct Cell {
 
 impl Cell {
     /// Never cut, so that an id can be copied.
-    pub(super) fn new(text: impl Display) -> Self {
+    pub(crate) fn new(text: impl Display) -> Self {
         Self::styled(PLAIN, text)
     }
 
@@ -28,7 +28,7 @@ impl Cell {
         Self { text: line(text), style, is_right: false }
     }
 
-    pub(super) fn number(figure: impl Display) -> Self {
+    pub(crate) fn number(figure: impl Display) -> Self {
         Self::new(figure).on_the_right()
     }
 
@@ -48,7 +48,7 @@ impl Cell {
 }
 
 /// Prints `items` as a JSON array or a table. With no rows, `none` goes to standard error.
-pub(super) fn print<T: Serialize, const N: usize>(
+pub(crate) fn print<T: Serialize, const N: usize>(
     items: &[T],
     json: bool,
     none: &str,

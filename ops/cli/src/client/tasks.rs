@@ -17,7 +17,7 @@ use super::{
     api::Api,
     describe,
     need::Need,
-    one_of, or_list,
+    one_of,
     prompt::exit_code,
     screen,
     table::{self, Cell},
@@ -26,18 +26,10 @@ use super::{
 const STATUSES: &[&str] =
     &["queued", "running", "awaiting_approval", "needs_review", "completed", "failed", "cancelled"];
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    filter: Filter,
-    #[command(flatten)]
-    format: Format,
-}
+pub(crate) type Args = super::Filtered<Action, Filter>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub(crate) enum Action {
     /// List tasks, newest first
     List(Filter),
     /// Show a task and its answer
@@ -56,7 +48,7 @@ enum Action {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Filter {
+pub(crate) struct Filter {
     /// Only tasks with this status
     #[arg(long, value_parser = one_of::<TaskStatus>(STATUSES))]
     status: Option<TaskStatus>,
@@ -88,8 +80,9 @@ fn instant(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
-    let json = args.format.json;
-    match or_list(args.action, args.filter, Action::List)? {
+    let (action, format) = args.or_list(Action::List)?;
+    let json = format.json;
+    match action {
         Action::List(filter) => list(api, filter, json).await?,
         Action::Show { id, wait: false } => show(api, &api.get(&format!("/v1/tasks/{id}")).await?, json).await?,
         Action::Show { id, wait: true } => {
@@ -99,7 +92,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
         }
         Action::Timeline { id } => {
             let timeline: Timeline = api.get(&format!("/v1/tasks/{id}/timeline")).await?;
-            args.format.print(&timeline, || waterfall::draw(&timeline))?;
+            format.print(&timeline, || waterfall::draw(&timeline))?;
         }
         Action::Tree { id } => tree::print(api, &id, json).await?,
         Action::Cancel { id } => {
@@ -108,7 +101,7 @@ pub(super) async fn run(args: Args, api: &Api) -> Result<ExitCode> {
                 task = next_look(api, &task).await?;
             }
             ensure!(task.status == TaskStatus::Cancelled, "task {id} had already {}", task.status);
-            args.format.print(&task, || format!("Cancelled {id}\n"))?;
+            format.print(&task, || format!("Cancelled {id}\n"))?;
         }
     }
     Ok(ExitCode::SUCCESS)

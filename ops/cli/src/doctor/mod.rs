@@ -12,7 +12,7 @@ use anstream::println;
 use kit::config::Config;
 use serde::Serialize;
 
-use crate::{data_dir::DataDir, serve};
+use crate::{client::screen, data_dir::DataDir, snapshot};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -60,9 +60,9 @@ async fn examine(config: &Config, data: &DataDir) -> Vec<Finding> {
 }
 
 pub(crate) async fn run(args: Args, data: &DataDir) -> anyhow::Result<ExitCode> {
-    let findings = examine(&serve::config_in_force(args.config.as_deref(), data)?, data).await;
+    let findings = examine(&snapshot::config_in_force(args.config.as_deref(), data)?, data).await;
     if args.json {
-        println!("{}", serde_json::to_string_pretty(&findings)?);
+        screen::print_json(&findings)?;
     } else {
         print(&findings);
     }

@@ -26,13 +26,14 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     time::timeout,
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use self::{
     program::{Program, Role},
     roster::Roster,
     supervise::Supervised,
 };
-use crate::{data_dir::DataDir, endpoint::Endpoint, json_file, nats, ports, secrets::Secrets, serve::Snapshot};
+use crate::{data_dir::DataDir, endpoint::Endpoint, json_file, nats, ports, secrets::Secrets, snapshot::Snapshot};
 
 const NATS_PORT: u16 = 4222;
 /// Short of the 30 s that init systems commonly allow. Whatever is left is killed, and resumes at the next start.
@@ -82,7 +83,15 @@ pub(crate) async fn run(args: Args, data: DataDir) -> anyhow::Result<()> {
     let access = args.exposure.prepare(&data, nats_port.address)?;
     config.http.listen = listener.local_addr()?;
 
-    let mut system = System { data, config, backs_up: !args.no_backup, roster, nats: None, services: BTreeMap::new() };
+    let mut system = System {
+        data,
+        config,
+        backs_up: !args.no_backup,
+        roster,
+        nats: None,
+        reviver: None,
+        services: BTreeMap::new(),
+    };
     let serve = async {
         let endpoint = system.start(listener, &access, lock.try_clone()?).await?;
         json_file::write(&system.data.roster(), &system.roster.instances())?;
@@ -108,6 +117,7 @@ struct System {
     backs_up: bool,
     roster: Roster,
     nats: Option<Supervised>,
+    reviver: Option<AbortOnDropHandle<()>>,
     services: BTreeMap<ServiceName, Supervised>,
 }
 
@@ -131,7 +141,8 @@ impl System {
             crate::backup::upgrade::back_up_if_due(&self.data, &self.config).await?;
         }
         nats::provision(bus, &secrets.keyring, &self.config, 1, PROVISION_TIME).await?;
-        tokio::spawn(revive::watch(bus.clone(), secrets.keyring.clone(), self.data.nats(), self.roster.clone()));
+        let reviver = revive::watch(bus.clone(), secrets.keyring.clone(), self.data.nats(), self.roster.clone());
+        self.reviver = Some(AbortOnDropHandle::new(tokio::spawn(reviver)));
 
         let mut listener = Some(listener);
         for &name in ServiceName::ALL {
@@ -165,6 +176,8 @@ impl System {
 
     /// Each stage drains while everything that it calls is still there.
     async fn stop(mut self) {
+        // It would report the end of nats-server as an outage.
+        drop(self.reviver);
         for name in [ServiceName::Gateway, ServiceName::Scheduler, ServiceName::Gateways, ServiceName::Session] {
             join_all(self.services.remove(&name).map(Supervised::stop)).await;
         }
