@@ -8,11 +8,8 @@ use std::{
 
 use bus::Request;
 use rmcp::{
-    Peer, RoleClient, ServiceError,
-    model::{
-        CallToolResponse, GetPromptResponse, InputRequest, InputRequiredResult, PaginatedRequestParams,
-        ReadResourceResponse,
-    },
+    ServiceError,
+    model::{InputRequest, InputRequiredResult},
     transport::streamable_http_client::StreamableHttpError,
 };
 use schemas::{
@@ -20,7 +17,7 @@ use schemas::{
     mcp::{CallMcpTool, McpStep, ReachMcpTool},
     outside,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -30,8 +27,8 @@ use crate::{
     desk::{Ask, OpenCall},
     forms::Form,
     link::{Connection, Fault, Link},
-    listing::{GET_PROMPT, LIST_PROMPTS, LIST_RESOURCES, READ_RESOURCE},
     locked,
+    requests::{self, Reply},
     secrets::Secrets,
     store::Server,
 };
@@ -69,11 +66,6 @@ struct Round {
     responses: BTreeMap<String, Value>,
 }
 
-enum Reply {
-    Result(Value),
-    More(InputRequiredResult),
-}
-
 struct Route {
     server: Server,
     connection: Arc<Connection>,
@@ -105,8 +97,8 @@ fn question(server: &Server, form: &Form, fault: Option<String>, memo: &Memo) ->
 impl Mcp {
     async fn route(self: &Arc<Self>, context: &Context, target: &ReachMcpTool) -> Result<Route, Problem> {
         let name = outside::split(&target.tool).unwrap_or_default().0.parse()?;
-        let server = self.server(&context.org, &name).await?;
-        let link = self.link(&server, Some(&context.actor)).await?;
+        let server = self.store.server(&context.org, &name).await?;
+        let link = self.link(&server, &context.actor).await?;
         match link.connection().await {
             Ok(connection) if connection.offers(&target.tool, target.version) => {
                 Ok(Route { server, connection, _link: link })
@@ -127,7 +119,7 @@ impl Mcp {
             ));
         };
         if let Some(challenge) = challenge
-            && let Err(problem) = self.note_challenge(server, &context.actor, &challenge).await
+            && let Err(problem) = self.store.note_challenge(server, &context.actor, &challenge).await
         {
             tracing::warn!(%problem, "cannot store what an MCP server asks for");
         }
@@ -216,8 +208,8 @@ impl Mcp {
     }
 
     async fn secrets(&self, context: &Context, server: &Server) -> Secrets {
-        let grant = self.standing(server, &context.actor).await.unwrap_or_default().grant;
-        Secrets::of(&server.settings, grant.as_ref().map(|(grant, _)| grant))
+        let granted = self.store.standing(server, &context.actor).await.unwrap_or_default().granted;
+        Secrets::of(&server.settings, granted.as_ref().map(|granted| &granted.grant))
     }
 
     async fn failure(&self, context: &Context, route: &Route, error: &ServiceError) -> Result<McpStep, Problem> {
@@ -271,21 +263,14 @@ impl Running {
     fn start(route: Route, call: &CallMcpTool, round: &Round) -> Self {
         let (open, asks) = route.connection.desk.open();
         let name = outside::split(&call.target.tool).unwrap_or_default().1.to_owned();
-        let mut params = match name.as_str() {
-            READ_RESOURCE => json!({"uri": call.arguments["uri"]}),
-            GET_PROMPT => {
-                json!({"name": call.arguments["name"], "arguments": call.arguments.get("arguments").unwrap_or(&json!({}))})
-            }
-            LIST_RESOURCES | LIST_PROMPTS => json!({"cursor": call.arguments["cursor"]}),
-            _ => json!({"name": name, "arguments": call.arguments}),
-        };
+        let mut params = requests::params(&name, &call.arguments);
         if let Some(state) = &round.state {
             params["requestState"] = state.as_str().into();
         }
         if !round.responses.is_empty() {
             params["inputResponses"] = json!(round.responses);
         }
-        let reply = AbortOnDropHandle::new(tokio::spawn(send(route.connection.peer.clone(), name, params)));
+        let reply = AbortOnDropHandle::new(tokio::spawn(requests::send(route.connection.peer.clone(), name, params)));
         Self { route, reply, asks, _open: open }
     }
 
@@ -305,44 +290,4 @@ impl Drop for Running {
             self.route.connection.desk.suspect();
         }
     }
-}
-
-async fn send(peer: Peer<RoleClient>, name: String, params: Value) -> Result<Reply, ServiceError> {
-    fn typed<T: DeserializeOwned>(params: Value) -> Result<T, ServiceError> {
-        let unfit = |error: serde_json::Error| rmcp::ErrorData::invalid_params(error.to_string(), None);
-        serde_json::from_value(params).map_err(|error| ServiceError::McpError(unfit(error)))
-    }
-    let page = || Some(PaginatedRequestParams::default().with_cursor(params["cursor"].as_str().map(String::from)));
-    Ok(match name.as_str() {
-        LIST_PROMPTS => Reply::Result(json!({"structuredContent": peer.list_prompts(page()).await?})),
-        LIST_RESOURCES => {
-            let mut listed = json!(peer.list_resources(page()).await?);
-            if params["cursor"].is_null()
-                && let Ok(templates) = peer.list_resource_templates(None).await
-            {
-                listed["resourceTemplates"] = json!(templates.resource_templates);
-            }
-            Reply::Result(json!({"structuredContent": listed}))
-        }
-        READ_RESOURCE => match peer.read_resource_once(typed(params)?).await? {
-            ReadResourceResponse::Complete(read) => {
-                let blocks = read.contents.iter().map(|resource| json!({"type": "resource", "resource": resource}));
-                Reply::Result(json!({"content": Vec::from_iter(blocks)}))
-            }
-            ReadResourceResponse::InputRequired(more) => Reply::More(more),
-            _ => return Err(ServiceError::UnexpectedResponse),
-        },
-        GET_PROMPT => match peer.get_prompt_once(typed(params)?).await? {
-            GetPromptResponse::Complete(prompt) => Reply::Result(
-                json!({"content": Vec::from_iter(prompt.messages.iter().map(|message| &message.content))}),
-            ),
-            GetPromptResponse::InputRequired(more) => Reply::More(more),
-            _ => return Err(ServiceError::UnexpectedResponse),
-        },
-        _ => match peer.call_tool_once(typed(params)?).await? {
-            CallToolResponse::Complete(result) => Reply::Result(json!(result)),
-            CallToolResponse::InputRequired(more) => Reply::More(more),
-            _ => return Err(ServiceError::UnexpectedResponse),
-        },
-    })
 }

@@ -9,14 +9,16 @@ mod link;
 mod links;
 mod listing;
 mod oauth;
+mod requests;
 mod secrets;
 mod servers;
 mod settings;
 mod states;
 mod store;
 mod transport;
+mod wallet;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
 use kit::{
@@ -26,10 +28,11 @@ use kit::{
     vault::{Holder, Vault},
 };
 use sandbox::{Sandbox, Settings};
-use schemas::{OrgId, ServerName, mcp::ServerSettings};
+use schemas::Problem;
 pub use settings::{check_settings, secret_variables};
 
 pub use crate::store::MIGRATIONS;
+use crate::store::{Change, Store};
 
 /// Covers a restart of another service.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -37,11 +40,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 struct Mcp {
     bus: Bus,
     config: Arc<Config>,
-    database: kit::sql::Database,
+    store: Store,
     outbox: Outbox,
     vault: Vault,
     sandbox: Sandbox,
-    configured: BTreeMap<(OrgId, ServerName), ServerSettings>,
     links: links::Links,
     parked: calls::Parked,
     upkeep: Chore,
@@ -55,19 +57,19 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let (bus, config) = (&service.bus, &service.config);
     let (configured, database) = (settings::configured(config)?, service.database(MIGRATIONS).await?);
     let outbox = Outbox::start(database.clone(), bus.clone());
+    let vault = Vault::new(&service, database.clone(), outbox.clone(), Holder::Person);
     let mcp = Arc::new(Mcp {
         bus: bus.clone(),
         config: config.clone(),
-        vault: Vault::new(&service, database.clone(), outbox.clone(), Holder::Person),
-        database,
+        store: Store::new(database, vault.clone(), configured),
+        vault,
         outbox,
         sandbox: Sandbox::new(Settings::of(config, service.data_dir())),
-        configured,
         links: links::Links::default(),
         parked: calls::Parked::default(),
         upkeep: Chore::default(),
     });
-    mcp.adopt_configuration().await?;
+    mcp.store.adopt_configuration().await?;
     bus.serve(&mcp, servers::list).await?;
     bus.serve(&mcp, servers::save).await?;
     bus.serve(&mcp, servers::remove).await?;
@@ -81,6 +83,16 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&mcp, states::record_refusal).await?;
     mcp.upkeep.start("the upkeep of connections", bus, &mcp, links::keep_up);
     Ok(())
+}
+
+impl Mcp {
+    /// Commits a change, sends the notes that receipt it, and has the connections follow it.
+    async fn commit(&self, change: Change<'_>) -> Result<(), Problem> {
+        change.commit().await?;
+        self.outbox.flush();
+        self.upkeep.nudge();
+        Ok(())
+    }
 }
 
 /// No code panics while it holds one of this service's locks.

@@ -1,7 +1,6 @@
 //! One connection, kept alive: opened again with back-off when its server dies or hangs.
 
 use std::{
-    error::Error,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -10,7 +9,7 @@ use rmcp::{
     Peer, RoleClient, ServiceError,
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
-use schemas::{ActorId, Context, mcp::ServerStatus, outside::OfferTools, text, tools::ToolSpec};
+use schemas::{Context, mcp::ServerStatus, outside::OfferTools, text, tools::ToolSpec};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
@@ -23,7 +22,7 @@ use crate::{
     listing::{self, Listing},
     locked,
     secrets::Secrets,
-    store::{Grant, Health, Server},
+    store::{Grant, Granted, Health, Server},
 };
 
 /// A package runner may first have to fetch the server.
@@ -39,8 +38,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 pub(crate) struct Plan {
     pub(crate) mcp: Arc<Mcp>,
     pub(crate) server: Server,
-    /// Whose token it shows, with that token's edition.
-    pub(crate) grant: Option<(ActorId, (Grant, String))>,
+    /// The token that it shows.
+    pub(crate) granted: Option<Granted>,
     /// Whether what it is offered becomes the organisation's tools.
     pub(crate) lists: bool,
 }
@@ -85,8 +84,7 @@ impl Fault {
     pub(crate) fn of_transport(error: &DynamicTransportError) -> Self {
         match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
             Some(StreamableHttpError::Client(error)) => {
-                let causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
-                Self::other(format!("cannot reach it: {}", causes.last().unwrap_or(error)))
+                Self::other(format!("cannot reach it: {}", anyhow::Chain::new(error).last().unwrap_or(error)))
             }
             _ => Self::other(&error.error),
         }
@@ -124,6 +122,10 @@ impl Link {
 }
 
 impl Plan {
+    pub(crate) fn grant(&self) -> Option<&Grant> {
+        self.granted.as_ref().map(|granted| &granted.grant)
+    }
+
     async fn keep(self, news: watch::Sender<Result<Arc<Connection>, Fault>>) {
         let mut pause = FIRST_PAUSE;
         loop {
@@ -184,7 +186,8 @@ impl Plan {
     }
 
     async fn read_tools(&self, connection: &Connection) -> Result<(), Fault> {
-        let Listing { tools, trouble } = listing::read(&connection.peer, &self.server).await?;
+        let known = locked(&connection.tools).clone();
+        let Listing { tools, trouble } = listing::read(&connection.peer, &self.server, &known).await?;
         locked(&connection.tools).clone_from(&tools);
         if !self.lists {
             return Ok(());
@@ -196,20 +199,20 @@ impl Plan {
         if offered.as_ref().is_err_and(schemas::Problem::is_transient) {
             connection.desk.recheck();
         }
-        let trouble = offered.err().map(|problem| problem.detail).or(trouble);
+        let trouble = offered.err().map(|problem| problem.detail).or(trouble).map(|it| self.without_secrets(it));
         self.report(Health { status: ServerStatus::Connected, revision, tools: count, trouble }).await;
         Ok(())
     }
 
     async fn report(&self, health: Health) {
         if self.lists
-            && let Err(problem) = self.mcp.set_health(&self.server, &health).await
+            && let Err(problem) = self.mcp.store.set_health(&self.server, &health).await
         {
             tracing::warn!(%problem, "cannot store how an MCP server is doing");
         }
     }
 
     fn without_secrets(&self, text: String) -> String {
-        Secrets::of(&self.server.settings, self.grant.as_ref().map(|(_, (grant, _))| grant)).strike(text)
+        Secrets::of(&self.server.settings, self.grant()).strike(text)
     }
 }

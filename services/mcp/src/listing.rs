@@ -22,12 +22,14 @@ const WHOLE_TIME: Duration = Duration::from_secs(60);
 const MAX_PAGES: usize = 2000;
 
 pub(crate) struct Listing {
+    /// By name.
     pub(crate) tools: Vec<ToolSpec>,
     /// What was left out.
     pub(crate) trouble: Option<String>,
 }
 
-pub(crate) async fn read(peer: &Peer<RoleClient>, server: &Server) -> Result<Listing, Fault> {
+/// `known` is the last listing. What it has already is not checked again, since that compiles a schema.
+pub(crate) async fn read(peer: &Peer<RoleClient>, server: &Server, known: &[ToolSpec]) -> Result<Listing, Fault> {
     let capabilities = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
     let has_other = capabilities.resources.is_some() || capabilities.prompts.is_some();
     let (offered, mut trouble) =
@@ -53,18 +55,21 @@ pub(crate) async fn read(peer: &Peer<RoleClient>, server: &Server) -> Result<Lis
     let theirs = offered.iter().filter(|tool| !is_reserved(tool)).map(|tool| adopt(server, tool));
     let (mut tools, mut names) = (Vec::new(), HashSet::new());
     for tool in ours.chain(theirs).filter(|tool| names.insert(tool.name.clone())).take(MAX_TOOLS) {
-        let usable = |()| {
-            jsonschema::validator_for(&tool.parameters)
-                .map(drop)
-                .map_err(|error| format!("the schema of {}: {error}", tool.name))
-        };
-        match tool.check_outside().map_err(|problem| problem.detail).and_then(usable) {
+        let is_known = known.binary_search_by(|it| it.name.cmp(&tool.name)).is_ok_and(|at| known[at] == tool);
+        let checked = if is_known { Ok(()) } else { check(&tool) };
+        match checked {
             Ok(()) => tools.push(tool),
             Err(fault) => trouble = trouble.or(Some(format!("left out: {}", schemas::text::preview(&fault, 400)))),
         }
     }
     tools.sort_by(|one, other| one.name.cmp(&other.name));
     Ok(Listing { tools, trouble })
+}
+
+fn check(tool: &ToolSpec) -> Result<(), String> {
+    tool.check_outside().map_err(|problem| problem.detail)?;
+    let unusable = |error| format!("the schema of {}: {error}", tool.name);
+    jsonschema::validator_for(&tool.parameters).map(drop).map_err(unusable)
 }
 
 /// An empty cursor is a cursor. Whatever goes wrong after the first page, the tools so far are kept.

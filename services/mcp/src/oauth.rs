@@ -2,13 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use bus::Request;
-use kit::{audit, config::checked_key, sql};
+use kit::config::checked_key;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationCallback, AuthorizationManager, CredentialRefreshGuard, CredentialStore,
-    InMemoryCredentialStore, InMemoryStateStore, OAuthClientConfig, StateStore, StoredAuthorizationState,
-    StoredCredentials,
+    AuthError, AuthorizationCallback, AuthorizationManager, CredentialStore, InMemoryCredentialStore,
+    InMemoryStateStore, OAuthClientConfig, StateStore, StoredAuthorizationState,
 };
 use schemas::{
     Context, Problem, Timestamp,
@@ -23,10 +21,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Mcp,
     link::{Fault, Plan},
-    store::{Client, Grant, Server, new_edition},
+    store::{Client, Grant, Granted, Server},
+    wallet::Wallet,
 };
 
-const REFRESH_LEASE: Duration = Duration::from_secs(35);
 const ATTEMPT_LIFETIME: Duration = Duration::from_mins(10);
 
 #[derive(Serialize, Deserialize)]
@@ -71,7 +69,7 @@ impl Client {
 
 pub(crate) async fn set_token(mcp: Arc<Mcp>, request: Request<SetMcpToken>) -> Result<McpServer, Problem> {
     let (context, SetMcpToken { name, token }) = (&request.context, &request.body);
-    let server = mcp.server(&context.org, name).await?;
+    let server = mcp.store.server(&context.org, name).await?;
     address(&server)?;
     let token = token.as_ref().map(|token| checked_key(token.0.trim().trim_start_matches("Bearer "))).transpose();
     let token = token.map_err(|fault| Problem::invalid(fault.to_string()))?;
@@ -80,17 +78,17 @@ pub(crate) async fn set_token(mcp: Arc<Mcp>, request: Request<SetMcpToken>) -> R
 
 pub(crate) async fn begin(mcp: Arc<Mcp>, request: Request<BeginMcpSignIn>) -> Result<McpSignIn, Problem> {
     let (context, BeginMcpSignIn { name, redirect_uri }) = (&request.context, request.body);
-    let server = mcp.server(&context.org, &name).await?;
+    let server = mcp.store.server(&context.org, &name).await?;
     address(&server)?;
-    let fresh = match mcp.link(&server, Some(&context.actor)).await?.connection().await {
+    let fresh = match mcp.link(&server, &context.actor).await?.connection().await {
         Ok(_) => None,
         Err(Fault::SignIn(challenge)) => challenge,
         // Its address may be one that this organisation must not reach.
         Err(fault) => return Err(mcp.refusal(context, &server, fault).await),
     };
-    let standing = mcp.standing(&server, &context.actor).await?;
-    let earlier = match standing.grant {
-        Some((Grant::OAuth { client, .. }, _)) => Some(client),
+    let standing = mcp.store.standing(&server, &context.actor).await?;
+    let earlier = match standing.granted.map(|granted| granted.grant) {
+        Some(Grant::OAuth { client, .. }) => Some(client),
         _ => None,
     };
     let challenge = fresh.or(standing.challenge).or_else(|| earlier.as_ref()?.challenge.clone());
@@ -124,17 +122,15 @@ pub(crate) async fn begin(mcp: Arc<Mcp>, request: Request<BeginMcpSignIn>) -> Re
 
     let attempt = Attempt { client, state, expires_at: Timestamp::now() + ATTEMPT_LIFETIME };
     let sealed = mcp.vault.of(context).seal(&server.place("attempt"), &attempt)?;
-    let upsert = "INSERT INTO grants (org, server, person, attempt) VALUES ($1, $2, $3, $4)
-                  ON CONFLICT (org, server, person) DO UPDATE SET attempt = excluded.attempt";
-    mcp.database.execute(sql!(upsert, &context.org, &name, &context.actor, sealed)).await?;
+    mcp.store.note_attempt(&server, &context.actor, &sealed).await?;
     Ok(McpSignIn { url: url.to_string() })
 }
 
 pub(crate) async fn finish(mcp: Arc<Mcp>, request: Request<FinishMcpSignIn>) -> Result<McpServer, Problem> {
     let (context, FinishMcpSignIn { name, address }) = (&request.context, &request.body);
-    let server = mcp.server(&context.org, name).await?;
+    let server = mcp.store.server(&context.org, name).await?;
     let answer = AuthorizationCallback::from_redirect_url(address.0.trim()).map_err(refused)?;
-    let sealed = mcp.standing(&server, &context.actor).await?.attempt.unwrap_or_default();
+    let sealed = mcp.store.standing(&server, &context.actor).await?.attempt.unwrap_or_default();
     let attempt = mcp.vault.of(context).unseal::<Attempt>(&server.place("attempt"), &sealed)?;
     let attempt = attempt
         .filter(|attempt| attempt.state.csrf_token == answer.csrf_token && Timestamp::now() < attempt.expires_at);
@@ -155,29 +151,16 @@ pub(crate) async fn finish(mcp: Arc<Mcp>, request: Request<FinishMcpSignIn>) -> 
 
 impl Mcp {
     async fn keep(&self, context: &Context, server: Server, grant: Option<Grant>) -> Result<McpServer, Problem> {
-        let sealed = grant.map(|grant| self.vault.of(context).seal(&server.place("grant"), &grant)).transpose()?;
-        let (org, name, person, mut tx) = (&context.org, &server.name, &context.actor, self.database.begin().await?);
-        tx.execute(sql!("DELETE FROM grants WHERE org = $1 AND server = $2 AND person = $3", org, name, person))
-            .await?;
-        if let Some(sealed) = &sealed {
-            tx.execute(sql!(
-                "INSERT INTO grants VALUES ($1, $2, $3, $4, $5, NULL, NULL, NULL)",
-                org,
-                name,
-                person,
-                sealed,
-                new_edition()
-            ))
-            .await?;
-            let is_unread = server.health.as_ref().is_some_and(|health| health.status == ServerStatus::NeedsSignIn);
-            if is_unread || ((server.lister.is_some() || server.health.is_none()) && context.may(Right::Admin)) {
-                tx.execute(sql!("UPDATE servers SET lister = $3 WHERE org = $1 AND name = $2", org, name, person))
-                    .await?;
-            }
+        let mut change = self.store.change(context).await?;
+        change.set_grant(&server, grant.as_ref()).await?;
+        let is_unread = server.health.as_ref().is_some_and(|health| health.status == ServerStatus::NeedsSignIn);
+        let may_take_over = (server.lister.is_some() || server.health.is_none()) && context.may(Right::Admin);
+        if grant.is_some() && (is_unread || may_take_over) {
+            change.become_lister(&server.name).await?;
         }
-        let action = if sealed.is_some() { "mcp_signed_in" } else { "mcp_signed_out" };
-        audit::note(&mut tx, context, action, [("server", name.to_string())]).await?;
-        self.commit(tx).await?;
+        let action = if grant.is_some() { "mcp_signed_in" } else { "mcp_signed_out" };
+        change.note(action, vec![("server", server.name.to_string())]).await?;
+        self.commit(change).await?;
         self.describe(context, server).await
     }
 }
@@ -185,12 +168,13 @@ impl Mcp {
 impl Plan {
     /// Nothing, unless the connection shows a token of OAuth's.
     pub(crate) async fn authorisation(&self) -> Result<Option<AuthorizationManager>, Fault> {
-        let Some((person, (Grant::OAuth { client, .. }, edition))) = &self.grant else { return Ok(None) };
-        let holder = Context::new(self.server.org.clone(), person.clone());
+        let Some(Granted { person, grant: Grant::OAuth { client, .. }, edition }) = &self.granted else {
+            return Ok(None);
+        };
         let wallet = Wallet {
             mcp: self.mcp.clone(),
             server: self.server.clone(),
-            holder,
+            person: person.clone(),
             client: client.clone(),
             edition: edition.clone(),
         };
@@ -202,75 +186,5 @@ impl Plan {
         }
         manager.configure_client(client.config()).map_err(Fault::other)?;
         Ok(Some(manager))
-    }
-}
-
-/// One person's tokens, read for each request, so that a refresh or a sign-out holds on every replica.
-struct Wallet {
-    mcp: Arc<Mcp>,
-    server: Server,
-    holder: Context,
-    client: Box<Client>,
-    edition: String,
-}
-
-fn unstored(problem: Problem) -> AuthError {
-    AuthError::CredentialStoreError(problem.detail)
-}
-
-impl Wallet {
-    async fn replace(&self, credentials: Option<Box<StoredCredentials>>) -> Result<(), Problem> {
-        let Self { mcp, server, holder, client, edition } = self;
-        let sealed =
-            mcp.vault.of(holder).seal(&server.place("grant"), &Grant::OAuth { client: client.clone(), credentials })?;
-        let update = "UPDATE grants SET sealed = $5 WHERE org = $1 AND server = $2 AND person = $3 AND edition = $4";
-        mcp.database.execute(sql!(update, &holder.org, &server.name, &holder.actor, edition, sealed)).await.map(drop)
-    }
-}
-
-#[async_trait]
-impl CredentialStore for Wallet {
-    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(match self.mcp.standing(&self.server, &self.holder.actor).await.map_err(unstored)?.grant {
-            Some((Grant::OAuth { credentials, .. }, edition)) if edition == self.edition => credentials.map(|it| *it),
-            _ => None,
-        })
-    }
-
-    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        self.replace(Some(credentials.into())).await.map_err(unstored)
-    }
-
-    /// Some providers end a grant whose refresh token is shown twice, so replicas take turns.
-    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let (Self { mcp, server, holder, .. }, began) = (self, Timestamp::now());
-        let take = "UPDATE grants SET refreshing_until = $4
-                    WHERE org = $1 AND server = $2 AND person = $3 AND coalesce(refreshing_until, 0) < $5";
-        while Timestamp::now().since(began) < 2 * REFRESH_LEASE {
-            let (now, until) = (Timestamp::now(), Timestamp::now() + REFRESH_LEASE);
-            if mcp
-                .database
-                .execute(sql!(take, &holder.org, &server.name, &holder.actor, until, now))
-                .await
-                .map_err(unstored)?
-                > 0
-            {
-                let free = "UPDATE grants SET refreshing_until = NULL WHERE org = $1 AND server = $2 AND person = $3 AND refreshing_until = $4";
-                let (free, database) =
-                    (sql!(free, &holder.org, &server.name, &holder.actor, until), mcp.database.clone());
-                let (held, released) = tokio::sync::oneshot::channel::<()>();
-                tokio::spawn(async move {
-                    let _ = released.await;
-                    database.execute(free).await
-                });
-                return Ok(Some(CredentialRefreshGuard::new(held)));
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        Err(AuthError::AuthorizationRequired)
-    }
-
-    async fn clear(&self) -> Result<(), AuthError> {
-        self.replace(None).await.map_err(unstored)
     }
 }

@@ -1,5 +1,7 @@
 //! A server may echo what it was given, and an error may quote its address.
 
+use std::cmp::Reverse;
+
 use schemas::mcp::ServerSettings;
 use serde_json::json;
 
@@ -30,11 +32,44 @@ impl Secrets {
             }
             None => None,
         };
-        let given = given.map(|secret| secret.0.trim_start_matches("Bearer ").to_owned());
-        Self(given.chain(own).chain(settings.url.clone()).filter(|secret| secret.len() >= SHORTEST).collect())
+        // A header is sent without the white space around it.
+        let given = given.map(|secret| secret.0.trim().trim_start_matches("Bearer ").to_owned());
+        let secrets = given.chain(own).chain(settings.url.clone()).filter(|secret| secret.len() >= SHORTEST);
+        let mut forms: Vec<_> = secrets.flat_map(|secret| [inside_json(&secret), secret]).collect();
+        // One that holds another, as an address can, would no longer be found once that was struck.
+        forms.sort_by_key(|form| Reverse(form.len()));
+        forms.dedup();
+        Self(forms)
     }
 
     pub(crate) fn strike(&self, text: String) -> String {
         self.0.iter().fold(text, |text, secret| text.replace(secret, "[secret]"))
+    }
+}
+
+fn inside_json(text: &str) -> String {
+    let quoted = json!(text).to_string();
+    quoted.get(1..quoted.len() - 1).unwrap_or(text).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use schemas::secrets::SecretText;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_is_struck_as_it_is_sent_as_json_has_it_and_around_another() {
+        let secret = |text: &str| SecretText(text.into());
+        let settings = ServerSettings {
+            headers: [("X-Key".into(), secret(" pasted-with-its-line\n"))].into(),
+            env: [("PASSWORD".into(), secret(r#"with "quotes" in it"#))].into(),
+            token: Some(secret("the-same-token")),
+            url: Some("https://example.org/hidden-path?key=the-same-token".into()),
+            ..ServerSettings::default()
+        };
+        let echo = json!(["pasted-with-its-line", r#"with "quotes" in it"#, settings.url, "the-same-token", "kept"]);
+        let struck = Secrets::of(&settings, None).strike(echo.to_string());
+        assert_eq!(struck, r#"["[secret]","[secret]","[secret]","[secret]","kept"]"#);
     }
 }

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use bus::Request;
-use kit::{audit, sql};
 use schemas::{
     Problem, Timestamp,
     mcp::{HeldCall, OpenRequestState, RecordMcpRefusal, SealRequestState},
@@ -35,17 +34,12 @@ pub(crate) async fn open(mcp: Arc<Mcp>, request: Request<OpenRequestState>) -> R
     if held.request != *digest || expires_at <= now {
         return Err(refusal("is for another call, or has expired"));
     }
-    mcp.database.execute(sql!("DELETE FROM spent_states WHERE expires_at < $1", now)).await?;
-    let spend = "INSERT INTO spent_states VALUES ($1, $2, $3)
-                 ON CONFLICT (nonce) DO UPDATE SET ticket = excluded.ticket WHERE spent_states.ticket = excluded.ticket";
-    match mcp.database.execute(sql!(spend, nonce, ticket, expires_at)).await? {
-        0 => Err(refusal("has been used")),
-        _ => Ok(held),
-    }
+    let is_ours = mcp.store.spend_state(&nonce, ticket, expires_at, now).await?;
+    is_ours.then_some(held).ok_or_else(|| refusal("has been used"))
 }
 
 pub(crate) async fn record_refusal(mcp: Arc<Mcp>, request: Request<RecordMcpRefusal>) -> Result<(), Problem> {
-    let mut tx = mcp.database.begin().await?;
-    audit::note(&mut tx, &request.context, "mcp_refused", [("cause", request.body.cause)]).await?;
-    mcp.commit(tx).await
+    let mut change = mcp.store.change(&request.context).await?;
+    change.note("mcp_refused", vec![("cause", request.body.cause)]).await?;
+    mcp.commit(change).await
 }

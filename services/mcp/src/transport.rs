@@ -166,7 +166,7 @@ impl Plan {
             .await
             .map_err(Fault::other)?;
         let mut headers = settings::headers(settings).map_err(Fault::other)?;
-        let grant = self.grant.as_ref().map(|(_, (grant, _))| grant);
+        let grant = self.grant();
         let token = match grant {
             Some(Grant::Token(token)) => Some(token),
             Some(Grant::OAuth { .. }) => None,
