@@ -3,20 +3,31 @@
 use std::{
     io::{self, Read},
     path::Path,
+    sync::Arc,
 };
 
 use anyhow::Context as _;
+use bus::Request;
 use schemas::{
+    Problem,
     text::prefix,
-    tools::{InstructionFile, Instructions, MAX_INSTRUCTION_BYTES},
+    tools::{GetInstructions, InstructionFile, Instructions, MAX_INSTRUCTION_BYTES},
 };
 
-use crate::files::{Files, MAX_FILE_BYTES, is_missing, text};
+use crate::{
+    Tools,
+    files::{Files, MAX_FILE_BYTES, is_missing, text},
+};
 
 pub(crate) const PERSONA_FILE: &str = "SOUL.md";
 pub(crate) const PROJECT_FILE: &str = "AGENTS.md";
 /// Enough to fill the limit even if every second byte is the CR of a CRLF.
 const READ_BYTES: u64 = 2 * MAX_INSTRUCTION_BYTES as u64 + 16;
+
+pub(crate) async fn get(tools: Arc<Tools>, request: Request<GetInstructions>) -> Result<Instructions, Problem> {
+    let there = tools.places.at(request.context.place()).await?;
+    load(&there.files, there.persona_file.as_deref()).await.map_err(Problem::internal)
+}
 
 pub(crate) async fn load(files: &Files, persona_file: Option<&Path>) -> anyhow::Result<Instructions> {
     let persona_file = persona_file.map(Path::to_owned);

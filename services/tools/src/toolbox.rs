@@ -1,6 +1,6 @@
 //! The tools that one organisation or workspace is offered.
 
-use std::{future::Future, panic::AssertUnwindSafe, time::Duration};
+use std::{future::Future, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::{anyhow, ensure};
 use futures::{FutureExt, future::BoxFuture};
@@ -30,7 +30,7 @@ pub(crate) struct Toolbox {
 pub(crate) struct Registered {
     pub(crate) spec: ToolSpec,
     pub(crate) time_limit: Option<Duration>,
-    schema: Validator,
+    schema: Arc<Validator>,
     tool: Box<dyn AnyTool>,
 }
 
@@ -56,18 +56,19 @@ impl Toolbox {
             reads: T::READS,
             sends: tool.sends(),
         };
-        self.add(spec, tool.time_limit(), Box::new(tool))
+        let schema = jsonschema::validator_for(&spec.parameters)?;
+        self.add(spec, Arc::new(schema), tool.time_limit(), Box::new(tool));
+        Ok(())
     }
 
     pub(crate) fn add(
         &mut self,
         spec: ToolSpec,
+        schema: Arc<Validator>,
         time_limit: Option<Duration>,
         tool: Box<dyn AnyTool>,
-    ) -> anyhow::Result<()> {
-        let schema = jsonschema::validator_for(&spec.parameters)?;
+    ) {
         self.tools.push(Registered { spec, time_limit, schema, tool });
-        Ok(())
     }
 
     pub(crate) fn directory(&self) -> &str {

@@ -36,7 +36,7 @@ pub(crate) async fn join(store: &Store, roots: &[PathBuf], replaces: Option<&str
 fn identify(roots: &[PathBuf]) -> anyhow::Result<String> {
     let marks = roots.iter().map(|root| mark(root).with_context(|| format!("cannot mark the root {}", root.display())));
     let digest = Digest::of_json(&marks.collect::<anyhow::Result<Vec<_>>>()?);
-    Ok(digest.as_bytes().iter().take(ID_BYTES).map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(&digest.as_bytes()[..ID_BYTES]))
 }
 
 fn mark(root: &Path) -> io::Result<String> {

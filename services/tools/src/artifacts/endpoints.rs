@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use bus::{Bus, Request};
-use guard::Guards;
+use bus::Request;
 use schemas::{
     Code, Page, Problem, Timestamp,
     artifact::{
@@ -15,42 +14,23 @@ use schemas::{
     perimeter::Labels,
 };
 
-use super::{Artifacts, describe};
-use crate::store::Holder;
+use super::describe;
+use crate::{Tools, store::Holder};
 
-impl Artifacts {
-    pub(crate) async fn serve(&self, bus: &Bus, guards: Arc<Guards>) -> Result<(), Problem> {
-        let artifacts = Arc::new(self.clone());
-        let guarded = Arc::new((self.clone(), guards.clone()));
-        bus.serve(&guarded, upload).await?;
-        bus.serve(&artifacts, attach).await?;
-        bus.serve(&artifacts, inherit).await?;
-        bus.serve(&artifacts, list).await?;
-        bus.serve(&artifacts, get).await?;
-        bus.serve(&artifacts, read).await?;
-        bus.serve(&guarded, delete).await?;
-        bus.serve(&artifacts, erase).await?;
-        tokio::spawn(self.clone().sweep_now_and_then(guards));
-        Ok(())
-    }
-}
-
-type Guarded = Arc<(Artifacts, Arc<Guards>)>;
-
-async fn upload(guarded: Guarded, request: Request<UploadArtifact>) -> Result<Artifact, Problem> {
-    let ((artifacts, guards), UploadArtifact { ticket, name, content, label }) = (&*guarded, &request.body);
+pub(crate) async fn upload(tools: Arc<Tools>, request: Request<UploadArtifact>) -> Result<Artifact, Problem> {
+    let UploadArtifact { ticket, name, content, label } = &request.body;
     let mut labels = Labels::new();
     if let Some(label) = label {
-        labels.insert(guards.of(&request.context.org).await?.label(label)?);
+        labels.insert(tools.guards.of(&request.context.org).await?.label(label)?);
     }
     let artifact = describe(ticket, name, content, labels).await?;
-    artifacts.put(&request.context, &artifact, content).await?;
+    tools.artifacts.put(&request.context, &artifact, content).await?;
     Ok(artifact)
 }
 
-async fn attach(artifacts: Arc<Artifacts>, request: Request<AttachArtifacts>) -> Result<Vec<Artifact>, Problem> {
+pub(crate) async fn attach(tools: Arc<Tools>, request: Request<AttachArtifacts>) -> Result<Vec<Artifact>, Problem> {
     let (context, AttachArtifacts { session_id, task_id, ids, check_only }) = (&request.context, &request.body);
-    let (rows, mut attached) = (artifacts.0.rows.of(context), Vec::<Artifact>::new());
+    let (rows, mut attached) = (tools.artifacts.0.rows.of(context), Vec::<Artifact>::new());
     for id in ids {
         if attached.iter().all(|earlier| earlier.id != *id) {
             // A task that is delivered again must pass again, even if its file has been erased since.
@@ -61,41 +41,40 @@ async fn attach(artifacts: Arc<Artifacts>, request: Request<AttachArtifacts>) ->
         }
     }
     if *check_only {
-        artifacts.check_room(context, task_id, &attached).await?;
+        tools.artifacts.check_room(context, task_id, &attached).await?;
     } else {
         rows.give(&Holder { session: session_id, task: task_id, call: None }, &attached, Timestamp::now()).await?;
     }
     Ok(attached)
 }
 
-async fn inherit(artifacts: Arc<Artifacts>, request: Request<InheritArtifacts>) -> Result<(), Problem> {
+pub(crate) async fn inherit(tools: Arc<Tools>, request: Request<InheritArtifacts>) -> Result<(), Problem> {
     let InheritArtifacts { from, to, without } = &request.body;
-    artifacts.0.rows.of(&request.context).inherit(from, to, without).await
+    tools.artifacts.0.rows.of(&request.context).inherit(from, to, without).await
 }
 
-async fn list(artifacts: Arc<Artifacts>, request: Request<ListArtifacts>) -> Result<Page<TaskArtifact>, Problem> {
-    artifacts.0.rows.of(&request.context).list(&request.body).await
+pub(crate) async fn list(tools: Arc<Tools>, request: Request<ListArtifacts>) -> Result<Page<TaskArtifact>, Problem> {
+    tools.artifacts.0.rows.of(&request.context).list(&request.body).await
 }
 
-async fn get(artifacts: Arc<Artifacts>, request: Request<GetArtifact>) -> Result<Artifact, Problem> {
-    artifacts.0.rows.of(&request.context).artifact(&request.body.id).await
+pub(crate) async fn get(tools: Arc<Tools>, request: Request<GetArtifact>) -> Result<Artifact, Problem> {
+    tools.artifacts.0.rows.of(&request.context).artifact(&request.body.id).await
 }
 
-async fn read(artifacts: Arc<Artifacts>, request: Request<ReadArtifact>) -> Result<Piece, Problem> {
+pub(crate) async fn read(tools: Arc<Tools>, request: Request<ReadArtifact>) -> Result<Piece, Problem> {
     if request.context.circles().is_some() {
-        artifacts.0.rows.of(&request.context).artifact(&request.body.id).await?;
+        tools.artifacts.0.rows.of(&request.context).artifact(&request.body.id).await?;
     }
-    artifacts.0.content.piece(&request.context.org, &request.body.id, request.body.cursor).await
+    tools.artifacts.0.content.piece(&request.context.org, &request.body.id, request.body.cursor).await
 }
 
-async fn erase(artifacts: Arc<Artifacts>, request: Request<EraseArtifacts>) -> Result<(), Problem> {
-    artifacts.0.rows.of(&request.context).release(&request.body.session_id, &request.body.tasks).await?;
-    artifacts.erase_condemned().await
+pub(crate) async fn erase(tools: Arc<Tools>, request: Request<EraseArtifacts>) -> Result<(), Problem> {
+    tools.artifacts.0.rows.of(&request.context).release(&request.body.session_id, &request.body.tasks).await?;
+    tools.artifacts.erase_condemned().await
 }
 
-async fn delete(guarded: Guarded, request: Request<DeleteArtifact>) -> Result<(), Problem> {
-    let (artifacts, guards) = &*guarded;
-    let (rows, id) = (artifacts.0.rows.of(&request.context), &request.body.id);
+pub(crate) async fn delete(tools: Arc<Tools>, request: Request<DeleteArtifact>) -> Result<(), Problem> {
+    let (rows, id) = (tools.artifacts.0.rows.of(&request.context), &request.body.id);
     if !rows.is_callers(id).await? {
         return match rows.artifact(id).await {
             Ok(_) => Err(Problem::forbidden(format!("{id} was only shown to you, so you cannot erase it"))),
@@ -103,6 +82,6 @@ async fn delete(guarded: Guarded, request: Request<DeleteArtifact>) -> Result<()
             Err(problem) => Err(problem),
         };
     }
-    guards.of(&request.context.org).await?.require_no_hold()?;
-    artifacts.erase(&request.context.org, &request.body.id).await
+    tools.guards.of(&request.context.org).await?.require_no_hold()?;
+    tools.artifacts.erase(&request.context.org, &request.body.id).await
 }

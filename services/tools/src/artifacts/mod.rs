@@ -1,7 +1,7 @@
 //! Files that belong to tasks. Rows say what there is and which tasks hold it; an object store has the content.
 
 mod content;
-mod endpoints;
+pub(crate) mod endpoints;
 mod overflow;
 mod remote;
 mod sweep;

@@ -24,7 +24,7 @@ impl Artifacts {
         self.0.rows.of(&Context::system(org.clone())).forget(id).await
     }
 
-    pub(super) async fn sweep_now_and_then(self, guards: Arc<Guards>) {
+    pub(crate) async fn sweep_now_and_then(self, guards: Arc<Guards>) {
         let is_held = async |org: OrgId| Ok(guards.of(&org).await?.legal_hold().is_some());
         loop {
             if let Err(problem) = self.sweep(Timestamp::now(), is_held).await {

@@ -117,13 +117,12 @@ fn listed<T>(call: &AdmittedCall, found: &Found<T>, show: impl Fn(&T) -> (String
     let shown =
         found.items.iter().map(|scored| show(&scored.item)).inspect(|(_, labels)| call.perimeter().note_read(labels));
     let mut text = Vec::from_iter(shown.map(|(text, _)| text)).join("\n\n");
-    found
-        .items
-        .is_empty()
-        .then_some("Nothing was found.")
-        .into_iter()
-        .chain(found.notice.as_deref())
-        .for_each(|note| add_note(&mut text, note));
+    if found.items.is_empty() {
+        add_note(&mut text, "Nothing was found.");
+    }
+    if let Some(notice) = &found.notice {
+        add_note(&mut text, notice);
+    }
     text
 }
 

@@ -2,17 +2,17 @@
 
 mod a2a;
 mod mcp;
-mod pins;
-mod workers;
+pub(crate) mod pins;
+pub(crate) mod workers;
 
-use std::{sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use bus::Bus;
 use jsonschema::Validator;
-use kit::{cache::Cache, outbox::Outbox, sql::Database, vault::Vault};
+use kit::{cache::Cache, outbox::Outbox, vault::Vault};
 use schemas::{
-    OrgId, Problem,
+    Context, Digest, OrgId, Problem,
     call::ToolOutput,
     outside::{MCP, WORKER, is_outside},
     tools::ToolSpec,
@@ -20,86 +20,85 @@ use schemas::{
 use serde_json::Value;
 
 pub use self::a2a::{check_remote_agents, remote_agent_variables};
-pub(crate) use self::pins::MIGRATION;
 use crate::{
     arguments,
     artifacts::Artifacts,
     membrane::AdmittedCall,
+    store::Store,
     tool::{Doubt, Park, Plan},
     toolbox::{AnyTool, Toolbox, Work},
 };
 
 /// Every task's start reads the catalogue. A call reads its own tool afresh.
 const LIFETIME: Duration = Duration::from_millis(250);
+/// After this, the schema of a tool that is no longer called takes no memory.
+const SCHEMA_LIFETIME: Duration = Duration::from_mins(10);
 /// Covers a restart of another service.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Outside {
     bus: Bus,
-    database: Database,
+    store: Store,
     outbox: Outbox,
     vault: Vault,
     artifacts: Artifacts,
     agents: Vec<a2a::RemoteAgent>,
     question_seconds: u64,
     catalogues: Cache<OrgId, Vec<ToolSpec>>,
+    /// Compiled, each under the digest of its text.
+    schemas: Cache<Digest, Validator>,
 }
 
 impl Outside {
-    pub(crate) async fn start(
+    pub(crate) fn new(
         service: &kit::Service,
-        database: Database,
+        store: Store,
         outbox: Outbox,
         vault: Vault,
         artifacts: Artifacts,
-    ) -> anyhow::Result<Arc<Self>> {
-        let (bus, config) = (&service.bus, &service.config);
-        let outside = Arc::new(Self {
-            bus: bus.clone(),
-            database,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            bus: service.bus.clone(),
+            store,
             outbox,
             vault,
             artifacts,
-            agents: a2a::remote_agents(config)?,
-            question_seconds: config.questions.expire_seconds.get(),
+            agents: a2a::remote_agents(&service.config)?,
+            question_seconds: service.config.questions.expire_seconds.get(),
             catalogues: Cache::new(LIFETIME),
-        });
-        bus.serve(&outside, pins::offer).await?;
-        bus.serve(&outside, pins::list_changes).await?;
-        bus.serve(&outside, pins::accept).await?;
-        bus.serve(&outside, workers::register).await?;
-        bus.serve(&outside, workers::list).await?;
-        bus.serve(&outside, workers::remove).await?;
-        Ok(outside)
+            schemas: Cache::new(SCHEMA_LIFETIME),
+        })
     }
 
-    pub(crate) async fn catalogue(&self, org: &OrgId) -> Result<Arc<Vec<ToolSpec>>, Problem> {
+    pub(crate) async fn catalogue(&self, context: &Context) -> Result<Arc<Vec<ToolSpec>>, Problem> {
         let load = async || {
-            let agents = self.agents.iter().filter(|agent| agent.org == *org).map(|agent| agent.spec.clone());
-            Ok(agents.chain(self.accepted(org, None).await?).collect())
+            let agents = self.agents.iter().filter(|agent| agent.org == context.org).map(|agent| agent.spec.clone());
+            Ok(agents.chain(self.store.pins(context).accepted(None).await?).collect())
         };
-        self.catalogues.get(org, load).await
+        self.catalogues.get(&context.org, load).await
     }
 
     /// A toolbox with that tool alone, if it is an outside one that the organisation has.
     pub(crate) async fn toolbox(
         self: &Arc<Self>,
-        org: &OrgId,
+        context: &Context,
         name: &str,
         directory: &str,
     ) -> Result<Option<Toolbox>, Problem> {
         if !is_outside(name) {
             return Ok(None);
         }
-        let agent = self.agents.iter().position(|agent| agent.org == *org && agent.spec.name == name);
+        let agent = self.agents.iter().position(|agent| agent.org == context.org && agent.spec.name == name);
         let (spec, time_limit) = match agent {
             Some(at) => (Some(self.agents[at].spec.clone()), Some(self.agents[at].time_limit)),
-            None => (self.accepted(org, Some(name)).await?.pop(), None),
+            None => (self.store.pins(context).accepted(Some(name)).await?.pop(), None),
         };
         let Some(spec) = spec else { return Ok(None) };
+        let compile = || ready(jsonschema::validator_for(&spec.parameters).map_err(Problem::internal));
+        let schema = self.schemas.get(&Digest::of(spec.parameters.to_string()), compile).await?;
         let mut toolbox = Toolbox::new(directory.into());
         let tool = Provided { outside: self.clone(), spec: spec.clone(), agent };
-        toolbox.add(spec, time_limit, Box::new(tool)).map_err(Problem::internal)?;
+        toolbox.add(spec, schema, time_limit, Box::new(tool));
         Ok(Some(toolbox))
     }
 }

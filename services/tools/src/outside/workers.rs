@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, bail};
 use bus::{Request, Unanswered};
-use kit::sql;
 use ring::hmac;
 use schemas::{
     ActorId, Context, OrgId, Page, Problem, ServerName, Timestamp,
@@ -29,7 +28,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 /// Allows for a worker's clock.
 const CALL_LIFETIME: Duration = Duration::from_mins(5);
 
-pub(super) async fn register(outside: Arc<Outside>, request: Request<RegisterWorker>) -> Result<WorkerTerms, Problem> {
+pub(crate) async fn register(outside: Arc<Outside>, request: Request<RegisterWorker>) -> Result<WorkerTerms, Problem> {
     let context = &request.context;
     if context.is_person() && !context.may(Right::Admin) {
         return Err(Problem::forbidden("only a service account or an admin may serve tools"));
@@ -43,34 +42,31 @@ pub(super) async fn register(outside: Arc<Outside>, request: Request<RegisterWor
     };
     let tools = request.body.tools.into_iter().map(spec).collect::<Result<Vec<_>, Problem>>()?;
     outside.take_offer(context, &source, &tools, false).await?;
-    let held = outside.held(&context.org).await?;
-    let held = held.iter().filter(|row| row.text("source").is_ok_and(|theirs| theirs == source));
+    let held = outside.store.pins(context).held().await?;
     Ok(WorkerTerms {
         secret: outside.secret(&context.org, &context.actor)?,
-        held: held.map(|row| row.text("name")).collect::<Result<_, _>>()?,
+        held: held.into_iter().filter(|pin| pin.source == source).map(|pin| pin.name).collect(),
     })
 }
 
-pub(super) async fn list(outside: Arc<Outside>, request: Request<ListWorkers>) -> Result<Page<Worker>, Problem> {
-    outside.workers(&request.context.org).await.map(Page::whole)
+pub(crate) async fn list(outside: Arc<Outside>, request: Request<ListWorkers>) -> Result<Page<Worker>, Problem> {
+    outside.workers(&request.context).await.map(Page::whole)
 }
 
-pub(super) async fn remove(outside: Arc<Outside>, request: Request<RemoveWorker>) -> Result<Worker, Problem> {
+pub(crate) async fn remove(outside: Arc<Outside>, request: Request<RemoveWorker>) -> Result<Worker, Problem> {
     let (context, account) = (&request.context, &request.body.account);
     if *account != context.actor {
         context.require(Right::Admin)?;
     }
-    let worker = outside.workers(&context.org).await?.into_iter().find(|worker| worker.account == *account);
+    let worker = outside.workers(context).await?.into_iter().find(|worker| worker.account == *account);
     let worker = worker.ok_or_else(|| Problem::not_found("worker", account))?;
     outside.forget(context, &format!("{WORKER}{account}")).await.map(|()| worker)
 }
 
 impl Outside {
-    async fn workers(&self, org: &OrgId) -> Result<Vec<Worker>, Problem> {
-        let select = "SELECT name FROM outside_tools WHERE org = $1 AND source LIKE 'worker:%' AND offered IS NOT NULL ORDER BY name";
+    async fn workers(&self, context: &Context) -> Result<Vec<Worker>, Problem> {
         let mut workers = BTreeMap::<ActorId, Vec<_>>::new();
-        for row in self.database.fetch_all(sql!(select, org)).await? {
-            let name = row.text("name")?;
+        for name in self.store.pins(context).names_of_workers_tools().await? {
             let account = outside::split(&name).unwrap_or_default().0.parse()?;
             workers.entry(account).or_default().push(name);
         }

@@ -1,9 +1,11 @@
 //! All of this service's SQL.
 
 mod artifacts;
+mod pins;
 
 pub(crate) use artifacts::Holder;
 use kit::{sql, sql::Database};
+pub(crate) use pins::Pin;
 use schemas::{OrgId, Problem};
 
 pub const MIGRATIONS: &[&str] = &[
@@ -13,7 +15,7 @@ pub const MIGRATIONS: &[&str] = &[
     artifacts::RINGS,
     kit::outbox::MIGRATION,
     kit::vault::MIGRATION,
-    crate::outside::MIGRATION,
+    pins::TABLES,
 ];
 
 #[derive(Clone)]

@@ -83,5 +83,5 @@ fn list(value: Option<&Value>) -> &[Value] {
 }
 
 fn line(words: &str) -> String {
-    text::preview(words.trim(), MAX_LINE_BYTES).split_whitespace().collect::<Vec<_>>().join(" ")
+    text::one_line(&text::preview(words.trim(), MAX_LINE_BYTES))
 }
