@@ -244,10 +244,9 @@ fn checked_tools(patterns: Vec<String>) -> Result<Vec<String>, Problem> {
     }
     let check = |pattern: String| {
         let pattern = names::required("tools", Some(&pattern))?;
-        match globset::Glob::new(&pattern) {
-            Ok(_) if !pattern.contains(' ') => Ok(pattern),
-            _ => Err(Problem::invalid(format!("`tools`: {pattern:?} is not one name or glob, such as fs_*"))),
-        }
+        let refusal = |_| Problem::invalid(format!("`tools`: {pattern:?} is not one name or glob, such as fs_*"));
+        schemas::patterns::check(&pattern).map_err(refusal)?;
+        Ok(pattern)
     };
     patterns.into_iter().map(check).collect()
 }

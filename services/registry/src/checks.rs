@@ -1,6 +1,6 @@
 //! Checking a file against the organisation's tools and models.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bus::Request;
 use schemas::{
@@ -12,11 +12,9 @@ use schemas::{
 };
 
 use crate::{
-    Registry,
+    PATIENCE, Registry,
     file::{AgentFile, finding, nearest},
 };
-
-const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) async fn validate(registry: Arc<Registry>, request: Request<ValidateAgent>) -> Result<Validation, Problem> {
     Ok(match registry.check(&request.context, &request.body.source).await? {
@@ -76,9 +74,7 @@ fn warnings(file: &AgentFile) -> Vec<Finding> {
         let fault = "`skills` names skills that the agent has no tool to read";
         warnings.push(finding(file.line_of("skills", ""), fault, "add `skill_view` and `skill_file` to `tools`"));
     }
-    if !definition.knowledge.is_empty()
-        && !definition.tools.iter().any(|tool| patterns::matches(tool, "knowledge_search"))
-    {
+    if !definition.knowledge.is_empty() && !patterns::any_matches(&definition.tools, "knowledge_search") {
         let fault = "`knowledge` names collections that the agent has no tool to search";
         warnings.push(finding(file.line_of("knowledge", ""), fault, "add `knowledge_search` to `tools`"));
     }

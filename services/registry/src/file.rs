@@ -5,6 +5,7 @@ mod tests;
 
 use schemas::{
     agents::{self, AgentLimits, Definition, Finding, MAX_AGENT_BYTES},
+    patterns,
     task::DEFAULT_AGENT,
     text,
 };
@@ -72,7 +73,7 @@ impl AgentFile {
         let front = front.unwrap_or_default();
         let definition = Definition {
             handle: agents::handle(&front.handle.unwrap_or_default()),
-            description: front.description.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" "),
+            description: text::one_line(&front.description.unwrap_or_default()),
             model: front.model.map(|model| model.trim().into()).filter(|model: &String| !model.is_empty()),
             tools: names(front.tools),
             skills: names(front.skills),
@@ -124,11 +125,7 @@ impl AgentFile {
             }
         }
         for pattern in tools.iter().take(MAX_NAMES) {
-            if pattern.is_empty()
-                || pattern.len() > 200
-                || pattern.contains(char::is_whitespace)
-                || globset::Glob::new(pattern).is_err()
-            {
+            if patterns::check(pattern).is_err() {
                 let shown = text::preview(pattern, 80);
                 fault(
                     "tools",

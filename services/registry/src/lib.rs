@@ -10,15 +10,18 @@ mod store;
 use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
-use kit::{cache::Cache, outbox::Outbox, sql::Database};
+use kit::{cache::Cache, outbox::Outbox};
 use schemas::{Context, OrgId, Problem};
 
 pub use crate::store::MIGRATIONS;
-use crate::store::Shelf;
+use crate::store::{Shelf, Store};
+
+/// Covers a restart of another service.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 struct Registry {
     bus: Bus,
-    database: Database,
+    store: Store,
     outbox: Outbox,
     guards: guard::Guards,
     /// The handles to which the configuration gives the network.
@@ -35,7 +38,7 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let registry = Arc::new(Registry {
         bus: bus.clone(),
         outbox: Outbox::start(database.clone(), bus.clone()),
-        database,
+        store: Store(database),
         guards: guard::Guards::new(bus.clone()),
         trusted: service.config.sandbox.network_agents.clone(),
         stocked: Cache::new(Duration::MAX),
@@ -57,7 +60,7 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
 impl Registry {
     /// The caller's agents. An organisation gets the pack when it first asks.
     async fn shelf<'a>(&'a self, context: &'a Context) -> Result<Shelf<'a>, Problem> {
-        self.stocked.get(&context.org, || pack::stock(&self.database, &context.org)).await?;
-        Ok(Shelf::new(&self.database, context))
+        self.stocked.get(&context.org, || pack::stock(&self.store, &context.org)).await?;
+        Ok(self.store.of(context))
     }
 }

@@ -1,9 +1,8 @@
 //! The agents that every organisation starts with. From then on they are its own, to change or retire.
 
-use kit::sql::Database;
 use schemas::{Audience, Context, OrgId, Problem};
 
-use crate::{file::AgentFile, store::Shelf};
+use crate::{file::AgentFile, store::Store};
 
 const PACK: [&str; 4] = [
     include_str!("../pack/architect.md"),
@@ -12,9 +11,9 @@ const PACK: [&str; 4] = [
     include_str!("../pack/researcher.md"),
 ];
 
-pub(crate) async fn stock(database: &Database, org: &OrgId) -> Result<(), Problem> {
+pub(crate) async fn stock(store: &Store, org: &OrgId) -> Result<(), Problem> {
     let system = Context::system(org.clone());
-    let mut change = Shelf::new(database, &system).change().await?;
+    let mut change = store.of(&system).change().await?;
     for source in PACK {
         let file = AgentFile::read(source).map_err(|faults| Problem::internal(&faults[0]))?;
         if change.find(&file.definition.handle).await?.is_none() {

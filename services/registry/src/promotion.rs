@@ -1,6 +1,6 @@
 //! Staging a version, and the policy that may stand between it and a ring.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bus::Request;
 use guard::Candidate;
@@ -11,11 +11,9 @@ use schemas::{
 };
 
 use crate::{
-    Registry,
+    PATIENCE, Registry,
     agents::{require_charge, require_own_handle, require_ring, require_trust, ring_of},
 };
-
-const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) async fn stage(registry: Arc<Registry>, request: Request<StageAgent>) -> Result<Agent, Problem> {
     let context = &request.context;

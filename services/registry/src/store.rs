@@ -34,6 +34,8 @@ INSERT INTO promotions SELECT org, handle, version, audience FROM versions JOIN 
 /// Each has its whole file.
 const VERSIONS_PER_PAGE: usize = 20;
 
+pub(crate) struct Store(pub(crate) Database);
+
 /// One organisation's agents, as one caller sees them.
 #[derive(Clone, Copy)]
 pub(crate) struct Shelf<'a> {
@@ -46,11 +48,13 @@ pub(crate) struct Change<'a> {
     context: &'a Context,
 }
 
-impl<'a> Shelf<'a> {
-    pub(crate) fn new(database: &'a Database, context: &'a Context) -> Self {
-        Self { database, context }
+impl Store {
+    pub(crate) fn of<'a>(&'a self, context: &'a Context) -> Shelf<'a> {
+        Shelf { database: &self.0, context }
     }
+}
 
+impl<'a> Shelf<'a> {
     pub(crate) async fn change(self) -> Result<Change<'a>, Problem> {
         let mut tx = self.database.begin().await?;
         tx.lock([format!("registry:{}", self.context.org)]).await?;

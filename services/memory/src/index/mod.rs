@@ -212,6 +212,11 @@ impl Server {
     }
 }
 
+/// What an outside store, which all organisations share, keeps a shelf under.
+fn key(org: &OrgId, shelf: &str) -> String {
+    format!("{org} {shelf}")
+}
+
 fn outage(store: &str, cause: impl std::fmt::Display) -> Problem {
     Problem::unavailable(format!("{store} cannot be used: {cause:#}"))
 }

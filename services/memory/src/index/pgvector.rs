@@ -9,7 +9,7 @@ use schemas::{OrgId, Problem};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 
-use super::{Mirror, Probe, VectorChange, VectorIndex, outage};
+use super::{Mirror, Probe, VectorChange, VectorIndex, key, outage};
 
 /// A service's role has only its own schema on its path.
 const FIND_EXTENSION: &str =
@@ -52,10 +52,6 @@ impl Pgvector {
 
 async fn has_table(tx: &mut Transaction) -> Result<bool, Problem> {
     Ok(tx.fetch_optional(sql!("SELECT 1 WHERE to_regclass('chancery_vectors') IS NOT NULL")).await?.is_some())
-}
-
-fn key(org: &OrgId, shelf: &str) -> String {
-    format!("{org} {shelf}")
 }
 
 #[async_trait]

@@ -14,7 +14,7 @@ use qdrant_client::{
 use schemas::{OrgId, Problem};
 use secrecy::ExposeSecret;
 
-use super::{Mirror, PATIENCE, Probe, Server, VectorChange, VectorIndex, outage};
+use super::{Mirror, PATIENCE, Probe, Server, VectorChange, VectorIndex, key, outage};
 
 const SHELF: &str = "shelf";
 
@@ -55,7 +55,7 @@ impl VectorIndex for Qdrant {
         query: &Probe,
         limit: usize,
     ) -> Result<Vec<(i64, f32)>, Problem> {
-        let shelves = Condition::matches(SHELF, Vec::from_iter(shelves.iter().map(|shelf| format!("{org} {shelf}"))));
+        let shelves = Condition::matches(SHELF, Vec::from_iter(shelves.iter().map(|shelf| key(org, shelf))));
         let request =
             QueryPointsBuilder::new(&self.collection).query(query.vector.clone()).filter(Filter::must([shelves]));
         let points = match self.client.query(request.limit(limit as u64)).await {
@@ -91,7 +91,7 @@ impl Mirror<VectorChange> for Qdrant {
         }
         let (mut points, mut ids) = (Vec::new(), Vec::new());
         for VectorChange { entry, org, shelf, vector } in changes {
-            let payload = HashMap::from([(SHELF, Value::from(format!("{org} {shelf}")))]);
+            let payload = HashMap::from([(SHELF, Value::from(key(org, shelf)))]);
             match vector {
                 Some(vector) => points.push(PointStruct::new(*entry as u64, vector.clone(), payload)),
                 None => ids.push((*entry as u64).into()),

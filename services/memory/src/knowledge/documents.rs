@@ -36,7 +36,7 @@ pub(super) fn id_of(org: &OrgId, collection: &CollectionId, name: &str) -> Docum
     DocumentId::derive(&[org.as_str(), collection.as_str(), name])
 }
 
-pub(super) async fn digest_of(content: Bytes) -> Result<Digest, Problem> {
+async fn digest_of(content: Bytes) -> Result<Digest, Problem> {
     tokio::task::spawn_blocking(move || Digest::of(content)).await.map_err(Problem::internal)
 }
 
