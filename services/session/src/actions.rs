@@ -1,6 +1,6 @@
 //! Performing the core's actions, each as requests to other services.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use bus::trace::Scope;
 use futures::{FutureExt, future::BoxFuture};
@@ -9,14 +9,14 @@ use schemas::{
     Code, Context, Digest, Endpoint, Problem,
     call::{ToolCall, ToolOutput},
     event::{OfferedTool, Submission},
-    llm::{ArgumentSchema, Complete, Purpose, ToolDefinition},
+    llm::{Complete, Purpose, ToolDefinition},
     message::Message,
     models::{GetTraits, Traits},
     perimeter::Labels,
-    permissions::{Decide, GetOffer, Offer, Verdict},
+    permissions::{Decide, Verdict},
     receipts::RecordNote,
     skills::VIEW_TOOL,
-    tools::{Execute, Execution, GetInstructions, InstructionFile, Instructions, ToolSpec},
+    tools::{Execute, Execution, GetInstructions, InstructionFile, Instructions},
 };
 
 use crate::{
@@ -27,15 +27,6 @@ use crate::{
         weight,
     },
 };
-
-/// A fault of our own may be passing, such as a replica that is being upgraded.
-const TRIES_AFTER_INTERNAL_ERROR: usize = 2;
-
-/// The tools that one agent has for one person in one place, with the digests that a turn records.
-pub(crate) struct Toolbox {
-    definitions: Arc<[ToolDefinition]>,
-    pub(crate) offer: Vec<OfferedTool>,
-}
 
 /// The work of one action. It borrows nothing, so the session can move on while it runs.
 pub(crate) fn begin(
@@ -68,39 +59,6 @@ pub(crate) fn begin(
         }
     };
     Some(scope.around(work).map(|done| done.unwrap_or_else(Outcome::Failed)).boxed())
-}
-
-impl Sessions {
-    pub(crate) async fn ask<E: Endpoint>(&self, context: &Context, request: &E) -> Result<E::Reply, Problem> {
-        let mut tries = 0;
-        loop {
-            match persist(|| self.bus.call(context, request, Duration::ZERO)).await {
-                Err(fault) if fault.code == Code::Internal && tries < TRIES_AFTER_INTERNAL_ERROR => tries += 1,
-                done => return done,
-            }
-            tokio::time::sleep(Duration::from_millis(250)).await;
-        }
-    }
-
-    pub(crate) async fn toolbox(&self, task: &Submission) -> Result<Arc<Toolbox>, Problem> {
-        let granted = task.charter.as_ref().map(|charter| charter.definition.tools.clone());
-        let key = (task.requester.place(), task.requester.actor.clone(), GetOffer { granted });
-        let load = async || {
-            let Offer { tools, withheld } = self.ask(&task.requester, &key.2).await?;
-            let entry =
-                |tool: &ToolSpec, withheld| OfferedTool { name: tool.name.clone(), digest: tool.digest(), withheld };
-            let offer =
-                tools.iter().map(|tool| entry(tool, false)).chain(withheld.iter().map(|tool| entry(tool, true)));
-            let offer = offer.collect();
-            let definitions = tools.into_iter().map(|ToolSpec { name, description, parameters, .. }| ToolDefinition {
-                name,
-                description,
-                parameters: ArgumentSchema::of(&parameters),
-            });
-            Ok(Toolbox { offer, definitions: definitions.collect() })
-        };
-        self.toolboxes.get(&key, load).await
-    }
 }
 
 struct Job {
@@ -171,10 +129,7 @@ impl Job {
     }
 
     async fn definitions(&self, offered: &[OfferedTool]) -> Result<Arc<[ToolDefinition]>, Problem> {
-        let toolbox = self.sessions.toolbox(&self.task).await?;
-        let find = |offered: &OfferedTool| toolbox.definitions.iter().find(|tool| tool.name == offered.name).cloned();
-        let is_unchanged = offered.iter().eq(toolbox.offer.iter().filter(|tool| !tool.withheld));
-        Ok(if is_unchanged { toolbox.definitions.clone() } else { offered.iter().filter_map(find).collect() })
+        Ok(self.sessions.toolbox(&self.task).await?.definitions_of(offered))
     }
 
     async fn search(self, offered: Arc<[OfferedTool]>, call: Arc<ToolCall>) -> Result<Outcome, Problem> {

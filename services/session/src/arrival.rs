@@ -16,7 +16,7 @@ use schemas::{
     task::{DEFAULT_AGENT, Encoding, NewTask, Surface},
 };
 
-use crate::{Sessions, door::TOOLS_PATIENCE};
+use crate::{Sessions, patience::CALL_PATIENCE};
 
 /// How a task came.
 pub(crate) struct Arrival<'a> {
@@ -95,7 +95,7 @@ impl Sessions {
         if !task.attachments.is_empty() {
             let (session_id, task_id) = (session_id.clone(), task_id.clone());
             let check = AttachArtifacts { session_id, task_id, ids: task.attachments, check_only: true };
-            attachments = self.bus.call(caller, &check, TOOLS_PATIENCE).await?;
+            attachments = self.bus.call(caller, &check, CALL_PATIENCE).await?;
         }
         let mut submission = Submission {
             task_id,
@@ -168,7 +168,7 @@ impl Sessions {
             return Ok(None);
         }
         let wanted = GetAgentVersion { handle: agent.into(), version };
-        let AgentVersion { version, definition, .. } = self.bus.call(caller, &wanted, TOOLS_PATIENCE).await?;
+        let AgentVersion { version, definition, .. } = self.bus.call(caller, &wanted, CALL_PATIENCE).await?;
         Ok(Some(Arc::new(Charter { version, definition })))
     }
 

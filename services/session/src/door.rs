@@ -16,15 +16,15 @@ use schemas::{
 use crate::{
     Sessions,
     arrival::Arrival,
-    letters,
+    patience::CALL_PATIENCE,
     store::{OrgStore, Snapshot},
+    turn::is_set_aside,
 };
 
 /// How long an `Idempotency-Key` stands for its task, and after that for as long as the task is unfinished.
 const KEY_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 const ROW_PATIENCE: Duration = Duration::from_secs(8);
-pub(crate) const TOOLS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The session that a task opens if it names none. It is derived, so that a repeat of the task finds the same log.
 pub(crate) fn own_session(org: &OrgId, task: &TaskId) -> SessionId {
@@ -77,7 +77,7 @@ impl Sessions {
             ids: submission.attachments.iter().map(|artifact| artifact.id.clone()).collect(),
             check_only: false,
         };
-        self.bus.call(&submission.requester, &request, TOOLS_PATIENCE).await.map(drop)
+        self.bus.call(&submission.requester, &request, CALL_PATIENCE).await.map(drop)
     }
 }
 
@@ -129,7 +129,7 @@ pub(crate) async fn submit_task(sessions: Arc<Sessions>, request: Request<Submit
 pub(crate) async fn cancel_task(sessions: Arc<Sessions>, request: Request<CancelTask>) -> Result<Task, Problem> {
     let (context, id) = (&request.context, &request.body.id);
     let task = sessions.store.seen_by(context).task(id).await?.ok_or_else(|| Problem::not_found("task", id))?;
-    if !task.status.has_ended() || letters::is_set_aside(&task) {
+    if !task.status.has_ended() || is_set_aside(&task) {
         let reason = WakeReason::cancel(&task);
         let (wake, name) =
             (Wake { session_id: task.session_id.clone(), reason }, format!("cancel:{}:{id}", context.org));

@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use bus::{Appended, Request};
 use kit::fail_point::fail_point;
 use schemas::{
-    Code, Context, OrgId, Problem, SessionId, TaskId, Timestamp,
+    Code, Context, OrgId, Problem, Timestamp,
     erasure::{EraseApprovals, EraseArtifacts, EraseCalls, ErasePerson, Erasure},
     errand::EraseRuns,
     event::{Entry, Event, Writer},
@@ -20,9 +20,9 @@ use schemas::{
 
 use crate::{
     Sessions,
-    door::TOOLS_PATIENCE,
+    patience::CALL_PATIENCE,
     store::{Ground, Snapshot, Wish},
-    turn::{Session, task_of},
+    turn::{Session, tasks_in},
 };
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
@@ -35,9 +35,9 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
     let store = sessions.store.of(&context.org);
     sessions.guards.of(&context.org).await?.require_no_hold()?;
     let (theirs, busy): (Vec<_>, Vec<_>) = store.sessions_of(&person).await?.into_iter().unzip();
-    let memories = sessions.bus.call(context, &CountMemories { person: person.clone() }, TOOLS_PATIENCE).await?;
+    let memories = sessions.bus.call(context, &CountMemories { person: person.clone() }, CALL_PATIENCE).await?;
     let has_content = !theirs.is_empty() || memories > 0;
-    match sessions.bus.call(context, &GetPerson { id: person.clone() }, TOOLS_PATIENCE).await {
+    match sessions.bus.call(context, &GetPerson { id: person.clone() }, CALL_PATIENCE).await {
         Ok(known) if known.role > context.role() => {
             return Err(Problem::forbidden(format!("{person} outranks you, so you cannot erase their content")));
         }
@@ -53,11 +53,11 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
     }
     let mut pending = theirs.len();
     if !dry_run {
-        sessions.bus.call(context, &EraseRuns::Person { id: person.clone() }, TOOLS_PATIENCE).await?;
-        sessions.bus.call(context, &EraseChats { person: person.clone() }, TOOLS_PATIENCE).await?;
+        sessions.bus.call(context, &EraseRuns::Person { id: person.clone() }, CALL_PATIENCE).await?;
+        sessions.bus.call(context, &EraseChats { person: person.clone() }, CALL_PATIENCE).await?;
     }
     if !dry_run && has_content {
-        sessions.bus.call(context, &EraseMemories::Person { id: person.clone() }, TOOLS_PATIENCE).await?;
+        sessions.bus.call(context, &EraseMemories::Person { id: person.clone() }, CALL_PATIENCE).await?;
         store.condemn(&theirs, context, Ground::Person(&person)).await?;
         let (worker, org) = (sessions.clone(), context.org.clone());
         let _ = tokio::time::timeout(PATIENCE, tokio::spawn(async move { worker.erase_due(&org).await })).await;
@@ -81,7 +81,7 @@ impl Sessions {
         for org in self.store.orgs_with_erasures_due().await? {
             self.erase_due(&org).await;
         }
-        for org in self.bus.call(&Context::system(OrgId::default()), &ListOrgs {}, TOOLS_PATIENCE).await?.items {
+        for org in self.bus.call(&Context::system(OrgId::default()), &ListOrgs {}, CALL_PATIENCE).await?.items {
             self.expire(&Context::system(org.id)).await?;
         }
         Ok(())
@@ -125,8 +125,8 @@ impl Sessions {
         self.bus.erase_log_before(id, sequence).await?;
         let log = self.bus.read_log(id, 0).await?.entries;
         let tombstone = log.first().ok_or_else(|| Problem::internal("an erased log has lost its tombstone"))?;
-        let session = folded(org, id, std::slice::from_ref(tombstone));
-        store.save(Arc::new(Snapshot::of(&session, &tasks_of(tombstone)))).await?;
+        let session = Session::of_log(id.clone(), org.clone(), &log[..1]);
+        store.save(Arc::new(Snapshot::of(&session, &tasks_in(&log[..1])))).await?;
         store.finish_erasing(id, tombstone.at, session.version()).await
     }
 
@@ -142,8 +142,10 @@ impl Sessions {
         }
         let busy = || Problem::new(Code::Busy, "it is in use");
         let writer = Writer { input: format!("erasure:{id}"), delivery: 1, worker: self.bus.instance().clone() };
-        let tombstone = folded(org, id, &log.entries).tombstone(writer, Timestamp::now()).ok_or_else(busy)?;
-        let artifacts = EraseArtifacts { session_id: id.clone(), tasks: Vec::from_iter(tasks_of(&tombstone)) };
+        let session = Session::of_log(id.clone(), org.clone(), &log.entries);
+        let tombstone = session.tombstone(writer, Timestamp::now()).ok_or_else(busy)?;
+        let tasks = Vec::from_iter(tasks_in(std::slice::from_ref(&tombstone)));
+        let artifacts = EraseArtifacts { session_id: id.clone(), tasks };
         self.erase_elsewhere(&Context::system(org.clone()), &log.entries, &artifacts).await?;
         let Appended::At(sequence) = self.bus.append(id, log.sequence, &tombstone).await? else { return Err(busy()) };
         fail_point("session.after_append");
@@ -164,27 +166,17 @@ impl Sessions {
             _ => Vec::new(),
         });
         let calls: Vec<_> = ids.collect();
-        self.bus.call(context, &EraseApprovals { calls: calls.clone() }, TOOLS_PATIENCE).await?;
-        self.bus.call(context, &EraseCalls { calls }, TOOLS_PATIENCE).await?;
-        self.bus.call(context, &EraseMemories::Session { id: artifacts.session_id.clone() }, TOOLS_PATIENCE).await?;
+        self.bus.call(context, &EraseApprovals { calls: calls.clone() }, CALL_PATIENCE).await?;
+        self.bus.call(context, &EraseCalls { calls }, CALL_PATIENCE).await?;
+        self.bus.call(context, &EraseMemories::Session { id: artifacts.session_id.clone() }, CALL_PATIENCE).await?;
         let is_run = |event: &Event| match event {
             Event::TaskAccepted(task) => task.requester.schedule().is_some(),
             Event::CallFinished { tool, .. } => tool == schemas::schedules::TOOL,
             _ => false,
         };
         if log.iter().flat_map(|entry| &entry.events).any(is_run) {
-            self.bus.call(context, &EraseRuns::Session { id: artifacts.session_id.clone() }, TOOLS_PATIENCE).await?;
+            self.bus.call(context, &EraseRuns::Session { id: artifacts.session_id.clone() }, CALL_PATIENCE).await?;
         }
-        self.bus.call(context, artifacts, TOOLS_PATIENCE).await
+        self.bus.call(context, artifacts, CALL_PATIENCE).await
     }
-}
-
-fn folded(org: &OrgId, id: &SessionId, log: &[Entry]) -> Session {
-    let mut session = Session::new(id.clone(), org.clone());
-    log.iter().for_each(|entry| session.apply(entry));
-    session
-}
-
-fn tasks_of(tombstone: &Entry) -> BTreeSet<TaskId> {
-    tombstone.events.iter().filter_map(task_of).cloned().collect()
 }

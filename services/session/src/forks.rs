@@ -1,6 +1,6 @@
 //! Making forks, and retrying answers. A fork's log starts with a conditional append, so it is made once.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use bus::{Appended, Request};
 use kit::fail_point::fail_point;
@@ -16,9 +16,11 @@ use schemas::{
 use crate::{
     Sessions,
     arrival::{at_home, require_real, require_voice},
-    door, persist,
+    door,
+    patience::CALL_PATIENCE,
+    persist,
     store::Snapshot,
-    turn::{Cut, Redo, Session, task_of},
+    turn::{Cut, Redo, Session, task_of, tasks_in},
 };
 
 pub(crate) async fn fork_session(
@@ -67,7 +69,7 @@ pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<Retry
     }
     let source = sessions.session_to_retry(context, named, retry.task_id.as_ref()).await?;
     let log = sessions.bus.read_log(&source.id, 0).await?.entries;
-    if log.iter().flat_map(|entry| &entry.events).any(|event| task_of(event) == Some(&id)) {
+    if tasks_in(&log).contains(&id) {
         return Err(Problem::unavailable("the retry is stored, but is not listed yet"));
     }
     let Redo { first, sequel, cut } =
@@ -79,7 +81,7 @@ pub(crate) async fn retry_answer(sessions: Arc<Sessions>, request: Request<Retry
     }
     let model = retry.model.or_else(|| first.model.clone());
     NewTask { prompt: first.prompt.clone(), model: model.clone(), ..NewTask::default() }.validate()?;
-    sessions.bus.call(context, &GetTraits { model: model.clone() }, door::TOOLS_PATIENCE).await?;
+    sessions.bus.call(context, &GetTraits { model: model.clone() }, CALL_PATIENCE).await?;
     let charter = sessions.charter(context, &first.agent).await?;
     sessions.admit(&context.org)?;
     bind().await?;
@@ -132,7 +134,7 @@ impl Sessions {
         Cut { messages, unsummarised, later, exposure }: Cut,
     ) -> Result<(), Problem> {
         let inherit = InheritArtifacts { from: source.id.clone(), to: id.clone(), without: later };
-        self.bus.call(&at_home(context, &source.home), &inherit, door::TOOLS_PATIENCE).await?;
+        self.bus.call(&at_home(context, &source.home), &inherit, CALL_PATIENCE).await?;
         let origin = ForkOrigin { session_id: source.id.clone(), automatic: false, at };
         let (title, home) = (source.title.clone(), source.home.clone());
         let events = vec![Event::Forked(Forked { origin, title, messages, unsummarised, home, exposure })];
@@ -168,10 +170,9 @@ impl Sessions {
             }
         };
         fail_point("session.after_fork");
-        let (first, mut session) = (rival.as_ref().unwrap_or(seed), Session::new(id.clone(), seed.org.clone()));
-        session.apply(first);
-        let tasks: BTreeSet<_> = first.events.iter().filter_map(task_of).cloned().collect();
-        self.store.of(&first.org).save(Arc::new(Snapshot::of(&session, &tasks))).await
+        let first = std::slice::from_ref(rival.as_ref().unwrap_or(seed));
+        let session = Session::of_log(id.clone(), seed.org.clone(), first);
+        self.store.of(&first[0].org).save(Arc::new(Snapshot::of(&session, &tasks_in(first)))).await
     }
 
     /// A task's log, from the session in which it began. Where it moved, its acceptance and start are not told twice.

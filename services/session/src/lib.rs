@@ -5,6 +5,7 @@
 mod actions;
 mod arrival;
 mod bus_task;
+mod client_tasks;
 mod direct;
 mod door;
 mod driver;
@@ -18,6 +19,7 @@ mod letters;
 mod measure;
 mod memory;
 mod orgs;
+mod patience;
 mod queries;
 mod rate;
 mod rebuild;
@@ -31,6 +33,7 @@ mod store;
 mod subagents;
 mod timeline;
 mod tool_search;
+mod toolbox;
 mod transcript;
 pub mod turn;
 
@@ -47,7 +50,8 @@ use schemas::{
 };
 
 use crate::{
-    actions::Toolbox, drivers::Drivers, letters::Witness, rate::RateLimit, room::Room, store::Store, turn::Limits,
+    drivers::Drivers, letters::Witness, patience::persist, rate::RateLimit, room::Room, store::Store, toolbox::Toolbox,
+    turn::Limits,
 };
 pub use crate::{review::note_woken, store::MIGRATIONS};
 
@@ -148,17 +152,4 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
         rebuild::backfill(&sessions).await;
     });
     Ok(())
-}
-
-/// Repeats `attempt` through any outage, and until a full stream has room. Accepted work has no one to give up to.
-async fn persist<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Problem>
-where
-    F: Future<Output = Result<T, Problem>>,
-{
-    loop {
-        match bus::retry(Duration::MAX, &mut attempt).await {
-            Err(full) if full.code == schemas::Code::Overloaded => tokio::time::sleep(Duration::from_secs(1)).await,
-            done => return done,
-        }
-    }
 }

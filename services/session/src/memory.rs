@@ -16,11 +16,11 @@ use schemas::{
     task::TaskStatus,
     text::prefix,
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::{
     Sessions,
-    turn::{Ended, Session, task_of},
+    turn::{Ended, Session, tasks_in},
 };
 
 const FACTS_IN_PROMPT: usize = 5;
@@ -37,8 +37,7 @@ pub(crate) type Outage = AtomicBool;
 impl Sessions {
     async fn ask_memory<E: Endpoint>(&self, context: &Context, request: &E) -> Option<E::Reply> {
         let (patience, limit) = if self.memory_outage.load(Ordering::Relaxed) { PATIENCE_IN_OUTAGE } else { PATIENCE };
-        let reply = timeout(limit, self.bus.call(context, request, patience)).await;
-        let reply = reply.unwrap_or_else(|_| Err(Problem::unavailable("it took too long")));
+        let reply = self.ask_within(context, request, patience, limit).await;
         if let (false, Err(problem)) = (self.memory_outage.swap(reply.is_err(), Ordering::Relaxed), &reply) {
             tracing::warn!(%problem, "tasks go on without memory");
         }
@@ -98,11 +97,9 @@ impl Sessions {
     }
 
     async fn turns_in(&self, org: &OrgId, id: &SessionId) -> Result<Vec<PastTurn>, Problem> {
-        let (log, mut session) = (self.bus.read_log(id, 0).await?.entries, Session::new(id.clone(), org.clone()));
-        log.iter().for_each(|entry| session.apply(entry));
-        let tasks =
-            std::collections::BTreeSet::from_iter(log.iter().flat_map(|entry| &entry.events).filter_map(task_of));
-        Ok(tasks.into_iter().filter_map(|task| past_turn(&session, session.ended(task)?)).collect())
+        let log = self.bus.read_log(id, 0).await?.entries;
+        let session = Session::of_log(id.clone(), org.clone(), &log);
+        Ok(tasks_in(&log).iter().filter_map(|task| past_turn(&session, session.ended(task)?)).collect())
     }
 }
 

@@ -11,7 +11,7 @@ use schemas::{Problem, SessionId, TaskId, event::Event};
 use crate::{
     Sessions, persist, search,
     store::{Snapshot, Untitled},
-    turn::{Session, task_of},
+    turn::{Session, tasks_in},
 };
 
 const AT_ONCE: usize = 32;
@@ -41,17 +41,13 @@ async fn rebuild(sessions: &Sessions) -> Result<(), Problem> {
 async fn project(sessions: &Sessions, id: SessionId) -> Result<(), Problem> {
     let log = sessions.bus.read_log(&id, 0).await?.entries;
     let Some(org) = log.first().map(|entry| &entry.org) else { return Ok(()) };
-    let (store, mut session, mut tasks) = (sessions.store.of(org), Session::new(id, org.clone()), BTreeSet::new());
-    for entry in &log {
-        session.apply(entry);
-        tasks.extend(entry.events.iter().filter_map(task_of).cloned());
-        for event in &entry.events {
-            if let Event::TaskAccepted(submission) = event {
-                store.bind_key(&submission.task_id, submission.request_digest(), submission.created_at).await?;
-            }
+    let (store, session) = (sessions.store.of(org), Session::of_log(id, org.clone(), &log));
+    for event in log.iter().flat_map(|entry| &entry.events) {
+        if let Event::TaskAccepted(submission) = event {
+            store.bind_key(&submission.task_id, submission.request_digest(), submission.created_at).await?;
         }
     }
-    store.save(Arc::new(Snapshot::of(&session, &tasks))).await
+    store.save(Arc::new(Snapshot::of(&session, &tasks_in(&log)))).await
 }
 
 /// Completes the rows that an earlier release wrote, newest first, while tasks run. It resumes after a crash.

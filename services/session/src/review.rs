@@ -35,7 +35,7 @@ fn letter_id(restored_at: Timestamp, task: &TaskId) -> LetterId {
     LetterId::derive(&[SOURCE, &restored_at.to_string(), task.as_str()])
 }
 
-fn is_under_way(task: &Task) -> bool {
+pub(crate) fn is_under_way(task: &Task) -> bool {
     !task.status.has_ended() && !task.status.needs_person()
 }
 

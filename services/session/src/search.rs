@@ -5,14 +5,15 @@ use schemas::{
     text::{self, fold},
 };
 
+use crate::turn::prompt::headline;
+
 const TITLE_BYTES: usize = 200;
 const MAX_WORDS: usize = 100;
 const MAX_SEARCH_BYTES: usize = 1000;
 
-/// The start of a prompt, on one line.
+/// A task's, in lists.
 pub(crate) fn title(prompt: &str) -> String {
-    let start = text::prefix(prompt.trim_start(), 4 * TITLE_BYTES);
-    text::preview(&text::one_line(start), TITLE_BYTES)
+    headline(prompt, TITLE_BYTES)
 }
 
 /// What is searched in a title's place. Folding can lengthen a text many times, and an index's entries are limited.

@@ -3,14 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use schemas::{
-    Context, Problem,
+    Context,
     event::Submission,
     llm::ToolDefinition,
     models::Traits,
     schedules,
     skills::{self, GetSkillIndex, READING_TOOLS},
 };
-use tokio::time::timeout;
 
 use crate::Sessions;
 
@@ -43,8 +42,7 @@ impl Sessions {
         let key =
             (Context { traceparent: None, errand, ..task.requester.clone() }, GetSkillIndex { among, context_tokens });
         let load = async || {
-            let index = timeout(PATIENCE, self.bus.call(&key.0, &key.1, Duration::ZERO)).await;
-            let index = index.unwrap_or_else(|_| Err(Problem::unavailable("it took too long")));
+            let index = self.ask_within(&key.0, &key.1, Duration::ZERO, PATIENCE).await;
             Ok(index.inspect_err(|problem| tracing::warn!(%problem, "tasks go on without skills")).unwrap_or_default())
         };
         self.skill_indexes.get(&key, load).await.unwrap_or_default()

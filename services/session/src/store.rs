@@ -5,6 +5,7 @@ mod backfill;
 mod checkpoints;
 mod erasure;
 mod forks;
+mod keys;
 mod letters;
 mod lists;
 pub(crate) mod review;
@@ -14,20 +15,20 @@ mod untold;
 use std::sync::Arc;
 
 use kit::{
-    batch::{Batcher, Commit},
+    batch::Batcher,
     outbox::{self, Outbox},
     sql,
     sql::{Database, Row, Statement},
 };
-use schemas::{Context, Digest, OrgId, Problem, SessionId, TaskId, Timestamp, session::SessionSummary, task::Task};
+use schemas::{Context, OrgId, Problem, SessionId, TaskId, Timestamp, session::SessionSummary, task::Task};
 
-use self::snapshots::Snapshots;
 pub(crate) use self::{
     backfill::Untitled,
     checkpoints::Checkpoint,
     erasure::{Ground, Wish},
     snapshots::Snapshot,
 };
+use self::{keys::Keys, snapshots::Snapshots};
 
 const TABLES: &str = "
 CREATE TABLE sessions (
@@ -134,16 +135,6 @@ impl OrgStore<'_> {
         self.store.snapshots.submit((self.org.clone(), snapshot)).await
     }
 
-    /// Binds a task's id to a request for good. False if the id stands for another.
-    pub(crate) async fn bind_key(self, id: &TaskId, request: Digest, at: Timestamp) -> Result<bool, Problem> {
-        self.store.keys.submit((self.org.clone(), id.clone(), request, at)).await
-    }
-
-    pub(crate) async fn key_bound_at(self, id: &TaskId) -> Result<Option<Timestamp>, Problem> {
-        let select = sql!("SELECT bound_at FROM task_keys WHERE org = $1 AND id = $2", self.org, id);
-        self.store.database.fetch_optional(select).await?.map(|row| row.time("bound_at")).transpose()
-    }
-
     pub(crate) async fn task(self, id: &TaskId) -> Result<Option<Task>, Problem> {
         let select = self.visible(sql!("SELECT task FROM tasks WHERE org = $1 AND id = $2", self.org, id));
         self.store.database.fetch_optional(select).await?.map(|row| row.json("task")).transpose()
@@ -179,25 +170,21 @@ fn summary(row: &Row) -> Result<SessionSummary, Problem> {
     })
 }
 
-struct Keys(Database);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Commit for Keys {
-    type Job = (OrgId, TaskId, Digest, Timestamp);
-    type Output = bool;
-
-    async fn commit(&self, jobs: &[Self::Job]) -> Result<Vec<bool>, Problem> {
-        // A task with no key has an id of our own making, which no client may take over.
-        let bind = "INSERT INTO task_keys SELECT $1, $2, $3, $4
-                    WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE org = $1 AND id = $2) ON CONFLICT DO NOTHING";
-        let same = "SELECT id FROM task_keys WHERE org = $1 AND id = $2 AND digest = $3";
-        let mut tx = self.0.begin().await?;
-        tx.lock(jobs.iter().map(|(org, id, ..)| format!("task key {org} {id}"))).await?;
-        let mut bound = Vec::with_capacity(jobs.len());
-        for (org, id, digest, at) in jobs {
-            let is_new = tx.execute(sql!(bind, org, id, digest, *at)).await? > 0;
-            bound.push(is_new || tx.fetch_optional(sql!(same, org, id, digest)).await?.is_some());
+    #[tokio::test]
+    async fn a_sessions_unfinished_tasks_are_found_by_index() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::sqlite(&folder.path().join("session.sqlite")).await.unwrap();
+        database.migrate(MIGRATIONS).await.unwrap();
+        let busy = format!("SELECT s.id FROM sessions s WHERE s.org = $1 AND s.id > $2 AND NOT {}", erasure::IS_BUSY);
+        for query in [busy.as_str(), review::COUNT_AS_RUNNING] {
+            let explain = format!("EXPLAIN QUERY PLAN {query}").leak();
+            let steps = database.fetch_all(sql!(explain, "default", "ses_1")).await.unwrap();
+            let plan: String = steps.iter().map(|step| step.text("detail").unwrap() + "\n").collect();
+            assert!(plan.contains("tasks_by_session (org=? AND session_id=?)"), "{plan}");
         }
-        tx.commit().await?;
-        Ok(bound)
     }
 }

@@ -13,7 +13,7 @@ use super::{Driver, Hold};
 use crate::{
     letters::{self, Remedy, Strikes},
     persist,
-    turn::Input,
+    turn::{Input, is_set_aside},
 };
 
 impl Driver {
@@ -74,10 +74,7 @@ impl Driver {
         while let Some(driver) = self.session.driver().filter(|driver| driver.input != writer.input)
             && let Some(next) = self.session.current()
             && persist(|| sessions.store.strikes(&driver.input)).await?.is_some_and(|strikes| strikes.bar_driver())
-            && !persist(|| sessions.store.of(&org).task(&next.task_id))
-                .await?
-                .as_ref()
-                .is_some_and(letters::is_set_aside)
+            && !persist(|| sessions.store.of(&org).task(&next.task_id)).await?.as_ref().is_some_and(is_set_aside)
         {
             self.append(&self.session.claim(writer, Timestamp::now())).await?;
         }

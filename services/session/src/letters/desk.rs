@@ -16,8 +16,12 @@ use schemas::{
     task::Task,
 };
 
-use super::{Remedy, is_set_aside, pending};
-use crate::{Sessions, persist, store::Snapshot, turn::successor_of};
+use super::{Remedy, pending};
+use crate::{
+    Sessions, persist,
+    store::Snapshot,
+    turn::{is_set_aside, successor_of},
+};
 
 pub(crate) async fn list(
     sessions: Arc<Sessions>,

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use witness::{Witness, suspect};
 
 use crate::{
-    Sessions, door,
+    Sessions, client_tasks, door,
     intake::{self, Addressed},
     persist, report,
     store::Snapshot,
@@ -101,11 +101,6 @@ pub(crate) fn reason(letter: &DeadLetter) -> Problem {
     Problem::new(Code::DeadLetter, detail)
 }
 
-/// Such a task is shown as failed, but its log may not have ended it.
-pub(crate) fn is_set_aside(task: &Task) -> bool {
-    task.error.as_ref().is_some_and(|error| error.code == Code::DeadLetter)
-}
-
 /// A panic is one more way for a message to fail.
 pub(crate) async fn unwound<T>(work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
     let describe = |panic: Box<dyn Any + Send>| {
@@ -154,7 +149,7 @@ pub(crate) async fn set_aside(
     let seat = Seat::of_task(&delivery.subject);
     if read.is_none() && (seat.is_some() || delivery.subject == subject::tasks(&org)) {
         // An id that has a row and no key can never be bound, so a replay would be refused.
-        persist(|| store.bind_key(&task.id, intake::unread_digest(delivery), Timestamp::now())).await?;
+        persist(|| store.bind_key(&task.id, client_tasks::unread_digest(delivery), Timestamp::now())).await?;
     }
     let (waiting_on, questions, subagent_needs) = Default::default();
     let (error, ended_at) = (Some(reason(&letter)), Some(Timestamp::now()));
@@ -181,7 +176,7 @@ async fn victim(
     read: Option<&Addressed>,
 ) -> Result<Option<Task>, Problem> {
     let unread = |id: TaskId| match Seat::of_task(&delivery.subject) {
-        Some(Seat { org, actor, .. }) => intake::unlogged(&Context::new(org, actor), &id),
+        Some(Seat { org, actor, .. }) => client_tasks::unlogged(&Context::new(org, actor), &id),
         None => Task::queued(id.clone(), door::own_session(org, &id), Timestamp::now()),
     };
     let own = match read.map(|read| &read.input) {

@@ -20,8 +20,10 @@ CREATE INDEX erasures_due ON erasures (org, id) WHERE version IS NULL";
 const BATCH: usize = 100;
 const HAS_CONTENT: &str =
     "AND NOT EXISTS (SELECT 1 FROM erasures e WHERE e.org = s.org AND e.id = s.id AND e.version >= s.version)";
-const IS_BUSY: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.org = s.org AND t.session_id = s.id
-                               AND t.status NOT IN ('completed', 'failed', 'cancelled'))";
+/// Every row has such a `version`. Without it `tasks_by_time` holds all that is read, and SQLite walks the whole of that
+/// for each session.
+pub(super) const IS_BUSY: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.org = s.org AND t.session_id = s.id
+                                  AND t.status NOT IN ('completed', 'failed', 'cancelled') AND t.version >= 0)";
 
 /// Why sessions are erased.
 pub(crate) enum Ground<'a> {

@@ -12,11 +12,14 @@ use super::Store;
 /// The messages that stopped driving a held task. Its log still names one, and another must take its place.
 pub(super) const MIGRATION: &str = "CREATE TABLE stood_down (input TEXT PRIMARY KEY)";
 
-/// Only the column that the review goes by, which every format has.
+/// Only the column that the review goes by, which every format has. `version` is there for the sake of the index, as in
+/// [`super::erasure::IS_BUSY`].
+pub(super) const COUNT_AS_RUNNING: &str = "
+UPDATE tasks SET status = 'running'
+WHERE org = $1 AND session_id = $2 AND status IN ('awaiting_approval', 'needs_review') AND version >= 0";
+
 pub(crate) async fn count_as_running(database: &Database, org: &OrgId, session: &SessionId) -> Result<(), Problem> {
-    let update = "UPDATE tasks SET status = 'running'
-                  WHERE org = $1 AND session_id = $2 AND status IN ('awaiting_approval', 'needs_review')";
-    database.execute(sql!(update, org, session)).await.map(drop)
+    database.execute(sql!(COUNT_AS_RUNNING, org, session)).await.map(drop)
 }
 
 impl Store {

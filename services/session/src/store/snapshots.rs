@@ -112,7 +112,7 @@ impl Commit for Snapshots {
                     Json(&session.home),
                     Json(&session.labels)
                 ];
-                sessions.insert((org, id), [row, forks::columns(session), home].concat());
+                sessions.insert((org, id), row.into_iter().chain(forks::columns(session)).chain(home).collect());
                 checkpoints.extend(snapshot.checkpoint.as_ref().map(|checkpoint| ((org, id), checkpoint)));
                 timers.extend(snapshot.wake_at.map(|until| ((org, id, until), ())));
             }
@@ -125,22 +125,22 @@ impl Commit for Snapshots {
             }
         }
         let mut tx = self.database.begin().await?;
-        for rows in Vec::from_iter(sessions.into_values()).chunks(ROWS_PER_STATEMENT) {
+        for rows in in_statements(sessions.into_values()) {
             let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, title = excluded.title,
                          state = excluded.state, updated_at = excluded.updated_at, moved_to = excluded.moved_to,
                          labels = excluded.labels,
                          parent_task = coalesce(excluded.parent_task, sessions.parent_task)
                          WHERE excluded.version > sessions.version";
-            tx.execute(sql!("INSERT INTO sessions VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
+            tx.execute(sql!("INSERT INTO sessions VALUES").rows(rows).and(newer, params![])).await?;
         }
-        for rows in Vec::from_iter(tasks.into_values()).chunks(ROWS_PER_STATEMENT) {
+        for rows in in_statements(tasks.into_values()) {
             let newer = "ON CONFLICT (org, id) DO UPDATE SET version = excluded.version, status = excluded.status,
                          session_id = excluded.session_id, created_at = excluded.created_at, task = excluded.task,
                          title = coalesce(excluded.title, tasks.title), search = coalesce(excluded.search, tasks.search),
                          ended_hour = excluded.ended_hour, ended_minute = excluded.ended_minute,
                          latency = excluded.latency
                          WHERE excluded.version > tasks.version";
-            tx.execute(sql!("INSERT INTO tasks VALUES").rows(rows.to_vec()).and(newer, params![])).await?;
+            tx.execute(sql!("INSERT INTO tasks VALUES").rows(rows).and(newer, params![])).await?;
         }
         let mut turns: Vec<_> =
             jobs.iter().flat_map(|(org, job)| job.turns.iter().map(move |turn| (org, turn))).collect();
@@ -160,6 +160,12 @@ impl Commit for Snapshots {
         }
         Ok(vec![(); jobs.len()])
     }
+}
+
+/// As many rows at a time as one statement takes.
+fn in_statements(mut rows: impl Iterator<Item = Vec<Param>>) -> Vec<Vec<Vec<Param>>> {
+    let next = || Some(Vec::from_iter(rows.by_ref().take(ROWS_PER_STATEMENT))).filter(|some| !some.is_empty());
+    std::iter::from_fn(next).collect()
 }
 
 async fn set_timer(tx: &mut Transaction, org: &OrgId, session: &SessionId, until: Timestamp) -> Result<(), Problem> {

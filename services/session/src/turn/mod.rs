@@ -39,6 +39,7 @@ pub use custody::Custody;
 pub use delegation::last_news;
 pub use fit::{Conversation, Fit};
 pub use past::Past;
+pub(crate) use replay::is_set_aside;
 pub use replay::successor_of;
 use schemas::{
     ApprovalId, CallId, Problem, QuestionId, TaskId, Timestamp,
@@ -49,6 +50,7 @@ use schemas::{
     permissions::Edit,
     session::WakeReason,
 };
+pub(crate) use state::tasks_in;
 pub use state::{Ended, Session, task_of};
 pub use transition::IllegalTransition;
 

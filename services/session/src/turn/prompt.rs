@@ -125,10 +125,15 @@ pub(super) fn wrap(source: &str, text: &str) -> String {
     wrapped + "\n</" + TAG + ">"
 }
 
-/// A session's title: the start of its first prompt, on one line.
+/// A session's title, from its first prompt.
 pub fn title(prompt: &str) -> String {
-    let start = text::prefix(prompt.trim_start(), 4 * TITLE_BYTES);
-    text::preview(&text::one_line(start), TITLE_BYTES)
+    headline(prompt, TITLE_BYTES)
+}
+
+/// The start of a prompt, on one line.
+pub(crate) fn headline(prompt: &str, max_bytes: usize) -> String {
+    let start = text::prefix(prompt.trim_start(), 4 * max_bytes);
+    text::preview(&text::one_line(start), max_bytes)
 }
 
 #[cfg(test)]

@@ -19,7 +19,8 @@ pub fn successor_of(task: &TaskId) -> TaskId {
     TaskId::derive(&["replay of", task.as_str()])
 }
 
-pub(super) fn can_be_replayed(task: &Task) -> bool {
+/// Such a task is shown as failed, but its log may not have ended it.
+pub(crate) fn is_set_aside(task: &Task) -> bool {
     task.error.as_ref().is_some_and(|error| error.code == Code::DeadLetter)
 }
 

@@ -92,6 +92,11 @@ pub fn task_of(event: &Event) -> Option<&TaskId> {
     }
 }
 
+/// The tasks that these entries are about.
+pub(crate) fn tasks_in(log: &[Entry]) -> BTreeSet<TaskId> {
+    log.iter().flat_map(|entry| &entry.events).filter_map(task_of).cloned().collect()
+}
+
 impl Session {
     pub fn new(id: SessionId, org: OrgId) -> Self {
         let never = Timestamp::default();
@@ -115,6 +120,12 @@ impl Session {
             model_leave: Vec::new(),
             version: 0,
         }
+    }
+
+    pub(crate) fn of_log(id: SessionId, org: OrgId, log: &[Entry]) -> Self {
+        let mut session = Self::new(id, org);
+        log.iter().for_each(|entry| session.apply(entry));
+        session
     }
 
     pub fn apply(&mut self, entry: &Entry) {
@@ -251,7 +262,7 @@ impl Session {
             ended.encoding = queued.encoding;
             ended.submission = Some(queued);
         }
-        if replay::can_be_replayed(task) {
+        if replay::is_set_aside(task) {
             self.inheritance.insert(replay::successor_of(&task.id), made.into());
         }
         self.ended.insert(task.id.clone(), Arc::new(ended));
