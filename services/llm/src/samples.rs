@@ -1,7 +1,6 @@
 //! Requests for unit tests and fuzzing.
 
 use schemas::{
-    SessionId, TaskId,
     llm::{ArgumentSchema, Complete, Purpose, ToolDefinition},
     message::Message,
 };
@@ -15,19 +14,6 @@ pub(crate) fn tool(name: &str) -> ToolDefinition {
 }
 
 pub(crate) fn request(messages: Vec<Message>, tools: &[&str]) -> Complete {
-    Complete {
-        session_id: SessionId::generate(),
-        task_id: TaskId::generate(),
-        purpose: Purpose::Turn,
-        system: "Be brief.".into(),
-        messages,
-        tools: tools.iter().map(|name| tool(name)).collect(),
-        model: None,
-        agent: None,
-        lineage: Vec::new(),
-        output_schema: None,
-        delegators: Vec::new(),
-        labels: Default::default(),
-        leave: Vec::new(),
-    }
+    let tools = tools.iter().map(|name| tool(name)).collect();
+    Complete { messages, tools, ..Complete::aside(Purpose::Turn, "Be brief.", &serde_json::Value::Null) }
 }

@@ -12,6 +12,7 @@ use reqwest::Url;
 use secrecy::SecretString;
 use serde_json::Value;
 
+pub(crate) use self::address::is_dated;
 use crate::{
     environment::{self, Variables},
     prices::Tariff,

@@ -16,9 +16,7 @@ pub(crate) fn wire_name(name: &str) -> Cow<'_, str> {
     }
     let lead = if starts_well { "" } else { "_" };
     let stem = lead.to_owned() + &name.replace(|character| !is_allowed(character), "_");
-    let digest = Digest::of(name);
-    let tag: String = digest.as_bytes()[..TAG_LENGTH / 2].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{}_{tag}", text::prefix(&stem, MAX_LENGTH - TAG_LENGTH - 1)).into()
+    format!("{}_{:.TAG_LENGTH$}", text::prefix(&stem, MAX_LENGTH - TAG_LENGTH - 1), Digest::of(name)).into()
 }
 
 /// A real name that looks like a wire name is renamed too, so that no tool can take another's calls.
@@ -49,6 +47,6 @@ mod tests {
             assert!(valid.is_match(&wire_name(name)), "{name}");
             assert_eq!(real_name(&offered, &wire_name(name)), Some(name.as_str()));
         }
-        assert_eq!(wire_name("fs_read"), "fs_read");
+        assert_eq!(["fs_read", "a.b"].map(wire_name), ["fs_read", "a_b_2e7336dc8eba"]);
     }
 }

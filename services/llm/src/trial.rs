@@ -1,17 +1,14 @@
 //! One small call to one model, to learn whether its settings work. It needs no bus, and no ledger or budget sees it.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use kit::config::Config;
 use schemas::{
-    SessionId, TaskId,
     llm::{Complete, Purpose},
     message::Message,
 };
+use serde_json::Value;
 
 use crate::{
     environment::non_blank,
@@ -62,21 +59,8 @@ pub async fn try_model(
 }
 
 async fn converse(settings: &Settings, provider: &dyn providers::Provider) -> Result<(), Failure> {
-    let request = Complete {
-        session_id: SessionId::generate(),
-        task_id: TaskId::generate(),
-        purpose: Purpose::Turn,
-        system: String::new(),
-        messages: vec![Message::user("Reply with the one word OK.")],
-        tools: Arc::default(),
-        model: None,
-        agent: None,
-        lineage: Vec::new(),
-        output_schema: None,
-        delegators: Vec::new(),
-        labels: Default::default(),
-        leave: Vec::new(),
-    };
+    let messages = vec![Message::user("Reply with the one word OK.")];
+    let request = Complete { messages, ..Complete::aside(Purpose::Turn, "", &Value::Null) };
     let mut reply = Reply::new(&request, |_| {});
     reply.ceiling = Some(settings.max_output_tokens.map_or(OUTPUT_TOKENS, |most| most.min(OUTPUT_TOKENS)));
     provider.stream(&request, &mut reply).await

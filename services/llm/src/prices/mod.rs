@@ -43,7 +43,7 @@ struct Rate {
 
 impl Tariff {
     pub(crate) fn flat(price: Price) -> anyhow::Result<Self> {
-        let dearest = price.input.max(price.output).max(price.cached_input.max(price.cache_write).unwrap_or_default());
+        let dearest = dearest_input(&price).max(price.output);
         ensure!(dearest <= MAX_PRICE, "`price` is in US dollars for a million tokens, and at most {MAX_PRICE}");
         Ok(Self(vec![Rate { price, above_tokens: None, since: Timestamp::default() }]))
     }
@@ -75,10 +75,7 @@ impl Tariff {
     pub(crate) fn peak(&self, input_tokens: u64, at: Timestamp) -> Option<Peak> {
         let latest = at + Duration::from_hours(24);
         let rates = self.0.iter().filter(|rate| latest >= rate.since && Some(input_tokens) > rate.above_tokens);
-        let peaks = rates.map(|Rate { price, .. }| Peak {
-            input: price.input.max(price.cached_input.max(price.cache_write).unwrap_or_default()),
-            output: price.output,
-        });
+        let peaks = rates.map(|Rate { price, .. }| Peak { input: dearest_input(price), output: price.output });
         peaks.reduce(|a, b| Peak { input: a.input.max(b.input), output: a.output.max(b.output) })
     }
 }
@@ -93,6 +90,10 @@ impl Peak {
         let left = (u128::from(room.nanos()) * MILLION).checked_sub(millionths(input_tokens, self.input))?;
         Some(left.checked_div(self.output.nanos().into()).and_then(|most| most.try_into().ok()).unwrap_or(u64::MAX))
     }
+}
+
+fn dearest_input(price: &Price) -> Money {
+    price.input.max(price.cached_input.max(price.cache_write).unwrap_or_default())
 }
 
 fn millionths(tokens: u64, price: Money) -> u128 {

@@ -40,7 +40,7 @@ pub(super) fn is_openai(server: &Server) -> bool {
 
 /// Steers a session's requests to the cache that holds their prefix, without naming the session.
 pub(super) fn cache_key(request: &Complete) -> String {
-    Digest::of(request.session_id.as_str()).as_bytes()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    format!("{:.32}", Digest::of(request.session_id.as_str()))
 }
 
 pub(super) fn verbatim<S: Serializer>(schema: &ArgumentSchema, serializer: S) -> Result<S::Ok, S::Error> {

@@ -35,11 +35,8 @@ pub(super) fn base_url(model: &Model, known_as: &str) -> anyhow::Result<Url> {
 
 /// The portal shows a resource's address, and also a deployment's whole URL. Either will do.
 fn azure(url: &mut Url, path: &str, deployment: &str, model: &Model) -> anyhow::Result<()> {
-    let version = |url: &Url| url.query_pairs().find(|pair| pair.0 == "api-version").map(|pair| pair.1.into_owned());
-    // The `v1` API has versions too, such as `preview`.
-    let is_dated = |url: &Url| version(url).is_some_and(|version| version.starts_with(char::is_numeric));
     if let Some(wanted) = &model.api_version {
-        ensure!(version(url).is_none(), "give `api_version` or an api-version in the URL, not both");
+        ensure!(api_version(url).is_none(), "give `api_version` or an api-version in the URL, not both");
         url.query_pairs_mut().append_pair("api-version", wanted);
     }
     if path.contains("/openai/deployments/") {
@@ -50,4 +47,13 @@ fn azure(url: &mut Url, path: &str, deployment: &str, model: &Model) -> anyhow::
         url.path_segments_mut().expect("an HTTP URL has a path").extend(steps);
     }
     Ok(())
+}
+
+fn api_version(url: &Url) -> Option<String> {
+    url.query_pairs().find(|pair| pair.0 == "api-version").map(|pair| pair.1.into_owned())
+}
+
+/// Whether an Azure URL asks for an API version by its date. The `v1` API has versions too, such as `preview`.
+pub(crate) fn is_dated(url: &Url) -> bool {
+    api_version(url).is_some_and(|version| version.starts_with(char::is_numeric))
 }

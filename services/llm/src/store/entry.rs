@@ -7,7 +7,7 @@ use schemas::{
     catalogue::metrics::{MODEL_CALLS, MODEL_COST, MODEL_DURATION, MODEL_TOKENS},
     llm::{Complete, Purpose, Tally},
     money::Money,
-    task::Usage,
+    task::{DEFAULT_AGENT, Usage},
 };
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ impl Payer {
 
     pub(crate) fn of_task(context: &Context, request: &Complete) -> Self {
         Self {
-            agent: request.agent.as_deref().unwrap_or("default").into(),
+            agent: request.agent.as_deref().unwrap_or(DEFAULT_AGENT).into(),
             session_id: Some(request.session_id.clone()),
             tasks: request.lineage.iter().chain([&request.task_id]).cloned().collect(),
             ..Self::new(context)

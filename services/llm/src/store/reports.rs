@@ -24,6 +24,10 @@ use super::{
 const BULK_PAGE_SIZE: usize = 1000;
 /// Far fewer than the parameters that a statement may have.
 const TASKS_AT_ONCE: usize = 1000;
+const CALLS: &str = "
+SELECT message_id, started_at, ended_at, actor, agent, session_id, task_id, parent_task_id, purpose, model, model_name,
+    provider, outcome, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, estimated, cost
+FROM model_calls";
 
 impl Ledger<'_> {
     /// Every grouping's sums, in no order. One statement reads them, so they agree with each other.
@@ -46,27 +50,24 @@ impl Ledger<'_> {
 
     pub(crate) async fn calls(&self, request: &ListModelCalls) -> Result<Page<ModelCall>, Problem> {
         let size = if request.in_bulk { BULK_PAGE_SIZE } else { PAGE_SIZE };
+        let rows = self.store.database.fetch_all(self.page_of_calls(sql!(CALLS), request, size)?).await?;
+        let calls = rows.iter().map(call).collect::<Result<_, _>>()?;
+        Ok(Page::of_size(size, calls, |call: &ModelCall| (call.ended_at, call.id.as_str())))
+    }
+
+    fn page_of_calls(&self, select: Statement, request: &ListModelCalls, size: usize) -> Result<Statement, Problem> {
         let millis = request.selection.days.millis();
         // With two upper bounds, SQLite may seek to the wrong one, and read every earlier page again.
         let (before, id) = request.page.before()?.min((millis.end, String::new()));
-        let mut select = sql!(
-            "SELECT message_id, started_at, ended_at, actor, agent, session_id, task_id, parent_task_id, purpose, model,
-                 model_name, provider, outcome, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens,
-                 estimated, cost
-             FROM model_calls WHERE org = $1 AND ended_at >= $2 AND (ended_at, message_id) < ($3, $4)",
-            &self.context.org,
-            millis.start,
-            before,
-            id,
-        );
-        if let Some(task) = &request.task_id {
-            select = select.and("AND task_id = ?", params![task]);
-        }
+        let select =
+            select.and("WHERE org = ? AND (ended_at, message_id) < (?, ?)", params![&self.context.org, before, id]);
+        let select = match &request.task_id {
+            None => select.and("AND ended_at >= ?", params![millis.start]),
+            // Given both ends of a range, SQLite reads all of its calls, and not the task's.
+            Some(task) => select.and("AND task_id = ? AND ended_at + 0 >= ?", params![task, millis.start]),
+        };
         let order = "ORDER BY ended_at DESC, message_id DESC LIMIT ?";
-        let rows =
-            self.store.database.fetch_all(narrow(self.own(select), &request.selection).and(order, params![size + 1]));
-        let calls = rows.await?.iter().map(call).collect::<Result<_, _>>()?;
-        Ok(Page::of_size(size, calls, |call: &ModelCall| (call.ended_at, call.id.as_str())))
+        Ok(narrow(self.own(select), &request.selection).and(order, params![size + 1]))
     }
 
     pub(crate) async fn task_tallies(&self, tasks: &[TaskId]) -> Result<BTreeMap<TaskId, Tally>, Problem> {

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     failure::Failure,
     reply::Reply,
-    settings::{Server, Settings},
+    settings::{Server, Settings, is_dated},
 };
 
 const PATH: &str = "/chat/completions";
@@ -46,7 +46,7 @@ impl ChatCompletions {
     }
 
     pub(super) fn azure(settings: &Settings, server: &Server) -> anyhow::Result<Self> {
-        let dialect = if azure::is_dated(server) { Dialect::Dated } else { Dialect::Current };
+        let dialect = if is_dated(&server.base_url) { Dialect::Dated } else { Dialect::Current };
         Ok(Self::at(azure::endpoint(server, PATH)?, dialect, settings, server))
     }
 

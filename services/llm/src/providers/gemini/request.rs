@@ -33,7 +33,21 @@ pub(super) struct Request<'a> {
     system_instruction: Option<Value>,
     contents: Vec<Content<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Value>,
+    tools: Vec<Tools<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Tools<'a> {
+    function_declarations: Vec<Declaration<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Declaration<'a> {
+    name: Cow<'a, str>,
+    description: &'a str,
+    parameters_json_schema: Value,
 }
 
 #[derive(Serialize)]
@@ -72,23 +86,23 @@ enum Outcome<'a> {
 }
 
 pub(super) fn encode<'a>(
-    request: &Complete,
+    request: &'a Complete,
     history: Vec<(&'a Message, Option<Slots>)>,
     fields: Fields,
 ) -> Request<'a> {
-    let declarations: Vec<_> = request.tools.iter().map(declaration).collect();
+    let function_declarations: Vec<_> = request.tools.iter().map(declaration).collect();
     Request {
         fields,
         system_instruction: unless_blank(&request.system).map(|text| json!({"parts": [{"text": text}]})),
         contents: contents(history),
-        tools: Vec::from_iter((!declarations.is_empty()).then(|| json!({"functionDeclarations": declarations}))),
+        tools: Vec::from_iter((!function_declarations.is_empty()).then_some(Tools { function_declarations })),
     }
 }
 
-fn declaration(tool: &ToolDefinition) -> Value {
+fn declaration(tool: &ToolDefinition) -> Declaration<'_> {
     let mut parameters = schema::simplify(&serde_json::from_str(&tool.parameters.json()).unwrap_or_default()).schema;
     parameters["type"] = "object".into();
-    json!({"name": wire_name(&tool.name), "description": tool.description, "parametersJsonSchema": parameters})
+    Declaration { name: wire_name(&tool.name), description: &tool.description, parameters_json_schema: parameters }
 }
 
 /// Calls must follow a turn of the user's, and their results must have the next turn to themselves.

@@ -122,3 +122,18 @@ async fn calls_from_before_the_daily_sums_are_in_them() {
     let listed = every_page(&store.of(&context), selection(1, 1)).await;
     assert!(matches!(listed[..], [ModelCall { cost: None, provider: None, .. }]), "{listed:?}");
 }
+
+#[tokio::test]
+async fn calls_are_found_by_index_and_in_its_order() {
+    let (folder, context) = (tempfile::tempdir().unwrap(), Context::system(Default::default()));
+    let store = empty_store(&folder).await;
+    for (task_id, index) in [(None, "model_calls_by_end"), (Some(TaskId::generate()), "model_calls_by_task")] {
+        let request =
+            ListModelCalls { selection: selection(0, 30), task_id, in_bulk: false, page: PageRequest::default() };
+        let explain = sql!("EXPLAIN QUERY PLAN").and(CALLS, Vec::new());
+        let explain = store.of(&context).page_of_calls(explain, &request, PAGE_SIZE).unwrap();
+        let steps = store.database.fetch_all(explain).await.unwrap();
+        let plan: String = steps.iter().map(|step| step.text("detail").unwrap() + "\n").collect();
+        assert!(plan.contains(index) && !plan.contains("TEMP B-TREE"), "{plan}");
+    }
+}
