@@ -17,7 +17,7 @@ pub(crate) async fn resolve(gate: Arc<Gate>, request: Request<ResolveInChat>) ->
     let bot = gate.bots.iter().find(|bot| *bot.name() == gateway && bot.org == context.org);
     let cap = bot.ok_or_else(|| Problem::not_found("bot", &gateway))?.trust_cap_of(&chat);
     let store = gate.store(context);
-    let case = store.case(&id).await?.ok_or_else(|| Problem::not_found("approval", &id))?;
+    let case = store.known_case(&id).await?;
     case.question.require_standing(context, decision, false)?;
 
     // `always` gives leave for more than the call that was shown.

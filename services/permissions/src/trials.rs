@@ -23,6 +23,7 @@ use schemas::{
 use crate::{
     gate::{Gate, PATIENCE, View, compile},
     policy::{Facts, Rulebook, Ruling, Weighed, suggestions, suggestions::Precedent},
+    store::Standing,
 };
 
 const MAX_CHANGES: usize = 500;
@@ -44,8 +45,8 @@ struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     async fn new(gate: &'a Gate, context: &'a Context, calls: u32) -> Result<Self, Problem> {
-        let (revoked, (views, people)) = (gate.store(context).standings().await?, Default::default());
-        let revoked = revoked.into_iter().filter_map(|it| it.revoked.map(|_| it.rule)).collect();
+        let revoked = Standing::revoked_rules(gate.store(context).standings().await?);
+        let (views, people) = Default::default();
         Ok(Self { gate, context, revoked, views, people, next: Some(PageRequest::default()), left: calls as usize })
     }
 

@@ -32,13 +32,13 @@ pub(crate) async fn proposed<'a>(
     if request.decision == Choice::Deny {
         return Err(Problem::invalid("`arguments` goes only with a decision that allows the call"));
     }
-    let case = store.case(&request.id).await?.ok_or_else(|| Problem::not_found("approval", &request.id))?;
+    let case = store.known_case(&request.id).await?;
     let is_repeat = is_decided_by(&case, request);
     Ok((!is_repeat && store.content(&request.id).await?.arguments != *arguments).then_some(arguments))
 }
 
 pub(crate) async fn editable(store: &Store<'_>, id: &ApprovalId, now: Timestamp) -> Result<Case, Problem> {
-    let case = store.case(id).await?.ok_or_else(|| Problem::not_found("approval", id))?;
+    let case = store.known_case(id).await?;
     case.question.require_pending(now).map_err(|status| too_late(id, status))?;
     Ok(case)
 }

@@ -167,7 +167,7 @@ async fn conclude(
 }
 
 pub(crate) async fn get(store: &Store<'_>, id: &ApprovalId, now: Timestamp) -> Result<Approval, Problem> {
-    let case = store.case(id).await?.ok_or_else(|| Problem::not_found("approval", id))?;
+    let case = store.known_case(id).await?;
     show(store, case, now).await
 }
 

@@ -114,6 +114,10 @@ impl Store<'_> {
         self.database.fetch_optional(select_case(self.org, self.viewer, id)).await?.as_ref().map(read_case).transpose()
     }
 
+    pub(crate) async fn known_case(&self, id: &ApprovalId) -> Result<Case, Problem> {
+        self.case(id).await?.ok_or_else(|| Problem::not_found("approval", id))
+    }
+
     pub(crate) async fn content(&self, id: &ApprovalId) -> Result<Content, Problem> {
         let select = sql!("SELECT * FROM approval_contents WHERE org = $1 AND id = $2", self.org, id);
         let row = self.database.fetch_optional(select).await?.ok_or_else(|| Problem::not_found("approval", id))?;
@@ -122,8 +126,13 @@ impl Store<'_> {
 
     /// Newest first, and one more than a page.
     pub(crate) async fn cases(&self, filter: &ListApprovals, now: Timestamp) -> Result<Vec<Case>, Problem> {
+        let select = self.page_of_cases(sql!("SELECT * FROM approvals"), filter, now)?;
+        self.database.fetch_all(select).await?.iter().map(read_case).collect()
+    }
+
+    fn page_of_cases(&self, select: Statement, filter: &ListApprovals, now: Timestamp) -> Result<Statement, Problem> {
         let (at, id) = filter.page.before()?;
-        let mut select = sql!("SELECT * FROM approvals WHERE (created_at, id) < ($1, $2)", at, id);
+        let mut select = select.and("WHERE (created_at, id) < (?, ?)", params![at, id]);
         select = match &filter.session_id {
             None => select.and("AND org = ?", params![self.org]),
             // With `org` outside the brackets, SQLite walks all of the organisation's, and not the two indexes.
@@ -140,10 +149,8 @@ impl Store<'_> {
             }
             Some(status) => select.and("AND status = ?", params![status.to_string()]),
         };
-        let select = select
-            .visible(self.viewer, RING_COLUMNS)
-            .and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
-        self.database.fetch_all(select).await?.iter().map(read_case).collect()
+        let select = select.visible(self.viewer, RING_COLUMNS);
+        Ok(select.and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]))
     }
 
     /// The calls that some other policy put to a person, and that have no final decision in the ledger yet.
@@ -279,4 +286,30 @@ fn read_case(row: &Row) -> Result<Case, Problem> {
         timers: row.integer("timers")?,
         settled: row.integer::<i64>("settled")? != 0,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use kit::sql::Database;
+    use schemas::{
+        SessionId,
+        permissions::ApprovalStatus::{Approved, Expired, Pending},
+    };
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_sessions_approvals_are_found_by_index() {
+        let (folder, org) = (tempfile::tempdir().unwrap(), OrgId::default());
+        let database = Database::sqlite(&folder.path().join("permissions.sqlite")).await.unwrap();
+        database.migrate(crate::MIGRATIONS).await.unwrap();
+        for status in [None, Some(Pending), Some(Expired), Some(Approved)] {
+            let filter = ListApprovals { status, session_id: Some(SessionId::generate()), ..ListApprovals::default() };
+            let explain = sql!("EXPLAIN QUERY PLAN SELECT * FROM approvals");
+            let explain = Store::new(&database, &org).page_of_cases(explain, &filter, Timestamp::now()).unwrap();
+            let steps = database.fetch_all(explain).await.unwrap();
+            let plan: String = steps.iter().map(|step| step.text("detail").unwrap() + "\n").collect();
+            assert!(plan.contains("approvals_by_session") && plan.contains("approvals_by_root"), "{plan}");
+        }
+    }
 }

@@ -27,6 +27,12 @@ pub(crate) struct Standing {
     pub(crate) changes: u64,
 }
 
+impl Standing {
+    pub(crate) fn revoked_rules(standings: Vec<Self>) -> Vec<RuleId> {
+        standings.into_iter().filter_map(|it| it.revoked.map(|_| it.rule)).collect()
+    }
+}
+
 impl Store<'_> {
     pub(crate) async fn standings(&self) -> Result<Vec<Standing>, Problem> {
         self.database.fetch_shared(select(self.org)).await?.iter().map(read_standing).collect()
