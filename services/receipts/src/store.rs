@@ -3,29 +3,26 @@
 mod audit;
 mod browse;
 mod content;
+mod effects;
 mod keys;
 mod questions;
 mod restraints;
+#[cfg(test)]
+mod tests;
+mod writer;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use kit::{
-    outbox::{self, Outgoing},
-    params, sql,
+    outbox, params, sql,
     sql::{Database, Json, Param, Row, Statement, Transaction},
 };
-use schemas::{
-    CallId, Context, Digest, OrgId, Page, Problem, SessionId, Timestamp,
-    page::PAGE_SIZE,
-    receipts::{Effect, EffectStatus, ListEffects},
-};
-use serde_json::Value;
+use schemas::{CallId, Context, OrgId, Problem, Timestamp};
 
-pub(crate) use self::{browse::Stored, restraints::Watch};
+pub(crate) use self::{browse::Stored, restraints::Watch, writer::Writer};
 use crate::{
-    book::{Book, Receipt},
-    format::{Head, SYSTEM_CHAIN, chain_name},
-    ledger::{Entry, Ledger},
+    format::{Head, SYSTEM_CHAIN},
+    ledger::Entry,
 };
 
 pub const MIGRATIONS: &[&str] = &[
@@ -129,34 +126,6 @@ impl Reader<'_> {
         select.visible(self.viewer, &["audience"])
     }
 
-    pub(crate) async fn effect(&self, id: &CallId) -> Result<Effect, Problem> {
-        effect(&self.call(id).await?)?.ok_or_else(|| Problem::not_found("effect", id))
-    }
-
-    pub(crate) async fn entry_of_effect(&self, id: &CallId) -> Result<Entry, Problem> {
-        entry(&self.call(id).await?)
-    }
-
-    async fn call(&self, id: &CallId) -> Result<Row, Problem> {
-        let select = self.visible(sql!("SELECT * FROM calls WHERE org = $1 AND id = $2", self.org, id));
-        self.database.fetch_optional(select).await?.ok_or_else(|| Problem::not_found("effect", id))
-    }
-
-    pub(crate) async fn effects(&self, request: &ListEffects) -> Result<Page<Effect>, Problem> {
-        let (time, id) = request.page.before()?;
-        let select = sql!("SELECT * FROM calls WHERE org = $1 AND (created_at, id) < ($2, $3)", self.org, time, id);
-        let select = match request.status {
-            None => select.and("AND status IS NOT NULL", vec![]),
-            // Spelled out, so that the planner can use the partial index.
-            Some(EffectStatus::Unknown) => select.and("AND status = 'unknown'", vec![]),
-            Some(status) => select.and("AND status = ?", params![status.to_string()]),
-        };
-        let select = self.visible(select).and("ORDER BY created_at DESC, id DESC LIMIT ?", params![PAGE_SIZE + 1]);
-        let rows = self.database.fetch_all(select).await?;
-        let effects = rows.iter().filter_map(|row| effect(row).transpose()).collect::<Result<_, _>>()?;
-        Ok(Page::newest_first(effects, |effect: &Effect| (effect.created_at, effect.id.as_str())))
-    }
-
     pub(crate) async fn head(&self, chain: &str) -> Result<Option<Head>, Problem> {
         let select = sql!("SELECT seq, hash FROM chains WHERE org = $1 AND chain = $2", self.org, chain);
         self.database.fetch_optional(self.visible(select)).await?.as_ref().map(head).transpose()
@@ -175,119 +144,6 @@ impl Reader<'_> {
     }
 }
 
-/// One organisation's rows, inside a transaction from [`Store::lock`].
-pub(crate) struct Writer<'a> {
-    pub tx: &'a mut Transaction,
-    pub org: &'a OrgId,
-}
-
-impl Writer<'_> {
-    /// The part of the ledger and the chains that requests about these calls and sessions can touch.
-    pub(crate) async fn load(
-        &mut self,
-        calls: BTreeSet<&CallId>,
-        sessions: Vec<&SessionId>,
-    ) -> Result<(Ledger, Book), Problem> {
-        let (mut ledger, mut book) = (Ledger::default(), Book::default());
-        if !calls.is_empty() {
-            let ids: Vec<_> = calls.into_iter().map(Param::from).collect();
-            let select = sql!("SELECT entry, content FROM calls WHERE org = $1 AND id IN", self.org).rows([ids]);
-            for row in self.tx.fetch_all(select).await? {
-                let entry = entry(&row)?;
-                ledger.calls.insert(entry.about.call.clone(), entry);
-            }
-        }
-        let sessions = sessions.into_iter().chain(ledger.calls.values().map(|entry| &entry.session));
-        let sessions: BTreeMap<_, _> = sessions.map(|id| (chain_name(Some(id)), id.clone())).collect();
-        let names: Vec<_> = sessions.keys().map(Param::from).chain([SYSTEM_CHAIN.into()]).collect();
-        let select = sql!("SELECT chain, seq, hash, reached, tally FROM chains WHERE org = $1 AND chain IN", self.org);
-        for row in self.tx.fetch_all(select.rows([names])).await? {
-            let chain = row.text("chain")?;
-            match sessions.get(&chain) {
-                Some(id) => ledger.reached.extend(row.optional("reached", Row::json)?.map(|at| (id.clone(), at))),
-                None => book.tally = row.json("tally")?,
-            }
-            book.heads.insert(chain, head(&row)?);
-        }
-        Ok((ledger, book))
-    }
-
-    /// Records the keys of notes, and returns those that had not been seen.
-    pub(crate) async fn claim_notes(&mut self, keys: BTreeSet<Digest>) -> Result<HashSet<Digest>, Problem> {
-        if keys.is_empty() {
-            return Ok(HashSet::new());
-        }
-        let rows: Vec<_> = keys.iter().map(|key| params![self.org, key]).collect();
-        let insert = sql!("INSERT INTO notes VALUES").rows(rows).and("ON CONFLICT DO NOTHING RETURNING digest", vec![]);
-        self.tx.fetch_all(insert).await?.iter().map(|row| row.parse("digest")).collect()
-    }
-
-    /// Arguments are written once, with the call's first row.
-    pub(crate) async fn save_calls(&mut self, calls: Vec<(&Entry, Option<&Value>)>) -> Result<(), Problem> {
-        if calls.is_empty() {
-            return Ok(());
-        }
-        self.index_questions(calls.iter().map(|&(entry, _)| entry).collect()).await?;
-        let row = |(entry, arguments): (&Entry, Option<&Value>)| {
-            let (id, status) = (&entry.about.call, entry.status().map(|status| status.to_string()));
-            let (content, arguments) = (Json(&entry.content), arguments.map(Value::to_string));
-            params![
-                self.org,
-                id,
-                entry.created_at,
-                status,
-                entry.due_at(),
-                Json(entry),
-                content,
-                arguments,
-                entry.audience.as_ref()
-            ]
-        };
-        let update = "ON CONFLICT (org, id) DO UPDATE SET status = excluded.status,
-                      doubtful_at = excluded.doubtful_at, entry = excluded.entry, 
-                      content = CASE WHEN calls.arguments IS NOT NULL THEN excluded.content END";
-        let upsert = sql!("INSERT INTO calls VALUES").rows(calls.into_iter().map(row)).and(update, vec![]);
-        self.tx.execute(upsert).await.map(drop)
-    }
-
-    /// Appends what was written in the book, and moves the heads.
-    pub(crate) async fn save_book<'a>(&mut self, book: Book, ledger: &'a Ledger) -> Result<(), Problem> {
-        if book.written.is_empty() {
-            return Ok(());
-        }
-        let reached: BTreeMap<_, _> = ledger.reached.iter().map(|(id, at)| (chain_name(Some(id)), at)).collect();
-        let ring = |entry: &'a Entry| Some((chain_name(Some(&entry.session)), entry.audience.as_ref()?));
-        let rings: BTreeMap<_, _> = ledger.calls.values().filter_map(ring).collect();
-        let moved: BTreeSet<_> = book.written.iter().map(|row| row.link.chain.as_str()).chain([SYSTEM_CHAIN]).collect();
-        let heads = book.heads.iter().filter(|(chain, _)| moved.contains(chain.as_str())).map(|(chain, head)| {
-            let tally = (chain == SYSTEM_CHAIN).then_some(&book.tally);
-            let (reached, due) = (reached.get(chain), tally.and_then(|tally| tally.checkpoint_due));
-            params![
-                self.org,
-                chain,
-                head.seq,
-                &head.hash,
-                optional(reached),
-                optional(tally),
-                due,
-                rings.get(chain).copied()
-            ]
-        });
-        let update = "ON CONFLICT (org, chain) DO UPDATE SET seq = excluded.seq, hash = excluded.hash,
-                      reached = excluded.reached, tally = excluded.tally, checkpoint_due = excluded.checkpoint_due,
-                      audience = coalesce(chains.audience, excluded.audience)";
-        let upsert = sql!("INSERT INTO chains VALUES").rows(heads).and(update, vec![]);
-        let row = |Receipt { link, line }| params![self.org, link.serial, link.chain, link.seq, line];
-        let insert = sql!("INSERT INTO receipts VALUES").rows(book.written.into_iter().map(row));
-        self.tx.execute(insert).await?;
-        self.tx.execute(upsert).await.map(drop)
-    }
-
-    pub(crate) async fn send_later(&mut self, name: &str, now: Timestamp, message: &Outgoing) -> Result<(), Problem> {
-        outbox::put(self.tx, &format!("{}:{name}", self.org), now, message).await
-    }
-}
-
 fn optional(value: Option<&impl serde::Serialize>) -> Param {
     value.map_or(Param::Text(None), |value| Json(value).into())
 }
@@ -298,8 +154,4 @@ fn head(row: &Row) -> Result<Head, Problem> {
 
 fn entry(row: &Row) -> Result<Entry, Problem> {
     Ok(Entry { content: row.optional("content", Row::json)?.unwrap_or_default(), ..row.json("entry")? })
-}
-
-fn effect(row: &Row) -> Result<Option<Effect>, Problem> {
-    Ok(entry(row)?.into_effect(row.optional("arguments", Row::json)?.unwrap_or_default()))
 }

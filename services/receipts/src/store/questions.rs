@@ -2,7 +2,7 @@
 
 use kit::{
     params, sql,
-    sql::{Param, Row, Statement},
+    sql::{Row, Statement},
 };
 use schemas::{
     Page, Problem, QuestionId, Timestamp,
@@ -28,19 +28,33 @@ pub(super) const ROOTS: &str = "
 ALTER TABLE questions ADD COLUMN root_session_id TEXT;
 CREATE INDEX questions_by_root ON questions (org, root_session_id, created_at, id) WHERE root_session_id IS NOT NULL;";
 
+pub(super) const SELECT: &str =
+    "SELECT q.id, c.entry, c.content FROM questions q JOIN calls c ON c.org = q.org AND c.id = q.call_id";
+
 impl Reader<'_> {
     pub(crate) async fn question(&self, id: &QuestionId, now: Timestamp) -> Result<Question, Problem> {
-        let select = self.visible(select("WHERE q.org = ? AND q.id = ?", params![self.org, id.as_str()]));
+        let select = self.visible(sql!(SELECT).and("WHERE q.org = ? AND q.id = ?", params![self.org, id.as_str()]));
         let row = self.database.fetch_optional(select).await?;
         question(&row.ok_or_else(|| Problem::not_found("question", id))?, now)
     }
 
     pub(crate) async fn questions(&self, filter: &ListQuestions, now: Timestamp) -> Result<Page<Question>, Problem> {
+        let rows = self.database.fetch_all(self.page_of_questions(sql!(SELECT), filter, now)?).await?;
+        let questions = rows.iter().map(|row| question(row, now)).collect::<Result<_, _>>()?;
+        Ok(Page::newest_first(questions, |question: &Question| (question.created_at, question.id.as_str())))
+    }
+
+    pub(super) fn page_of_questions(
+        &self,
+        select: Statement,
+        filter: &ListQuestions,
+        now: Timestamp,
+    ) -> Result<Statement, Problem> {
         let (time, id) = filter.page.before()?;
         let scope = match &filter.session_id {
-            None => select("WHERE q.org = ?", params![self.org]),
+            None => select.and("WHERE q.org = ?", params![self.org]),
             // With `org` outside the brackets, SQLite walks all of the organisation's, and not the two indexes.
-            Some(session) => select(
+            Some(session) => select.and(
                 "WHERE (q.org = ? AND q.session_id = ? OR q.org = ? AND q.root_session_id = ?)",
                 params![self.org, session, self.org, session],
             ),
@@ -54,10 +68,7 @@ impl Reader<'_> {
             }
             Some(status) => select.and("AND q.status = ?", params![status.to_string()]),
         };
-        let select = select.and("ORDER BY q.created_at DESC, q.id DESC LIMIT ?", params![PAGE_SIZE + 1]);
-        let rows = self.database.fetch_all(select).await?;
-        let questions = rows.iter().map(|row| question(row, now)).collect::<Result<_, _>>()?;
-        Ok(Page::newest_first(questions, |question: &Question| (question.created_at, question.id.as_str())))
+        Ok(select.and("ORDER BY q.created_at DESC, q.id DESC LIMIT ?", params![PAGE_SIZE + 1]))
     }
 }
 
@@ -77,11 +88,6 @@ impl Writer<'_> {
         let update = "ON CONFLICT (org, id) DO UPDATE SET status = excluded.status";
         self.tx.execute(sql!("INSERT INTO questions VALUES").rows(rows).and(update, vec![])).await.map(drop)
     }
-}
-
-fn select(scope: &'static str, values: Vec<Param>) -> Statement {
-    sql!("SELECT q.id, c.entry, c.content FROM questions q JOIN calls c ON c.org = q.org AND c.id = q.call_id")
-        .and(scope, values)
 }
 
 fn question(row: &Row, now: Timestamp) -> Result<Question, Problem> {

@@ -1,0 +1,50 @@
+//! SQLite has no statistics here, so its choice of index follows from how a query is spelled.
+
+use schemas::{
+    SessionId,
+    questions::{ListQuestions, QuestionStatus},
+};
+use tempfile::TempDir;
+
+use super::*;
+
+async fn empty_store(folder: &TempDir) -> Store {
+    let database = Database::sqlite(&folder.path().join("receipts.sqlite")).await.unwrap();
+    database.migrate(MIGRATIONS).await.unwrap();
+    Store(database)
+}
+
+async fn plan(store: &Store, explain: Statement) -> String {
+    store.0.fetch_all(explain).await.unwrap().iter().map(|step| step.text("detail").unwrap() + "\n").collect()
+}
+
+#[tokio::test]
+async fn a_sessions_questions_are_found_by_index() {
+    let (folder, org) = (TempDir::new().unwrap(), OrgId::default());
+    let store = empty_store(&folder).await;
+    for status in [None, Some(QuestionStatus::Pending), Some(QuestionStatus::Expired), Some(QuestionStatus::Answered)] {
+        let filter = ListQuestions { status, session_id: Some(SessionId::generate()), ..ListQuestions::default() };
+        let explain = sql!("EXPLAIN QUERY PLAN").and(questions::SELECT, Vec::new());
+        let plan = plan(&store, store.org(&org).page_of_questions(explain, &filter, Timestamp::now()).unwrap()).await;
+        assert!(plan.contains("questions_by_session") && plan.contains("questions_by_root"), "{plan}");
+    }
+}
+
+#[tokio::test]
+async fn the_audit_log_is_one_organisations_notes_and_is_found_by_index() {
+    let (folder, ours) = (TempDir::new().unwrap(), "b".parse::<OrgId>().unwrap());
+    let store = empty_store(&folder).await;
+    for org in ["a", "b", "c"] {
+        let rows = (1_u32..)
+            .zip(["note", "checkpoint", "note", "note"])
+            .map(|(seq, kind)| params![org, seq, SYSTEM_CHAIN, seq, format!(r#"{{"kind":"{kind}"}}"#)]);
+        store.0.execute(sql!("INSERT INTO receipts VALUES").rows(rows)).await.unwrap();
+    }
+    for (before, expected) in [(u64::MAX, &[4_u64, 3, 1][..]), (4, &[3, 1]), (1, &[])] {
+        let notes = store.org(&ours).notes_before(before).await.unwrap();
+        assert_eq!(Vec::from_iter(notes.iter().map(|note| note.seq)), expected);
+    }
+    let explain = format!("EXPLAIN QUERY PLAN {}", audit::NOTES_BEFORE).leak();
+    let plan = plan(&store, sql!(explain, &ours, &ours, u64::MAX, 1_u32)).await;
+    assert!(plan.contains("receipts_of_audit") && !plan.contains("TEMP B-TREE"), "{plan}");
+}
