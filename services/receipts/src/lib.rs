@@ -16,6 +16,7 @@ pub mod format;
 pub mod fuzz;
 mod keys;
 pub mod ledger;
+mod requests;
 pub mod signer;
 mod slices;
 mod store;
@@ -28,17 +29,8 @@ mod watch;
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use bus::Request;
 use kit::{batch::Batcher, fail_point::fail_point, outbox::Outbox, sql::Database};
-use schemas::{
-    Code, Context, OrgId, Page, Problem, Timestamp,
-    audit::{AuditEntry, SearchAudit},
-    containment::RaiseEpoch,
-    erasure::EraseCalls,
-    policy::{ListPastCalls, PastCall},
-    questions::*,
-    receipts::*,
-};
+use schemas::{Context, OrgId, Problem, receipts::RecordNote};
 
 pub use crate::store::MIGRATIONS;
 use crate::{
@@ -49,9 +41,6 @@ use crate::{
     sweeper::Sweeper,
     watch::Watcher,
 };
-
-/// Keeps a note's line far below what a verifier reads.
-const MAX_NOTE_BYTES: usize = 16 << 10;
 
 struct Receipts {
     store: Store,
@@ -83,25 +72,25 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
     let auditor = Auditor::new(receipts.clone());
     tokio::spawn(Watcher::new(auditor.clone(), &service.config.receipts)?.run());
 
-    bus.serve(&receipts, record_decision).await?;
-    bus.serve(&Sweeper::start(receipts.clone(), bus.clone()), admit).await?;
-    bus.serve(&receipts, renew_lease).await?;
-    bus.serve(&receipts, record_outcome).await?;
-    bus.serve(&receipts, park_call).await?;
-    bus.serve(&receipts, record_note).await?;
-    bus.serve(&receipts, list_effects).await?;
-    bus.serve(&receipts, get_effect).await?;
-    bus.serve(&receipts, resolve_effect).await?;
-    bus.serve(&receipts, list_questions).await?;
-    bus.serve(&receipts, get_question).await?;
-    bus.serve(&receipts, answer_question).await?;
-    bus.serve(&receipts, export_receipts).await?;
-    bus.serve(&receipts, list_receipts).await?;
-    bus.serve(&auditor, verify_receipts).await?;
-    bus.serve(&receipts, search_audit).await?;
-    bus.serve(&receipts, raise_epoch).await?;
-    bus.serve(&receipts, list_past_calls).await?;
-    bus.serve(&receipts, erase_calls).await?;
+    bus.serve(&receipts, requests::record_decision).await?;
+    bus.serve(&Sweeper::start(receipts.clone(), bus.clone()), requests::admit).await?;
+    bus.serve(&receipts, requests::renew_lease).await?;
+    bus.serve(&receipts, requests::record_outcome).await?;
+    bus.serve(&receipts, requests::park_call).await?;
+    bus.serve(&receipts, requests::record_note).await?;
+    bus.serve(&receipts, requests::list_effects).await?;
+    bus.serve(&receipts, requests::get_effect).await?;
+    bus.serve(&receipts, requests::resolve_effect).await?;
+    bus.serve(&receipts, requests::list_questions).await?;
+    bus.serve(&receipts, requests::get_question).await?;
+    bus.serve(&receipts, requests::answer_question).await?;
+    bus.serve(&receipts, requests::export_receipts).await?;
+    bus.serve(&receipts, requests::list_receipts).await?;
+    bus.serve(&auditor, requests::verify_receipts).await?;
+    bus.serve(&receipts, requests::search_audit).await?;
+    bus.serve(&receipts, requests::raise_epoch).await?;
+    bus.serve(&receipts, requests::list_past_calls).await?;
+    bus.serve(&receipts, requests::erase_calls).await?;
     bus.serve(&receipts, keys::list).await?;
     bus.serve(&receipts, keys::compromise).await?;
     bus.serve(&receipts, slices::prove_task).await?;
@@ -155,102 +144,4 @@ impl Receipts {
         fail_point(after);
         answer
     }
-}
-
-async fn record_decision(receipts: Arc<Receipts>, request: Request<RecordDecision>) -> Result<Decision, Problem> {
-    match receipts.submit(request.context, Job::Decide(request.body)).await? {
-        Answer::Decision(decision) => Ok(decision),
-        other => Err(other.misplaced()),
-    }
-}
-
-async fn admit(sweeper: Arc<Sweeper>, request: Request<Admit>) -> Result<Admission, Problem> {
-    let job = if sweeper.may_lapse_leases() { Job::Admit } else { Job::AdmitAfterOutage };
-    match sweeper.receipts.submit(request.context, job(request.body)).await? {
-        Answer::Admission(admission) => Ok(admission),
-        other => Err(other.misplaced()),
-    }
-}
-
-async fn renew_lease(receipts: Arc<Receipts>, request: Request<RenewLease>) -> Result<bool, Problem> {
-    match receipts.submit(request.context, Job::Renew(request.body)).await? {
-        Answer::Held(held) => Ok(held),
-        other => Err(other.misplaced()),
-    }
-}
-
-async fn record_outcome(receipts: Arc<Receipts>, request: Request<RecordOutcome>) -> Result<(), Problem> {
-    receipts.submit(request.context, Job::Outcome(request.body)).await.map(drop)
-}
-
-async fn park_call(receipts: Arc<Receipts>, request: Request<ParkCall>) -> Result<(), Problem> {
-    receipts.submit(request.context, Job::Park(request.body)).await.map(drop)
-}
-
-async fn record_note(receipts: Arc<Receipts>, request: Request<RecordNote>) -> Result<(), Problem> {
-    let note = request.body;
-    if schemas::digest::canonical_json(&note).len() > MAX_NOTE_BYTES {
-        return Err(Problem::new(Code::TooLarge, format!("a note holds at most {MAX_NOTE_BYTES} bytes")));
-    }
-    receipts.submit(request.context, Job::Note(note)).await.map(drop)
-}
-
-async fn list_effects(receipts: Arc<Receipts>, request: Request<ListEffects>) -> Result<Page<Effect>, Problem> {
-    receipts.store.seen_by(&request.context).effects(&request.body).await
-}
-
-async fn get_effect(receipts: Arc<Receipts>, request: Request<GetEffect>) -> Result<Effect, Problem> {
-    receipts.store.seen_by(&request.context).effect(&request.body.id).await
-}
-
-async fn resolve_effect(receipts: Arc<Receipts>, request: Request<ResolveEffect>) -> Result<Effect, Problem> {
-    let (store, id) = (receipts.store.seen_by(&request.context), request.body.id.clone());
-    store.entry_of_effect(&id).await?.require_standing(&request.context, request.body.resolution)?;
-    receipts.submit(request.context.clone(), Job::Resolve(request.body)).await?;
-    store.effect(&id).await
-}
-
-async fn list_questions(receipts: Arc<Receipts>, request: Request<ListQuestions>) -> Result<Page<Question>, Problem> {
-    receipts.store.seen_by(&request.context).questions(&request.body, Timestamp::now()).await
-}
-
-async fn get_question(receipts: Arc<Receipts>, request: Request<GetQuestion>) -> Result<Question, Problem> {
-    receipts.store.seen_by(&request.context).question(&request.body.id, Timestamp::now()).await
-}
-
-async fn answer_question(receipts: Arc<Receipts>, request: Request<AnswerQuestion>) -> Result<Question, Problem> {
-    let (store, id) = (receipts.store.seen_by(&request.context), request.body.id.clone());
-    let call = store.question(&id, Timestamp::now()).await?.call_id;
-    receipts.submit(request.context.clone(), Job::Answer(call, request.body)).await?;
-    store.question(&id, Timestamp::now()).await
-}
-
-async fn export_receipts(receipts: Arc<Receipts>, request: Request<ExportReceipts>) -> Result<ExportPage, Problem> {
-    receipts.require_sight(&request.context, request.body.session_id.as_ref()).await?;
-    receipts.export(&request.context, &request.body).await
-}
-
-async fn list_receipts(receipts: Arc<Receipts>, request: Request<ListReceipts>) -> Result<Page<ReceiptRow>, Problem> {
-    receipts.list(&request.context, &request.body).await
-}
-
-async fn verify_receipts(auditor: Arc<Auditor>, request: Request<VerifyReceipts>) -> Result<Verification, Problem> {
-    auditor.receipts.require_sight(&request.context, request.body.session_id.as_ref()).await?;
-    auditor.verify(&request.context, request.body.session_id).await
-}
-
-async fn search_audit(receipts: Arc<Receipts>, request: Request<SearchAudit>) -> Result<Page<AuditEntry>, Problem> {
-    receipts.search_audit(&request.context.org, &request.body).await
-}
-
-async fn raise_epoch(receipts: Arc<Receipts>, request: Request<RaiseEpoch>) -> Result<(), Problem> {
-    receipts.store.raise_epoch(&request.context.org, request.body).await
-}
-
-async fn list_past_calls(receipts: Arc<Receipts>, request: Request<ListPastCalls>) -> Result<Page<PastCall>, Problem> {
-    receipts.store.org(&request.context.org).past_calls(&request.body).await
-}
-
-async fn erase_calls(receipts: Arc<Receipts>, request: Request<EraseCalls>) -> Result<(), Problem> {
-    receipts.store.erase(&request.context.org, &request.body.calls).await
 }
