@@ -37,7 +37,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
 
 impl<T: JsonSchema> Describe for JsonBody<T> {
     fn describe(operation: &mut Operation<'_>) {
-        let schema = operation.schema::<T>();
+        let schema = operation.request_schema::<T>();
         operation
             .set("requestBody", json!({ "required": true, "content": { "application/json": { "schema": schema } } }));
     }

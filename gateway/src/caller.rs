@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Json, extract::FromRequestParts, http::request::Parts};
-use schemas::{Context, Endpoint, Problem, TaskId};
+use schemas::{Context, Endpoint, Page, PageRequest, Problem};
 use serde_json::json;
 
 use crate::{
@@ -30,9 +30,18 @@ impl Caller {
         self.gateway.bus.call(&self.context, request, PATIENCE).await
     }
 
-    /// The task that an `Idempotency-Key` of theirs stands for.
-    pub(crate) fn keyed_task(&self, key: &str) -> TaskId {
-        TaskId::derive(&[self.context.org.as_str(), self.context.actor.as_str(), key])
+    /// The items of a whole list.
+    pub(crate) async fn every_page<T, E: Endpoint<Reply = Page<T>>>(
+        &self,
+        request: fn(PageRequest) -> E,
+    ) -> Result<Vec<T>, Problem> {
+        let mut whole = self.ask(&request(PageRequest::default())).await?;
+        while let cursor @ Some(_) = whole.next {
+            let page = self.ask(&request(PageRequest { cursor })).await?;
+            whole.items.extend(page.items);
+            whole.next = page.next;
+        }
+        Ok(whole.items)
     }
 
     /// Answers with a service's reply as it is.

@@ -1,7 +1,7 @@
 //! What is shared with a whole organisation.
 
 use schemas::{
-    Audience, PageRequest, Problem,
+    Audience, Problem,
     agents::ListAgents,
     skills::{ListSkills, SharedCatalogue},
 };
@@ -10,15 +10,9 @@ use crate::Caller;
 
 impl Caller {
     pub async fn catalogue(&self) -> Result<SharedCatalogue, Problem> {
-        let (everyone, mut agents, mut cursor) = (Audience::organisation(), Vec::new(), None);
-        loop {
-            let page = self.ask(&ListAgents { page: PageRequest { cursor } }).await?;
-            agents.extend(page.items.into_iter().filter(|agent| agent.visibility == everyone));
-            cursor = page.next;
-            if cursor.is_none() {
-                break;
-            }
-        }
+        let everyone = Audience::organisation();
+        let mut agents = self.every_page(|page| ListAgents { page }).await?;
+        agents.retain(|agent| agent.visibility == everyone);
         let mut skills = self.ask(&ListSkills::default()).await?.items;
         skills.retain(|skill| skill.version.is_some() && skill.visibility.as_ref() == Some(&everyone));
         Ok(SharedCatalogue { agents, skills })

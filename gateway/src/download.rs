@@ -18,7 +18,7 @@ use crate::openapi::{Describe, Operation};
 
 pub(crate) const BYTES: &str = "application/octet-stream";
 /// These hold no script, so they keep their type, and a page can show them. SVG is not among them.
-const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+pub const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 pub(crate) struct Download {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     body::Body,
     extract::{Request, State},
-    http::header,
+    http::{Uri, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -20,8 +20,7 @@ const RECHECK: Duration = Duration::from_millis(400);
 pub(crate) async fn end_with_credential(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let (parts, body) = request.into_parts();
     let credential = Credential::of(&parts, &gateway.site);
-    let waits = parts.uri.query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with("wait=")));
-    let waits = waits || WAITING_PATHS.contains(&parts.uri.path().trim_end_matches('/'));
+    let waits = may_wait(&parts.uri);
     let answer = next.run(Request::from_parts(parts, body));
     let Ok(credential) = credential else { return answer.await };
     let later = async {
@@ -41,6 +40,12 @@ pub(crate) async fn end_with_credential(State(gateway): State<Arc<Gateway>>, req
     response.map(|events| Body::from_stream(events.into_data_stream().take_until(lapsed)))
 }
 
+/// The query is decoded, as the handlers decode it.
+fn may_wait(uri: &Uri) -> bool {
+    let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    query.any(|(name, _)| name == "wait") || WAITING_PATHS.contains(&uri.path().trim_end_matches('/'))
+}
+
 /// An outage of `identity` ends nothing.
 async fn lapsed(gateway: &Gateway, credential: &Credential) -> Problem {
     let mut first = None;
@@ -58,4 +63,21 @@ async fn lapsed(gateway: &Gateway, credential: &Credential) -> Problem {
 fn sees_less(now: &Principal, before: &Principal) -> bool {
     let (now, before) = (&now.access, &before.access);
     now.role != before.role || before.groups.iter().any(|group| !now.groups.contains(group))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_known_however_it_is_spelt() {
+        for (target, waits) in [
+            ("/v1/tasks/a?wait=9", true),
+            ("/v1/tasks/a?w%61it=9", true),
+            ("/a2a/", true),
+            ("/v1/tasks?search=wait", false),
+        ] {
+            assert_eq!(may_wait(&Uri::from_static(target)), waits, "{target}");
+        }
+    }
 }

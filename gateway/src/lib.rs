@@ -5,16 +5,20 @@ mod api;
 mod body;
 mod caller;
 mod catalogue;
+mod configuration;
 mod credential;
 mod crowd;
+mod deciding;
 mod download;
 pub mod events;
 mod export;
 mod failure;
+mod idempotency;
 mod issuing;
 mod lapse;
 pub mod metrics;
 mod openapi;
+mod paged;
 mod params;
 mod peers;
 pub mod queues;
@@ -52,6 +56,7 @@ use schemas::{
 
 pub use crate::{
     caller::Caller,
+    download::PICTURES,
     failure::Failure,
     signposts::{no_such_route, wants_page},
     site::Site,

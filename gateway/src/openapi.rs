@@ -70,18 +70,25 @@ impl<T: Describe> Describe for Result<T, Failure> {
 
 /// An Operation Object in the making.
 pub(crate) struct Operation<'a> {
-    generator: &'a mut SchemaGenerator,
+    replies: &'a mut SchemaGenerator,
+    requests: &'a mut SchemaGenerator,
     object: Value,
     parameters: Vec<Value>,
 }
 
 impl Operation<'_> {
+    /// `T` as it is written.
     pub(crate) fn schema<T: JsonSchema>(&mut self) -> Value {
-        self.generator.subschema_for::<T>().into()
+        self.replies.subschema_for::<T>().into()
+    }
+
+    /// `T` as it is read, when a field that has a default may be left out.
+    pub(crate) fn request_schema<T: JsonSchema>(&mut self) -> Value {
+        self.requests.subschema_for::<T>().into()
     }
 
     pub(crate) fn inline_schema<T: JsonSchema>(&mut self) -> Value {
-        T::json_schema(self.generator).into()
+        T::json_schema(self.requests).into()
     }
 
     pub(crate) fn set(&mut self, field: &str, value: Value) {
@@ -94,8 +101,13 @@ impl Operation<'_> {
         response["content"][media_type] = json!({ "schema": schema });
     }
 
-    pub(crate) fn parameter(&mut self, place: &str, name: &str, mut schema: Value) {
-        let mut parameter = json!({ "in": place, "name": name, "required": place == "path" });
+    /// Only one in the path is required.
+    pub(crate) fn parameter(&mut self, place: &str, name: &str, schema: Value) {
+        self.add_parameter(place, name, schema, place == "path");
+    }
+
+    fn add_parameter(&mut self, place: &str, name: &str, mut schema: Value, is_required: bool) {
+        let mut parameter = json!({ "in": place, "name": name, "required": is_required });
         if let Some(description) = schema.as_object_mut().and_then(|schema| schema.remove("description")) {
             parameter["description"] = description;
         }
@@ -103,11 +115,12 @@ impl Operation<'_> {
         self.parameters.push(parameter);
     }
 
-    /// One optional parameter for each field of `T`.
+    /// One parameter for each field of `T`.
     pub(crate) fn query<T: JsonSchema>(&mut self) {
         let schema = self.inline_schema::<T>();
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            self.parameter("query", name, field.clone());
+            let is_required = schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+            self.add_parameter("query", name, field.clone(), is_required);
         }
     }
 }
@@ -125,16 +138,17 @@ fn without_null(mut schema: Value) -> Value {
 
 pub(crate) struct Api {
     router: Router<Arc<Gateway>>,
-    generator: SchemaGenerator,
+    replies: SchemaGenerator,
+    requests: SchemaGenerator,
     paths: Value,
 }
 
 impl Api {
     pub(crate) fn new() -> Self {
-        let settings = SchemaSettings::draft2020_12()
-            .for_serialize()
-            .with(|settings| settings.definitions_path = "/components/schemas".into());
-        Self { router: Router::new(), generator: settings.into_generator(), paths: json!({}) }
+        let settings =
+            SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+        let replies = settings.clone().for_serialize().into_generator();
+        Self { router: Router::new(), replies, requests: settings.for_deserialize().into_generator(), paths: json!({}) }
     }
 
     /// The handler's name is the operation's id, and its module's name is the tag.
@@ -145,7 +159,8 @@ impl Api {
     {
         let mut names = std::any::type_name::<H>().rsplit("::");
         let object = json!({ "operationId": names.next(), "tags": [names.next()], "summary": summary, "security": [] });
-        let mut operation = Operation { generator: &mut self.generator, object, parameters: Vec::new() };
+        let (replies, requests) = (&mut self.replies, &mut self.requests);
+        let mut operation = Operation { replies, requests, object, parameters: Vec::new() };
         H::describe(&mut operation);
         operation.object["parameters"] = operation.parameters.into();
         self.paths[path][method.as_str().to_lowercase()] = operation.object;
@@ -155,6 +170,9 @@ impl Api {
     }
 
     pub(crate) fn document(&self) -> Value {
+        // A type that goes both ways is given as it is read, which holds for what is written too.
+        let mut schemas = self.replies.definitions().clone();
+        schemas.extend(self.requests.definitions().clone());
         json!({
             "openapi": "3.1.0",
             "info": {
@@ -164,7 +182,7 @@ impl Api {
             },
             "paths": self.paths,
             "components": {
-                "schemas": self.generator.definitions(),
+                "schemas": schemas,
                 "securitySchemes": { "key": { "type": "http", "scheme": "bearer" } },
             },
         })

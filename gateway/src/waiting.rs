@@ -10,8 +10,8 @@ use std::{
 use bus::Bus;
 use futures::StreamExt;
 use schemas::{
-    ApprovalId, CallId, Code, PageRequest, Problem, TaskId,
-    permissions::{Approval, ApprovalStatus, Choice, GetApproval, ListApprovals, ResolveApproval},
+    CallId, Code, PageRequest, Problem, TaskId,
+    permissions::{ApprovalStatus, GetApproval, ListApprovals},
     questions::{GetQuestion, QuestionStatus},
     receipts::{EffectStatus, GetEffect},
     session::{GetTask, SubmitTask},
@@ -19,7 +19,6 @@ use schemas::{
     task::{Task, TaskStatus},
     timeline::Awaited,
 };
-use serde_json::Value;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{caller::Caller, crowd::Member};
@@ -115,33 +114,9 @@ async fn has_open_question(caller: &Caller, task: &Task) -> Result<bool, Problem
 }
 
 impl Caller {
-    /// Refuses a new task while too many of the organisation's requests wait here for theirs.
+    /// For a door that follows the task in a way of its own. The request still counts while it is being stored.
     pub async fn submit(&self, request: &SubmitTask) -> Result<Task, Problem> {
-        let most = self.gateway.config.limits.waiting_requests;
-        if self.gateway.waiters.of(&self.context.org) > most.get() {
-            let detail = format!("{most} requests are waiting for their tasks; `limits.waiting_requests` raises that");
-            return Err(Problem::new(Code::Overloaded, detail).retry_after(RETRY_AFTER));
-        }
-        self.ask(request).await
-    }
-
-    /// Decides a held call, or an edit of it, and gives its task a moment to take that up.
-    pub async fn decide(
-        &self,
-        id: ApprovalId,
-        decision: Choice,
-        arguments: Option<Value>,
-    ) -> Result<Approval, Problem> {
-        let request = ResolveApproval { id, decision, arguments, ticket: self.gateway.ticket() };
-        let approval = self.ask(&request).await?;
-        if approval.id == request.id && approval.status == ApprovalStatus::Pending {
-            return Ok(approval);
-        }
-        let edited = approval.call_id.before_edit().filter(|_| approval.id != request.id);
-        for task in [&approval.task_id].into_iter().chain(approval.root.as_ref().map(|root| &root.task_id)) {
-            Waiter::new(self, task).until_taken_up(edited.as_ref().unwrap_or(&approval.call_id)).await;
-        }
-        Ok(approval)
+        Waiter::new(self, &request.id).submit(request).await
     }
 }
 
@@ -160,6 +135,17 @@ impl<'a> Waiter<'a> {
         let notices = caller.gateway.notices.tasks().entry(subject.clone()).or_default().subscribe();
         let member = caller.gateway.waiters.join(&caller.context.org);
         Self { caller, request: GetTask { id: id.clone() }, subject, notices, member }
+    }
+
+    /// Stores the task, unless too many of the organisation's other requests wait here for theirs.
+    pub async fn submit(&self, request: &SubmitTask) -> Result<Task, Problem> {
+        let Caller { gateway, context } = self.caller;
+        let (others, most) = (gateway.waiters.of(&context.org) - 1, gateway.config.limits.waiting_requests);
+        if others >= most.get() {
+            let detail = format!("{most} requests are waiting for their tasks; `limits.waiting_requests` raises that");
+            return Err(Problem::new(Code::Overloaded, detail).retry_after(RETRY_AFTER));
+        }
+        self.caller.ask(request).await
     }
 
     /// The task once it has ended or needs a person, or as last seen after `limit`.

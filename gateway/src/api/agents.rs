@@ -98,7 +98,6 @@ pub(super) async fn stage_agent(caller: Caller, JsonBody(file): JsonBody<StageAg
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["version"]))]
 pub(super) struct AgentPromotion {
     version: u32,
     /// By default, the ring that it has.

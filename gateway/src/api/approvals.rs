@@ -42,7 +42,6 @@ pub(super) async fn get_approval(caller: Caller, Id(id): Id<ApprovalId>) -> Repl
 pub(super) struct ApprovalDecision {
     decision: Choice,
     /// All of the arguments that the call is to have instead. The reply is then the approval of that new call.
-    #[schemars(skip_serializing_if = "Option::is_none")]
     arguments: Option<Map<String, Value>>,
 }
 

@@ -48,7 +48,6 @@ pub(super) async fn get_incident(caller: Caller, Id(id): Id<IncidentId>) -> Repl
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = []))]
 pub(super) struct IncidentClosure {
     /// What was found, for whoever reads the incident later.
     note: Option<String>,

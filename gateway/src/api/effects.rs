@@ -4,7 +4,7 @@ use axum::Json;
 use schemars::JsonSchema;
 use schemas::{
     CallId, Page, PageRequest,
-    receipts::{Effect, EffectStatus, GetEffect, ListEffects, Resolution, ResolveEffect},
+    receipts::{Effect, EffectStatus, GetEffect, ListEffects, Resolution},
 };
 use serde::Deserialize;
 
@@ -13,7 +13,6 @@ use crate::{
     caller::Caller,
     failure::Reply,
     params::{Id, Params},
-    waiting::Waiter,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -44,7 +43,5 @@ pub(super) async fn resolve_effect(
     Id(id): Id<CallId>,
     JsonBody(EffectReview { resolution }): JsonBody<EffectReview>,
 ) -> Reply<Effect> {
-    let effect = caller.ask(&ResolveEffect { id, resolution, ticket: caller.gateway.ticket() }).await?;
-    Waiter::new(&caller, &effect.task_id).until_taken_up(&effect.id).await;
-    Ok(Json(effect))
+    Ok(Json(caller.resolve_effect(id, resolution).await?))
 }

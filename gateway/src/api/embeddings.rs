@@ -16,15 +16,12 @@ pub(super) struct EmbeddingRequest {
     /// At most 2,048 texts and 1 MiB in all.
     input: EmbeddingInput,
     /// A model with `embeddings = true`. Without it, the first by name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<String>,
     /// For shorter vectors, from a model that can make them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     dimensions: Option<NonZeroU32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     encoding_format: Option<VectorEncoding>,
     /// Ignored: the key says who pays.
-    #[serde(rename = "user", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "user")]
     _user: Option<String>,
 }
 

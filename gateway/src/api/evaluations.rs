@@ -10,11 +10,11 @@ use schemas::{
 };
 use serde::Deserialize;
 
-use super::{forks::keyed, tasks::IdempotencyKey};
 use crate::{
     body::JsonBody,
     caller::Caller,
     failure::Reply,
+    idempotency::{IdempotencyKey, keyed},
     params::{Header, Id, Name, Paging, Params},
 };
 
@@ -32,7 +32,6 @@ pub(super) async fn save_evaluation_set(
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["task_id"]))]
 pub(super) struct NewCase {
     task_id: TaskId,
     /// By default, the task's id.

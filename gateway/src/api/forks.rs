@@ -10,20 +10,16 @@ use schemas::{
 };
 use serde::Deserialize;
 
-use super::tasks::{ClaimedSurface, IdempotencyKey, WaitQuery};
+use super::tasks::{ClaimedSurface, WaitQuery};
 use crate::{
     body::JsonBody,
     caller::Caller,
     export::{ExportFormat, SessionExport},
     failure::{Failure, Reply},
+    idempotency::{IdempotencyKey, keyed},
     params::{Header, Id, Params},
     waiting::Waiter,
 };
-
-/// What an id is derived from, so that a key stands for one request of one person.
-pub(super) fn keyed<'a>(purpose: &'a str, caller: &'a Caller, key: &'a IdempotencyKey) -> [&'a str; 4] {
-    [purpose, caller.context.org.as_str(), caller.context.actor.as_str(), &key.0]
-}
 
 pub(super) async fn fork_session(
     caller: Caller,

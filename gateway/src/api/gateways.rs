@@ -9,7 +9,7 @@ use axum::{
 };
 use schemars::JsonSchema;
 use schemas::{
-    BotName, Context, LinkId, OrgId, Page,
+    BotName, LinkId, Page,
     gateways::{
         Bot, ChatHookReply, ChatLink, ForwardInbox, IssuePairingCode, ListBots, ListChatLinks, PairingCode,
         ReceiveChatHook, RemoveChatLink, SetBotPaused,
@@ -21,7 +21,7 @@ use serde::Deserialize;
 use crate::{
     Gateway,
     body::{FileBody, JsonBody},
-    caller::{Caller, PATIENCE},
+    caller::Caller,
     failure::Reply,
     openapi::{Describe, Operation},
     params::{Id, Paging, Params},
@@ -95,5 +95,5 @@ pub(super) async fn receive_chat_hook(
     FileBody(body): FileBody<MAX_HOOK_BYTES>,
 ) -> Reply<ChatHookReply> {
     let hook = ReceiveChatHook { name, headers, body };
-    Ok(Json(gateway.bus.call(&Context::system(OrgId::default()), &hook, PATIENCE).await?))
+    Ok(Json(gateway.ask_for_anyone(&hook).await?))
 }

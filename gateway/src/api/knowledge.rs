@@ -66,7 +66,6 @@ pub(super) async fn upload_document(
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["url"]))]
 pub(super) struct NewUrl {
     url: String,
     /// Rings that narrow the collection's.

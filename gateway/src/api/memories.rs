@@ -3,7 +3,7 @@
 use axum::Json;
 use schemars::JsonSchema;
 use schemas::{
-    Endpoint, MemoryId, Page, PageRequest, Problem,
+    MemoryId, Page, PageRequest,
     graph::ListEdges,
     memory::{
         ChangeMemory, Forget, Forgotten, Found, GetMemory, GetMemoryState, ListMemories, Memory, MemoryChange,
@@ -61,21 +61,8 @@ pub(super) async fn forget_all(caller: Caller) -> Reply<Forgotten> {
 }
 
 pub(super) async fn export_memories(caller: Caller) -> Reply<MemoryExport> {
-    let memories = every_page(&caller, |page| ListMemories { page, ..ListMemories::default() }).await?;
-    Ok(Json(MemoryExport { memories, edges: every_page(&caller, |page| ListEdges { page }).await? }))
-}
-
-async fn every_page<T, E: Endpoint<Reply = Page<T>>>(
-    caller: &Caller,
-    request: fn(PageRequest) -> E,
-) -> Result<Vec<T>, Problem> {
-    let mut whole = caller.ask(&request(PageRequest::default())).await?;
-    while let cursor @ Some(_) = whole.next {
-        let page = caller.ask(&request(PageRequest { cursor })).await?;
-        whole.items.extend(page.items);
-        whole.next = page.next;
-    }
-    Ok(whole.items)
+    let memories = caller.every_page(|page| ListMemories { page, ..ListMemories::default() }).await?;
+    Ok(Json(MemoryExport { memories, edges: caller.every_page(|page| ListEdges { page }).await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]

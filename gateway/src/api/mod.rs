@@ -279,6 +279,8 @@ pub(crate) fn routes() -> Api {
 mod tests {
     use std::collections::HashSet;
 
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -308,6 +310,19 @@ mod tests {
         assert!(targets.contains(&"/components/schemas/Task"));
         for target in targets {
             assert!(document.pointer(target).is_some(), "{target}");
+        }
+    }
+
+    #[test]
+    fn a_request_requires_just_what_its_handler_does() {
+        let document = routes().document();
+        let required = |name: &str| &document["components"]["schemas"][name]["required"];
+        assert_eq!(required("NewUrl"), &json!(["url"]));
+        assert_eq!(required("NewTask"), &json!(["prompt"]));
+        for (path, names) in [("/v1/memories/search", ["q"]), ("/v1/tasks/{id}", ["id"])] {
+            let parameters = document["paths"][path]["get"]["parameters"].as_array().unwrap().iter();
+            let found: Vec<_> = parameters.filter(|it| it["required"] == true).map(|it| &it["name"]).collect();
+            assert_eq!(json!(found), json!(names), "{path}");
         }
     }
 

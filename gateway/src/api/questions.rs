@@ -13,7 +13,6 @@ use crate::{
     caller::Caller,
     failure::Reply,
     params::{Id, Params},
-    waiting::Waiter,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -46,9 +45,5 @@ pub(super) async fn answer_question(
     Id(id): Id<QuestionId>,
     JsonBody(QuestionAnswer { answer }): JsonBody<QuestionAnswer>,
 ) -> Reply<Question> {
-    let request = AnswerQuestion { id, answer, ticket: caller.gateway.ticket() };
-    request.validate()?;
-    let question = caller.ask(&request).await?;
-    Waiter::new(&caller, &question.task_id).until_taken_up(&question.call_id).await;
-    Ok(Json(question))
+    Ok(Json(caller.answer_question(&AnswerQuestion { id, answer, ticket: caller.gateway.ticket() }).await?))
 }

@@ -9,7 +9,7 @@ use axum::{
 };
 use schemars::JsonSchema;
 use schemas::{
-    Context, MessageId, OrgId, Page, RunId, ScheduleId,
+    MessageId, Page, RunId, ScheduleId,
     perimeter::Exposure,
     permissions::Grant,
     schedules::{
@@ -21,12 +21,12 @@ use schemas::{
 };
 use serde::Deserialize;
 
-use super::{forks::keyed, tasks::IdempotencyKey};
 use crate::{
     Gateway,
     body::{FileBody, JsonBody},
-    caller::{Caller, PATIENCE},
+    caller::Caller,
     failure::Reply,
+    idempotency::{IdempotencyKey, keyed},
     openapi::{Describe, Operation},
     params::{Header, Id, Paging, Params},
 };
@@ -152,5 +152,5 @@ pub(super) async fn receive_hook(
     FileBody(body): FileBody<MAX_HOOK_BYTES>,
 ) -> Reply<HookReceipt> {
     let hook = ReceiveHook { id, headers, body, ticket: MessageId::generate().to_string() };
-    Ok(Json(gateway.bus.call(&Context::system(OrgId::default()), &hook, PATIENCE).await?))
+    Ok(Json(gateway.ask_for_anyone(&hook).await?))
 }

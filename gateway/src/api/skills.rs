@@ -99,7 +99,6 @@ pub(super) async fn stage_skill_archive(
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["name", "session_id"]))]
 pub(super) struct NewLesson {
     name: String,
     session_id: SessionId,
@@ -136,7 +135,6 @@ pub(super) async fn review_skill(
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(extend("required" = ["digest"]))]
 pub(super) struct SkillPromotion {
     /// Of the version that was reviewed.
     digest: Digest,

@@ -7,7 +7,7 @@ use kit::fail_point::fail_point;
 use schemars::JsonSchema;
 use schemas::{
     Page, PageRequest, SessionId, TaskId, Timestamp,
-    session::{CancelTask, GetTask, ListTasks, SubmitTask},
+    session::{GetTask, ListTasks, SubmitTask},
     task::{NewTask, Surface, Task, TaskStatus},
     timeline::{Activity, GetActivity, GetTimeline, Timeline},
     tree::{GetBranches, TaskTree},
@@ -19,6 +19,7 @@ use crate::{
     body::JsonBody,
     caller::Caller,
     failure::Reply,
+    idempotency::IdempotencyKey,
     params::{Header, HeaderField, Id, Params},
     waiting::Waiter,
 };
@@ -31,7 +32,7 @@ const LEDGER_PATIENCE: Duration = Duration::from_secs(2);
 pub(super) struct WaitQuery {
     /// Hold the reply for up to this many seconds, until the task has ended or needs a person. Over 300 counts as 300.
     #[serde(default)]
-    #[schemars(with = "f64", range(min = 0), !default)]
+    #[schemars(with = "Option<f64>", range(min = 0), !default)]
     pub(super) wait: Wait,
 }
 
@@ -46,19 +47,6 @@ impl TryFrom<String> for Wait {
         let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds >= 0.0);
         let seconds = seconds.ok_or("expected a number of seconds, such as `wait=30`")?;
         Ok(Self(Duration::from_secs_f64(seconds.min(MAX_WAIT_SECONDS))))
-    }
-}
-
-/// For 7 days, a repeat with the same key and body gets the first task, and another body answers 409.
-#[derive(JsonSchema)]
-pub(super) struct IdempotencyKey(#[schemars(length(min = 1, max = 255))] pub(super) String);
-
-impl HeaderField for IdempotencyKey {
-    const NAME: &str = "Idempotency-Key";
-    const EXPECTED: &str = "1 to 255 ASCII characters";
-
-    fn parse(text: &str) -> Option<Self> {
-        (1..=255).contains(&text.len()).then(|| Self(text.into()))
     }
 }
 
@@ -90,7 +78,7 @@ pub(super) async fn submit_task(
     let waiter = Waiter::new(&caller, &id);
     let surface = surface.map_or(Surface::Http, |claimed| claimed.0);
     fail_point("gateway.before_submit");
-    let task = caller.submit(&SubmitTask { id: id.clone(), keyed: key.is_some(), task, surface }).await?;
+    let task = waiter.submit(&SubmitTask { id: id.clone(), keyed: key.is_some(), task, surface }).await?;
     fail_point("gateway.after_submit");
     // A key that has lapsed stands for a task with another id.
     let waiter = if task.id == id { waiter } else { Waiter::new(&caller, &task.id) };
@@ -108,9 +96,7 @@ pub(super) async fn get_task(
 }
 
 pub(super) async fn cancel_task(caller: Caller, Id(id): Id<TaskId>) -> Reply<Task> {
-    let waiter = Waiter::new(&caller, &id);
-    let task = caller.ask(&CancelTask { id }).await?;
-    Ok(Json(waiter.until_ended(task).await))
+    Ok(Json(caller.cancel_task(id).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -11,10 +11,10 @@ use schemas::{
 };
 use serde::Deserialize;
 
-use super::receipts::pieces;
 use crate::{
     caller::Caller,
     failure::{Failure, Reply},
+    paged::pieces,
     params::Params,
     spreadsheet::{self, Spreadsheet},
 };

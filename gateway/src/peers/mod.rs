@@ -17,8 +17,8 @@ use axum::{
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use schemas::{
-    ArtifactId, PageRequest, Problem, Timestamp,
-    agents::ListAgents,
+    ArtifactId, Problem, Timestamp,
+    agents::{Agent, ListAgents},
     artifact::{Artifact, ReadArtifact, UploadArtifact},
     seat::{self, Sender},
     task::DEFAULT_AGENT,
@@ -77,20 +77,10 @@ impl Caller {
     async fn agents(&self) -> Result<Vec<Listed>, Problem> {
         let description = "The installation's own agent".into();
         let mut agents = vec![Listed { handle: DEFAULT_AGENT.into(), description, updated_at: Timestamp::default() }];
-        let mut cursor = None;
-        loop {
-            let page = self.ask(&ListAgents { page: PageRequest { cursor } }).await?;
-            let listed = page.items.into_iter();
-            agents.extend(listed.map(|it| Listed {
-                handle: it.handle,
-                description: it.description,
-                updated_at: it.updated_at,
-            }));
-            cursor = page.next;
-            if cursor.is_none() {
-                return Ok(agents);
-            }
+        for Agent { handle, description, updated_at, .. } in self.every_page(|page| ListAgents { page }).await? {
+            agents.push(Listed { handle, description, updated_at });
         }
+        Ok(agents)
     }
 
     /// The same file in the same place of the same request is the same upload, so a repeat stays a repeat.

@@ -7,7 +7,6 @@ use schemas::{
     Page, PageRequest,
     inbox::{ListInbox, MarkRead, Notice, NoticeKind},
 };
-use serde::Deserialize;
 
 use crate::{
     frame::Section,
@@ -20,19 +19,14 @@ pub(crate) fn routes() -> Pages {
     Pages::new().route("/inbox", get(list).post(mark))
 }
 
-#[derive(Deserialize)]
-struct View {
-    cursor: Option<String>,
-}
-
 #[derive(Template)]
 #[template(path = "inbox.html")]
 struct Inbox {
     page: Page<Notice>,
 }
 
-async fn list(visitor: Visitor, Query(View { cursor }): Query<View>) -> Response {
-    let request = ListInbox { only_unread: false, page: PageRequest { cursor } };
+async fn list(visitor: Visitor, Query(page): Query<PageRequest>) -> Response {
+    let request = ListInbox { only_unread: false, page };
     visitor.show(Section::INBOX, "Inbox", async { Ok(Inbox { page: visitor.read(&request).await? }) }).await
 }
 

@@ -34,11 +34,6 @@ pub(crate) fn routes() -> Pages {
         .route("/schedules/{id}/secrets", post(secrets))
 }
 
-#[derive(Deserialize)]
-struct View {
-    cursor: Option<String>,
-}
-
 #[derive(Template)]
 #[template(path = "schedules/list.html")]
 struct Schedules {
@@ -46,8 +41,8 @@ struct Schedules {
     may_run: bool,
 }
 
-async fn list(visitor: Visitor, Query(View { cursor }): Query<View>) -> Response {
-    let (request, may_run) = (ListSchedules { page: PageRequest { cursor } }, visitor.may(Right::Run));
+async fn list(visitor: Visitor, Query(page): Query<PageRequest>) -> Response {
+    let (request, may_run) = (ListSchedules { page }, visitor.may(Right::Run));
     visitor
         .show(Section::SCHEDULES, "Schedules", async { Ok(Schedules { page: visitor.read(&request).await?, may_run }) })
         .await
@@ -65,10 +60,10 @@ struct Detail {
     has_charge: bool,
 }
 
-async fn one(visitor: Visitor, Path(id): Path<ScheduleId>, Query(View { cursor }): Query<View>) -> Response {
+async fn one(visitor: Visitor, Path(id): Path<ScheduleId>, Query(page): Query<PageRequest>) -> Response {
     let body = async {
         let schedule = visitor.read(&GetSchedule { id: id.clone() }).await?;
-        let runs = visitor.read(&ListRuns { schedule_id: id.clone(), page: PageRequest { cursor } }).await?;
+        let runs = visitor.read(&ListRuns { schedule_id: id.clone(), page }).await?;
         let hook = matches!(schedule.timing.trigger, Some(Trigger::Webhook { .. }))
             .then(|| visitor.caller.gateway.site().link(&format!("hooks/{id}")));
         let may_change = visitor.may(Right::Run) && schedule.status != ScheduleStatus::Removed;

@@ -143,10 +143,7 @@ async fn resume(
     let answer = content.map(|content| content[ANSWER].as_str().map_or_else(|| content.to_string(), String::from));
     match (question, answer) {
         (Some(question), Some(answer)) => pass_on(caller, &id, question, &answer).await,
-        _ if matches!(response["action"].as_str(), Some("decline" | "cancel")) => {
-            let waiter = Waiter::new(caller, &id);
-            return Ok(waiter.until_ended(caller.ask(&CancelTask { id }).await?).await);
-        }
+        _ if matches!(response["action"].as_str(), Some("decline" | "cancel")) => return caller.cancel_task(id).await,
         _ => {}
     }
     caller.ask(&GetTask { id }).await

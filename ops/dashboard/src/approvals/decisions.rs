@@ -5,12 +5,11 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use gateway::Waiter;
 use schemas::{
-    ApprovalId, CallId, Code, Endpoint, GrantId, Problem, QuestionId, RuleId,
+    ApprovalId, CallId, Code, Endpoint, GrantId, QuestionId, RuleId,
     permissions::{Approval, Choice, GetApproval, RestoreRule, RevokeGrant, RevokeRule},
     questions::AnswerQuestion,
-    receipts::{Resolution, ResolveEffect},
+    receipts::Resolution,
 };
 use serde::Deserialize;
 
@@ -71,14 +70,9 @@ pub(super) struct Answer {
 
 pub(super) async fn answer(visitor: Visitor, Path(id): Path<QuestionId>, Form(form): Form<Answer>) -> Response {
     let caller = &visitor.caller;
-    let answered = async {
-        let request = AnswerQuestion { id, answer: form.answer.replace("\r\n", "\n"), ticket: caller.gateway.ticket() };
-        request.validate()?;
-        let question = caller.ask(&request).await?;
-        Waiter::new(caller, &question.task_id).until_taken_up(&question.call_id).await;
-        Ok::<_, Problem>(form.back.to_string())
-    };
-    visitor.conclude(Section::APPROVALS, answered.await).await
+    let request = AnswerQuestion { id, answer: form.answer.replace("\r\n", "\n"), ticket: caller.gateway.ticket() };
+    let answered = caller.answer_question(&request).await;
+    visitor.conclude(Section::APPROVALS, answered.map(|_| form.back.to_string())).await
 }
 
 #[derive(Deserialize)]
@@ -89,12 +83,7 @@ pub(super) struct Review {
 }
 
 pub(super) async fn resolve(visitor: Visitor, Path(id): Path<CallId>, Form(form): Form<Review>) -> Response {
-    let caller = &visitor.caller;
-    let resolved =
-        caller.ask(&ResolveEffect { id, resolution: form.resolution, ticket: caller.gateway.ticket() }).await;
-    if let Ok(effect) = &resolved {
-        Waiter::new(caller, &effect.task_id).until_taken_up(&effect.id).await;
-    }
+    let resolved = visitor.caller.resolve_effect(id, form.resolution).await;
     visitor.conclude(Section::APPROVALS, resolved.map(|_| form.back.to_string())).await
 }
 

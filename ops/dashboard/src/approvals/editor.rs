@@ -1,10 +1,7 @@
 //! Editing a held call's arguments. Whatever becomes of an edit, the form keeps what was typed.
 
 use askama::Template;
-use axum::{
-    http::StatusCode,
-    response::{IntoResponse, Response},
-};
+use axum::response::Response;
 use schemas::{
     ApprovalId, Problem,
     permissions::{Approval, ApprovalStatus, EditPreview, GetApproval, PreviewEdit},
@@ -89,6 +86,6 @@ pub(super) async fn submit(
         Ok(Some(next)) => return visitor.redirect(&next),
         taken => editor.refusal = taken.err(),
     }
-    let status = editor.refusal.as_ref().and_then(|problem| StatusCode::from_u16(problem.status).ok());
-    (status.unwrap_or_default(), visitor.show(Section::APPROVALS, TITLE, async { Ok(editor) }).await).into_response()
+    let status = editor.refusal.as_ref().map(|problem| problem.status);
+    Visitor::refused(visitor.show(Section::APPROVALS, TITLE, async { Ok(editor) }).await, status)
 }

@@ -24,7 +24,7 @@ use parts::TurnView;
 use schemas::{
     Page, PageRequest, Problem, SessionId, TaskId,
     event::SessionState,
-    session::{CancelTask, GetSession, ListSessions, SessionSummary, SubmitTask},
+    session::{GetSession, ListSessions, SessionSummary, SubmitTask},
     task::{MAX_PROMPT_BYTES, NewTask, Surface, Task},
 };
 use serde::Deserialize;
@@ -177,7 +177,7 @@ async fn submit(visitor: &Visitor, Message { key, prompt, session, chosen }: &Me
     // The prompt counts too, since Back returns to a form whose key is spent.
     let id = TaskId::derive(&[context.org.as_str(), context.actor.as_str(), key, &task.prompt]);
     let waiter = Waiter::new(&visitor.caller, &id);
-    let task = visitor.caller.submit(&SubmitTask { id, keyed: true, task, surface: Surface::Http }).await?;
+    let task = waiter.submit(&SubmitTask { id, keyed: true, task, surface: Surface::Http }).await?;
     Ok(waiter.until_settled(task, ANSWER_WAIT).await)
 }
 
@@ -187,10 +187,6 @@ struct Stop {
 }
 
 async fn stop(visitor: Visitor, Path(session): Path<SessionId>, Form(Stop { task }): Form<Stop>) -> Response {
-    let stopping = async {
-        let waiter = Waiter::new(&visitor.caller, &task);
-        waiter.until_ended(visitor.caller.ask(&CancelTask { id: task }).await?).await;
-        Ok(format!("chat/{session}#end"))
-    };
-    visitor.conclude(Section::CHAT, stopping.await).await
+    let stopped = visitor.caller.cancel_task(task).await;
+    visitor.conclude(Section::CHAT, stopped.map(|_| format!("chat/{session}#end"))).await
 }

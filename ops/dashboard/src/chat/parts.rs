@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 
 use askama::Template;
+use gateway::PICTURES;
 use schemas::{
     Problem, TaskId,
     artifact::Artifact,
@@ -26,8 +27,6 @@ use crate::{
 pub(super) const PROMPT_BYTES_SHOWN: usize = 32 << 10;
 const ASIDE_BYTES_SHOWN: usize = 32 << 10;
 const CALL_BYTES_SHOWN: usize = 8 << 10;
-/// The types that the API serves as pictures.
-const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// Each part is one element with an id. The status is last.
 #[derive(Serialize)]

@@ -7,13 +7,13 @@ use axum::{
 };
 use gateway::Pages;
 use schemas::{
-    ActorId, BotName, LinkId, Page,
+    ActorId, BotName, LinkId, Page, PageRequest,
     access::Right,
     gateways::{Bot, ChatLink, ForwardInbox, IssuePairingCode, ListBots, ListChatLinks, RemoveChatLink, SetBotPaused},
 };
 use serde::Deserialize;
 
-use super::{Issued, Paging};
+use super::Issued;
 use crate::{
     input::{Form, Path, Query},
     show,
@@ -40,10 +40,10 @@ struct Gateways {
     is_admin: bool,
 }
 
-async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Response {
+async fn list(visitor: Visitor, Query(page): Query<PageRequest>) -> Response {
     let body = async {
-        let (all, page) = (ListBots::default(), ListChatLinks { page: paging.into() });
-        let (bots, links) = tokio::try_join!(visitor.read(&all), visitor.read(&page))?;
+        let (all, linked) = (ListBots::default(), ListChatLinks { page });
+        let (bots, links) = tokio::try_join!(visitor.read(&all), visitor.read(&linked))?;
         Ok(Gateways {
             bots: bots.items,
             links,

@@ -13,7 +13,7 @@ use schemas::{
     groups::{AddGroup, ChangeGroup, GetGroup, Group, GroupFields, GroupKind, ListGroups, RemoveGroup},
 };
 
-use super::{Fields, Paging};
+use super::Fields;
 use crate::{
     frame::Section,
     input::{Form, Path, Query},
@@ -46,9 +46,9 @@ struct Groups {
     may_change: bool,
 }
 
-async fn list(visitor: Visitor, Extension(kind): Kind, Query(paging): Query<Paging>) -> Response {
+async fn list(visitor: Visitor, Extension(kind): Kind, Query(page): Query<PageRequest>) -> Response {
     let body = async {
-        let request = ListGroups { kind, matching: None, window: PageRequest::from(paging).window()? };
+        let request = ListGroups { kind, matching: None, window: page.window()? };
         Ok(Groups { kind, page: visitor.read(&request).await?.into(), may_change: visitor.may(Right::Admin) })
     };
     visitor.tab(tab(kind), body).await

@@ -9,7 +9,6 @@ use schemas::{
 };
 use serde::Deserialize;
 
-use super::Paging;
 use crate::{input::Query, show, visitor::Visitor};
 
 pub(super) fn routes() -> Pages {
@@ -41,8 +40,6 @@ struct SignIns {
     page: Page<SignInRecord>,
 }
 
-async fn sign_ins(visitor: Visitor, Query(paging): Query<Paging>) -> Response {
-    visitor
-        .tab("Sign-ins", async { Ok(SignIns { page: visitor.read(&ListSignIns { page: paging.into() }).await? }) })
-        .await
+async fn sign_ins(visitor: Visitor, Query(page): Query<PageRequest>) -> Response {
+    visitor.tab("Sign-ins", async { Ok(SignIns { page: visitor.read(&ListSignIns { page }).await? }) }).await
 }

@@ -12,7 +12,7 @@ mod secrets;
 use askama::Template;
 use axum::response::Response;
 use gateway::Pages;
-use schemas::{Context, PageRequest, Problem, access::Right};
+use schemas::{Context, Problem, access::Right};
 use serde::Deserialize;
 
 use crate::{frame::Section, tabs::Tabs, visitor::Visitor};
@@ -46,17 +46,6 @@ pub(crate) fn routes() -> Pages {
     ]
     .into_iter()
     .fold(Pages::new(), Pages::merge)
-}
-
-#[derive(Deserialize)]
-struct Paging {
-    cursor: Option<String>,
-}
-
-impl From<Paging> for PageRequest {
-    fn from(Paging { cursor }: Paging) -> Self {
-        Self { cursor }
-    }
 }
 
 /// A form whose names may repeat, as those of checkboxes do.

@@ -14,7 +14,7 @@ use schemas::{
     people::{AddPerson, ChangePerson, GetPerson, ListPeople, Person, PersonFields, RemovePerson},
 };
 
-use super::{Fields, Issued, Paging};
+use super::{Fields, Issued};
 use crate::{
     frame::Section,
     input::{Form, Path, Query},
@@ -49,9 +49,9 @@ struct People {
     roles: Vec<Role>,
 }
 
-async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Response {
+async fn list(visitor: Visitor, Query(page): Query<PageRequest>) -> Response {
     let body = async {
-        let request = ListPeople { window: PageRequest::from(paging).window()?, ..ListPeople::default() };
+        let request = ListPeople { window: page.window()?, ..ListPeople::default() };
         Ok(People { page: visitor.read(&request).await?.into(), roles: roles(&visitor) })
     };
     visitor.tab(TAB, body).await

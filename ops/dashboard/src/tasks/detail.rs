@@ -2,11 +2,9 @@
 
 use askama::Template;
 use axum::response::Response;
-use gateway::Waiter;
 use schemas::{
     Page, Problem, TaskId,
     artifact::{ListArtifacts, TaskArtifact},
-    session::CancelTask,
     text,
     timeline::{GetTimeline, Timeline},
 };
@@ -49,10 +47,6 @@ pub(super) async fn page(visitor: Visitor, Path(id): Path<TaskId>) -> Response {
 }
 
 pub(super) async fn cancel(visitor: Visitor, Path(id): Path<TaskId>) -> Response {
-    let cancelling = async {
-        let waiter = Waiter::new(&visitor.caller, &id);
-        let task = waiter.until_ended(visitor.caller.ask(&CancelTask { id }).await?).await;
-        Ok(format!("tasks/{}", task.id))
-    };
-    visitor.conclude(Section::TASKS, cancelling.await).await
+    let cancelled = visitor.caller.cancel_task(id).await;
+    visitor.conclude(Section::TASKS, cancelled.map(|task| format!("tasks/{}", task.id))).await
 }

@@ -1,7 +1,7 @@
 //! Budgets: how each stands, and the form that sets one.
 
 use askama::{Template, filters::HtmlSafe};
-use axum::{http::StatusCode, response::Response};
+use axum::response::Response;
 use schemas::{
     BudgetId, Problem,
     budgets::{Amount, Budget, GetBudget, RemoveBudget, Scope, SetBudget, Standing, Terms, WARNING_PERCENT},
@@ -89,10 +89,9 @@ pub(super) async fn set(visitor: Visitor, Form(draft): Form<Draft>) -> Response 
     let Err(problem) = async { visitor.caller.ask(&draft.request()?).await }.await else {
         return visitor.redirect(ANCHOR);
     };
-    let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_REQUEST);
-    let mut page = visitor.show(Section::USAGE, "Budget", async { Ok(Editor { draft, refusal: Some(problem) }) }).await;
-    *page.status_mut() = status;
-    page
+    let status = Some(problem.status);
+    let page = visitor.show(Section::USAGE, "Budget", async { Ok(Editor { draft, refusal: Some(problem) }) }).await;
+    Visitor::refused(page, status)
 }
 
 pub(super) async fn remove(visitor: Visitor, Path(id): Path<BudgetId>) -> Response {
