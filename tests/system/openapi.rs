@@ -1,5 +1,7 @@
 //! Every operation's real request and reply, held to the OpenAPI document.
 
+mod generated;
+
 use std::collections::BTreeSet;
 
 use chancery_tests::{Installation, Response, call_then_report, eventually};
