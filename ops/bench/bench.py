@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("systems", nargs="+", choices=starters)
     parser.add_argument("--chancery", type=Path, default="target/release/chancery", help="default: %(default)s")
     parser.add_argument("--restate", type=Path, required=True, help="restate-server; ops/bench/run supplies it")
-    parser.add_argument("--langgraph", type=Path, required=True, metavar="POSTGRES", help="the same, of its server")
+    parser.add_argument("--langgraph", type=Path, default="postgres", help="the same, of PostgreSQL's server")
     parser.add_argument("--callers", type=int, default=CALLERS, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=10, help="under load, in each round; default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is their median; default: %(default)s")

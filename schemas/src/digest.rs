@@ -11,7 +11,7 @@ use sha2::{Digest as _, Sha256};
 #[serde(transparent)]
 pub struct Digest(
     #[serde(serialize_with = "as_hex", deserialize_with = "hex::deserialize")]
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("pattern" = "^[0-9a-fA-F]{64}$"))]
     [u8; 32],
 );
 

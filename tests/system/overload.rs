@@ -70,6 +70,8 @@ async fn too_many_waiting_requests_shut_the_door_for_their_organisation_alone() 
     let meanwhile = async {
         gate.reached_by(2).await;
         assert_refused(&offer(&chancery, "More").await, 503, "overloaded", "waiting_requests");
+        let chat = json!({"model": "default", "messages": [{"role": "user", "content": "More"}]});
+        assert_eq!(chancery.post("/v1/chat/completions", chat).await.status, 503);
         other.submit("Ours").await;
         gate.release();
     };

@@ -4,8 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use axum::{Router, body::Body, extract::Request, response::Response};
 use chancery_tests::{
-    Installation, ModelRequest, Reply, call, http_client, installed, npm_program, program, project, python,
-    repository_at, say,
+    Installation, ModelRequest, Reply, call, http_client, installed, npm_program, project, python, repository_at, say,
 };
 use futures::StreamExt as _;
 use serde_json::{Value, json};
@@ -14,7 +13,6 @@ use tokio::{net::TcpListener, process::Command};
 use super::{export::EVERYTHING, installation, servers::with_notes};
 
 const REVISIONS: [&str; 2] = ["2025-11-25", "2026-07-28"];
-const ENCLOSED: &str = "CHANCERY_TEST_ENCLOSED";
 
 pub(super) fn node() -> PathBuf {
     installed("node", "nodejs=22")
@@ -28,18 +26,8 @@ fn suite() -> Command {
 
 /// The suite listens on every interface, so the test runs again in a network of its own. Returns whether this is that run.
 async fn is_enclosed(test: &str) -> bool {
-    if std::env::var_os(ENCLOSED).is_some() {
-        return true;
-    }
-    let _ = (suite(), python(), chancery_tests::nats_server());
-    let mut again = Command::new(program("unshare", "util-linux"));
-    again.args(["--map-current-user", "--keep-caps", "--net", "sh", "-c", r#""$0" link set lo up && exec "$@""#]);
-    again.arg(program("ip", "iproute2")).arg(std::env::current_exe().unwrap());
-    again.args(["--ignored", "--exact", &format!("interop::conformance::{test}")]).env(ENCLOSED, "1");
-    let output = again.output().await.unwrap();
-    let said = String::from_utf8_lossy(&output.stdout);
-    assert!(said.contains("1 passed; 0 failed"), "{said}{}", String::from_utf8_lossy(&output.stderr));
-    false
+    let _ = (suite(), python());
+    chancery_tests::is_enclosed(&format!("interop::conformance::{test}")).await
 }
 
 /// The names in code type in the first column of the table under a heading.

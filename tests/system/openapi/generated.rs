@@ -1,13 +1,12 @@
 //! Requests that Schemathesis generates from the OpenAPI document, valid and not. `schemathesis.toml` has its settings.
 
-use std::{env, path::PathBuf};
+use std::path::PathBuf;
 
-use chancery_tests::{Installation, nats_server, program, project};
+use chancery_tests::{Installation, is_enclosed, project};
 use tokio::process::Command;
 
 use crate::http::operations;
 
-const ENCLOSED: &str = "CHANCERY_TEST_ENCLOSED";
 /// How many operations the settings leave out.
 const LEFT_OUT: usize = 5;
 
@@ -30,22 +29,13 @@ async fn schemathesis() -> PathBuf {
     PathBuf::from(printed(&mut install).await.trim_end()).join("schemathesis")
 }
 
-/// A generated request can name any host, so the test runs again in a network that has only loopback.
-async fn run_enclosed(test: &str) {
-    nats_server();
-    let mut again = Command::new(program("unshare", "util-linux"));
-    again.args(["--map-current-user", "--keep-caps", "--net", "sh", "-c", r#""$0" link set lo up && exec "$@""#]);
-    again.arg(program("ip", "iproute2")).arg(env::current_exe().unwrap());
-    let said = printed(again.args(["--ignored", "--exact", test]).env(ENCLOSED, "1")).await;
-    assert!(said.contains("1 passed; 0 failed"), "{said}");
-}
-
 #[tokio::test]
 #[ignore = "make test-full"]
 async fn every_generated_request_is_answered_as_the_document_says() {
     let schemathesis = schemathesis().await;
-    if env::var_os(ENCLOSED).is_none() {
-        return run_enclosed("openapi::generated::every_generated_request_is_answered_as_the_document_says").await;
+    // A generated request can name any host.
+    if !is_enclosed("openapi::generated::every_generated_request_is_answered_as_the_document_says").await {
+        return;
     }
     let chancery = Installation::builder().no_config().sqlite().start().await;
     let mut run = Command::new(schemathesis);
