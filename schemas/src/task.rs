@@ -111,6 +111,11 @@ impl TaskStatus {
     pub fn needs_person(self) -> bool {
         matches!(self, Self::AwaitingApproval | Self::NeedsReview)
     }
+
+    /// It has ended, or waits for a person.
+    pub fn is_at_rest(self) -> bool {
+        self.has_ended() || self.needs_person()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,10 @@
 //! Instants, kept to the millisecond so that they survive a round trip through a row.
 
-use std::{fmt, ops::Add, time::Duration};
+use std::{
+    fmt,
+    ops::{Add, Sub},
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,8 +43,29 @@ impl Add<Duration> for Timestamp {
     }
 }
 
+/// Stops at the Unix epoch.
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self::from_millis(self.millis().saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn going_back_stops_at_the_epoch() {
+        let at = Timestamp::from_millis(5_000);
+        assert_eq!((at - Duration::from_secs(2)).millis(), 3_000);
+        assert_eq!((at - Duration::MAX).millis(), 0);
     }
 }

@@ -36,7 +36,7 @@ impl Account {
 
     /// Waits until the task has ended or needs a person.
     pub async fn settled(&self, task: &Task) -> Task {
-        self.watch(task, "end or need a person", |status| status.has_ended() || status.needs_person()).await
+        self.watch(task, "end or need a person", TaskStatus::is_at_rest).await
     }
 
     /// Waits until the task has ended, in whichever way.

@@ -27,7 +27,7 @@ async fn settled(chancery: &Installation, task: &Task) -> Task {
     let waiting = async {
         loop {
             let task: Task = chancery.get(&format!("/v1/tasks/{}?wait=30", task.id)).await.parse();
-            if task.status.has_ended() || task.status.needs_person() {
+            if task.status.is_at_rest() {
                 return task;
             }
         }

@@ -97,11 +97,8 @@ pub(crate) fn migrations(service: ServiceName) -> &'static [&'static str] {
 }
 
 pub(crate) fn require_readable(service: ServiceName, format: usize) -> anyhow::Result<()> {
-    let known = migrations(service).len();
-    anyhow::ensure!(
-        format <= known,
-        "cannot use the store of {service}: it has format {format}, and this release reads up to {known}: upgrade it"
-    );
+    let known = migrations(service);
+    anyhow::ensure!(format <= known.len(), "cannot use the store of {service}: {}", kit::sql::too_new(format, known));
     Ok(())
 }
 

@@ -21,7 +21,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(15);
 const SWEEP_EVERY: Duration = Duration::from_secs(120);
 const AT_MOST_EVERY: Duration = Duration::from_millis(500);
 /// An approval can be stored a little after the time that it bears, or by a replica whose clock is behind.
-const OVERLAP_MILLIS: i64 = 60_000;
+const OVERLAP: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 struct Notice {
@@ -40,7 +40,7 @@ pub(crate) async fn keep_informed(bot: &Bot) -> Infallible {
         }
         let began = Timestamp::now();
         match inform(bot, since).await {
-            Ok(()) => since = Timestamp::from_millis(began.millis() - OVERLAP_MILLIS),
+            Ok(()) => since = began - OVERLAP,
             Err(problem) => tracing::warn!(bot = %bot.name(), %problem, "approvers are not told yet"),
         }
         sleep(AT_MOST_EVERY).await;

@@ -142,7 +142,7 @@ impl<'a> Rows<'a> {
 
     pub(crate) async fn prune(self) -> Result<(), Problem> {
         let delete = "DELETE FROM items WHERE bot = $1 AND record IS NULL AND stored_at < $2";
-        self.database.execute(sql!(delete, self.bot, ago(KEPT_FOR))).await.map(drop)
+        self.database.execute(sql!(delete, self.bot, Timestamp::now() - KEPT_FOR)).await.map(drop)
     }
 }
 
@@ -170,8 +170,4 @@ impl Change<'_> {
     pub(crate) async fn commit(self) -> Result<Made, Problem> {
         self.tx.commit().await.map(|()| self.made)
     }
-}
-
-fn ago(span: Duration) -> Timestamp {
-    Timestamp::from_millis(Timestamp::now().millis() - i64::try_from(span.as_millis()).unwrap_or(i64::MAX))
 }

@@ -27,10 +27,6 @@ const AGEING: [(MemoryStatus, u32, MemoryStatus); 3] = [
     (MemoryStatus::Proposed, 90, MemoryStatus::Archived),
 ];
 
-fn ago(span: Duration) -> Timestamp {
-    Timestamp::from_millis(Timestamp::now().millis() - span.as_millis() as i64)
-}
-
 impl Keeper {
     /// Queues what lacks this embedder's vectors, as after a change of model. It also drops what other replicas forget.
     pub(crate) async fn tend_vectors(self: Arc<Self>) {
@@ -140,7 +136,7 @@ impl Keeper {
 
     pub(crate) async fn curate(&self) -> Result<Again, Problem> {
         for (status, days, next) in AGEING {
-            let since = ago(DAY * days);
+            let since = Timestamp::now() - DAY * days;
             while let unused @ [_, ..] = &*self.store.unused(status, since).await? {
                 for (org, id) in unused {
                     let mut change = self.store.of(org).change().await?;
@@ -153,8 +149,8 @@ impl Keeper {
                 }
             }
         }
-        self.store.remove_stray_files(ago(DAY)).await?;
-        self.store.remove_replies(ago(DAY * 90)).await?;
+        self.store.remove_stray_files(Timestamp::now() - DAY).await?;
+        self.store.remove_replies(Timestamp::now() - DAY * 90).await?;
         Ok(Some(DAY))
     }
 }

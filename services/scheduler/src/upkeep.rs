@@ -59,7 +59,7 @@ pub(crate) async fn erase(scheduler: Arc<Scheduler>, request: Request<EraseRuns>
 impl Scheduler {
     async fn tidy(&self, prunes: bool) -> Result<(), Problem> {
         if prunes {
-            let ago = |days: u32| Timestamp::from_millis(Timestamp::now().millis() - i64::from(days) * 86_400_000);
+            let ago = |days: u32| Timestamp::now() - Duration::from_hours(24) * days;
             self.store.prune_arrivals(ago(KEPT_DAYS)).await?;
             for org in self.store.orgs().await? {
                 let guard = self.guards.of(&org).await?;

@@ -19,7 +19,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Sessions, memory, persist,
-    review::is_under_way,
     store::{Checkpoint, Snapshot},
     subagents,
     turn::{self, Ended, Session},
@@ -89,7 +88,7 @@ impl Report {
         }
         let (store, snapshot) = (sessions.store.of(&self.org), Arc::new(self.snapshot));
         persist(|| store.save(snapshot.clone())).await?;
-        for task in snapshot.tasks.iter().filter(|task| !is_under_way(task)) {
+        for task in snapshot.tasks.iter().filter(|task| task.status.is_at_rest()) {
             sessions.bus.announce(subject::notice(&self.org, &task.id), task).await;
         }
         for ended in &self.ended {

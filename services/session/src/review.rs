@@ -35,10 +35,6 @@ fn letter_id(restored_at: Timestamp, task: &TaskId) -> LetterId {
     LetterId::derive(&[SOURCE, &restored_at.to_string(), task.as_str()])
 }
 
-pub(crate) fn is_under_way(task: &Task) -> bool {
-    !task.status.has_ended() && !task.status.needs_person()
-}
-
 /// How a held task is shown.
 fn held(task: Task, letter: &LetterId) -> Task {
     let detail = format!("{CAUSE}; `chancery dead-letters replay {letter}` resumes it, and `discard` cancels it");
@@ -81,7 +77,7 @@ impl Sessions {
         let (submission, is_old) = match input {
             Input::Task { submission, .. } => {
                 let is_overdue = submission.briefing.as_ref().is_some_and(|briefing| briefing.awaits_review);
-                let is_open = session.task(&submission.task_id).is_none_or(|task| is_under_way(&task));
+                let is_open = session.task(&submission.task_id).is_none_or(|task| !task.status.is_at_rest());
                 (Some(submission).filter(|_| is_open), is_overdue)
             }
             _ => (session.current().map(Arc::as_ref), false),
@@ -109,7 +105,7 @@ impl Sessions {
 
     /// A log knows nothing of a hold, so its rows are told here.
     pub(crate) async fn show_holds(&self, org: &OrgId, snapshot: &mut Snapshot) -> Result<(), Problem> {
-        for task in snapshot.tasks.iter_mut().filter(|task| is_under_way(task)) {
+        for task in snapshot.tasks.iter_mut().filter(|task| !task.status.is_at_rest()) {
             if let Some(letter) = self.hold_on(org, &task.id).await? {
                 *task = held(task.clone(), &letter);
                 // The row may have this version already.

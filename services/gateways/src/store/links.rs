@@ -12,7 +12,7 @@ use schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Change, ItemId, Rows, View, ago};
+use super::{Change, ItemId, Rows, View};
 use crate::{links::CODE_LIFETIME, platforms::Address};
 
 pub(super) const TABLES: &str = "
@@ -134,7 +134,8 @@ impl Rows<'_> {
 
 impl Change<'_> {
     pub(crate) async fn guesses(&mut self, link: &LinkId) -> Result<Guesses, Problem> {
-        self.tx.execute(sql!("DELETE FROM guesses WHERE bot = $1 AND at < $2", self.bot, ago(CODE_LIFETIME))).await?;
+        let since = Timestamp::now() - CODE_LIFETIME;
+        self.tx.execute(sql!("DELETE FROM guesses WHERE bot = $1 AND at < $2", self.bot, since)).await?;
         let rows = self.tx.fetch_all(sql!("SELECT link FROM guesses WHERE bot = $1", self.bot)).await?;
         let own = rows.iter().filter(|row| row.text("link").is_ok_and(|other| other == link.as_str())).count();
         Ok(Guesses { own: own as u64, all: rows.len() as u64 })

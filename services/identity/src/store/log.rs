@@ -19,10 +19,6 @@ CREATE INDEX sign_in_failures ON sign_in_log (failed_from, at) WHERE failed_from
 
 const KEPT: Duration = Duration::from_hours(90 * 24);
 
-fn ago(span: Duration) -> i64 {
-    Timestamp::now().millis() - i64::try_from(span.as_millis()).unwrap_or(0)
-}
-
 impl Store {
     /// Also forgets what is old, since only this makes the table grow.
     pub(crate) async fn log_sign_in(
@@ -45,14 +41,17 @@ impl Store {
         };
         let row = params![org, at, &record.id, audience.as_ref(), refusal.map(|_| client), Json(&record)];
         let mut tx = self.0.begin().await?;
-        tx.execute(sql!("DELETE FROM sign_in_log WHERE org = $1 AND at < $2", org, ago(KEPT))).await?;
+        tx.execute(sql!("DELETE FROM sign_in_log WHERE org = $1 AND at < $2", org, Timestamp::now() - KEPT)).await?;
         tx.execute(sql!("INSERT INTO sign_in_log VALUES").rows([row])).await?;
         tx.commit().await
     }
 
     pub(crate) async fn failures_within(&self, client: &str, span: Duration) -> Result<u64, Problem> {
-        let count =
-            sql!("SELECT count(*) AS failures FROM sign_in_log WHERE failed_from = $1 AND at > $2", client, ago(span));
+        let count = sql!(
+            "SELECT count(*) AS failures FROM sign_in_log WHERE failed_from = $1 AND at > $2",
+            client,
+            Timestamp::now() - span
+        );
         self.0.fetch_optional(count).await?.map_or(Ok(0), |row| row.integer("failures"))
     }
 }

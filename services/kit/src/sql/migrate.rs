@@ -1,6 +1,6 @@
 //! Bringing a store up to this release's format.
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
 use sqlx::{
     AnyPool, Executor, SqlStr,
@@ -59,9 +59,12 @@ fn migrator(migrations: &[&'static str]) -> Migrator {
 
 fn explain(outcome: Result<(), MigrateError>, migrations: &[&str]) -> anyhow::Result<()> {
     match outcome {
-        Err(MigrateError::VersionMissing(version)) => {
-            anyhow::bail!("it has format {version}, and this release reads up to {}: upgrade it", migrations.len())
-        }
+        Err(MigrateError::VersionMissing(version)) => anyhow::bail!(too_new(version, migrations)),
         done => Ok(done?),
     }
+}
+
+/// Why a store that has had more migrations than these is refused.
+pub fn too_new(format: impl Display, migrations: &[&str]) -> String {
+    format!("it has format {format}, and this release reads up to {}: upgrade it", migrations.len())
 }

@@ -12,6 +12,7 @@ mod statement;
 
 pub use copy::{Moment, Standstill};
 pub use database::{Database, Transaction};
+pub use migrate::too_new;
 pub use statement::{Json, Param, Row, Statement};
 
 /// A statement and its parameters: `sql!("SELECT … WHERE id = $1", &id)`.

@@ -39,8 +39,7 @@ impl Artifacts {
     where
         F: Future<Output = Result<bool, Problem>>,
     {
-        let ago = |span: Duration| Timestamp::from_millis(now.millis() - span.as_millis() as i64);
-        let before = (ago(DAY), self.0.keep.map(ago).unwrap_or_default());
+        let before = (now - DAY, self.0.keep.map(|keep| now - keep).unwrap_or_default());
         for org in self.0.rows.orgs_with_expired(before).await? {
             if !is_held(org.clone()).await? {
                 self.0.rows.condemn_expired(&org, before).await?;
