@@ -68,8 +68,9 @@ pub(crate) async fn read(peer: &Peer<RoleClient>, server: &Server, known: &[Tool
 
 fn check(tool: &ToolSpec) -> Result<(), String> {
     tool.check_outside().map_err(|problem| problem.detail)?;
-    let unusable = |error| format!("the schema of {}: {error}", tool.name);
-    jsonschema::validator_for(&tool.parameters).map(drop).map_err(unusable)
+    let unusable = |cause: String| format!("the schema of {}: {cause}", tool.name);
+    kit::json_schema::check_expansion("inputSchema", &tool.parameters).map_err(|problem| unusable(problem.detail))?;
+    jsonschema::validator_for(&tool.parameters).map(drop).map_err(|error| unusable(error.to_string()))
 }
 
 /// An empty cursor is a cursor. Whatever goes wrong after the first page, the tools so far are kept.

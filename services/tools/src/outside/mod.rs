@@ -94,7 +94,7 @@ impl Outside {
             None => (self.store.pins(context).accepted(Some(name)).await?.pop(), None),
         };
         let Some(spec) = spec else { return Ok(None) };
-        let compile = || ready(jsonschema::validator_for(&spec.parameters).map_err(Problem::internal));
+        let compile = || ready(pins::compile(&spec));
         let schema = self.schemas.get(&Digest::of(spec.parameters.to_string()), compile).await?;
         let mut toolbox = Toolbox::new(directory.into());
         let tool = Provided { outside: self.clone(), spec: spec.clone(), agent };

@@ -3,6 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use bus::Request;
+use jsonschema::Validator;
+use kit::json_schema;
 use schemas::{
     Code, Context, Digest, Page, Problem,
     outside::{AcceptToolChange, ListToolChanges, MAX_TOOLS, MCP, OfferTools, ToolChange},
@@ -18,8 +20,13 @@ use crate::store::Pin;
 /// Refuses a definition that could not be offered, or whose calls could not be checked.
 pub(super) fn check(spec: &ToolSpec) -> Result<(), Problem> {
     spec.check_outside()?;
-    let unusable = |error| Problem::invalid(format!("the schema of {} cannot be used: {error}", spec.name));
-    jsonschema::validator_for(&spec.parameters).map(drop).map_err(unusable)
+    compile(spec).map(drop)
+}
+
+pub(super) fn compile(spec: &ToolSpec) -> Result<Validator, Problem> {
+    let unusable = |cause: String| Problem::invalid(format!("the schema of {} cannot be used: {cause}", spec.name));
+    json_schema::check_expansion("parameters", &spec.parameters).map_err(|problem| unusable(problem.detail))?;
+    jsonschema::validator_for(&spec.parameters).map_err(|error| unusable(error.to_string()))
 }
 
 pub(crate) async fn offer(outside: Arc<Outside>, request: Request<OfferTools>) -> Result<(), Problem> {
@@ -87,5 +94,26 @@ impl Outside {
 
     pub(super) async fn forget(&self, context: &Context, source: &str) -> Result<(), Problem> {
         self.store.pins(context).forget(source).await.map(|()| self.outbox.flush())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use schemas::perimeter::Outlet;
+    use serde_json::Map;
+
+    use super::*;
+
+    #[test]
+    fn a_schema_may_recur_and_look_around_but_not_expand_without_limit() {
+        let tool = |schema| ToolSpec::outside("mcp:notes:find".into(), String::new(), schema, Outlet::Anywhere);
+        let properties = json!({"name": {"pattern": "^(?!-)"}, "within": {"$ref": "#"}});
+        check(&tool(json!({"type": "object", "properties": properties}))).unwrap();
+
+        let to = |n: u32| json!({"$ref": format!("#/$defs/{n}")});
+        let doubling = (0..25_u32).map(|n| (n.to_string(), json!({"allOf": [to(n + 1), to(n + 1)]})));
+        let doubling: Map<_, _> = doubling.chain([("25".into(), json!({}))]).collect();
+        let refusal = check(&tool(json!({"type": "object", "allOf": [to(0)], "$defs": doubling}))).unwrap_err();
+        assert!(refusal.detail.contains("written out"), "{refusal}");
     }
 }
