@@ -1,6 +1,6 @@
 //! Each person's own token for a server: a static one, or OAuth's, with discovery, PKCE and refresh.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use bus::Request;
 use kit::config::checked_key;
@@ -11,7 +11,7 @@ use rmcp::transport::auth::{
 use schemas::{
     Context, Problem, Timestamp,
     access::Right,
-    mcp::{BeginMcpSignIn, FinishMcpSignIn, McpServer, McpSignIn, ServerStatus, SetMcpToken},
+    mcp::{BeginMcpSignIn, FinishMcpSignIn, McpServer, McpSignIn, ServerSettings, ServerStatus, SetMcpToken},
     secrets::SecretText,
     text,
 };
@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Mcp,
     link::{Fault, Plan},
+    secrets::Secrets,
     store::{Client, Grant, Granted, Server},
     wallet::Wallet,
 };
@@ -34,8 +35,13 @@ struct Attempt {
     expires_at: Timestamp,
 }
 
-fn refused(cause: impl std::fmt::Display) -> Problem {
-    Problem::invalid(format!("the sign-in failed: {}", text::preview(&text::one_line(&cause.to_string()), 400)))
+/// It comes before any cut, which could leave half of a secret.
+fn masked(settings: &ServerSettings, cause: impl Display) -> String {
+    Secrets::of_sign_in(settings).strike(cause.to_string())
+}
+
+fn refused(settings: &ServerSettings, cause: impl Display) -> Problem {
+    Problem::invalid(format!("the sign-in failed: {}", text::preview(&text::one_line(&masked(settings, cause)), 400)))
 }
 
 fn address(server: &Server) -> Result<&str, Problem> {
@@ -92,11 +98,12 @@ pub(crate) async fn begin(mcp: Arc<Mcp>, request: Request<BeginMcpSignIn>) -> Re
         _ => None,
     };
     let challenge = fresh.or(standing.challenge).or_else(|| earlier.as_ref()?.challenge.clone());
+    let settings = &server.settings;
+    let failed = |error: AuthError| refused(settings, error);
     let (mut manager, states) =
-        (discover(&server, challenge.as_deref()).await.map_err(refused)?, InMemoryStateStore::default());
+        (discover(&server, challenge.as_deref()).await.map_err(failed)?, InMemoryStateStore::default());
     manager.set_state_store(states.clone());
 
-    let settings = &server.settings;
     let mut scopes =
         if settings.scopes.is_empty() { manager.select_initial_scopes(&[]).await } else { settings.scopes.clone() };
     // A server that asks for more still needs what it had.
@@ -107,18 +114,20 @@ pub(crate) async fn begin(mcp: Arc<Mcp>, request: Request<BeginMcpSignIn>) -> Re
     let (id, secret) = match &settings.client_id {
         Some(id) => (id.clone(), settings.client_secret.clone()),
         None => {
-            let unregistered =
-                |error| refused(format_args!("{error}; if the server registers no clients, give it a `client_id`"));
+            let unregistered = |error| {
+                refused(settings, format_args!("{error}; if the server registers no clients, give it a `client_id`"))
+            };
             let registered = manager.register_client("Chancery", &redirect_uri, &wanted).await.map_err(unregistered)?;
             (registered.client_id, registered.client_secret.map(SecretText))
         }
     };
     let client = Client { challenge, id, secret, redirect_uri, scopes: scopes.clone() };
-    manager.configure_client(client.config()).map_err(refused)?;
-    let url = outbound::parse_url(&manager.get_authorization_url(&wanted).await.map_err(refused)?).map_err(refused)?;
+    manager.configure_client(client.config()).map_err(failed)?;
+    let url = manager.get_authorization_url(&wanted).await.map_err(failed)?;
+    let url = outbound::parse_url(&url).map_err(|fault| refused(settings, fault))?;
     let nonce = url.query_pairs().find(|(name, _)| name == "state").unwrap_or_default().1;
     let state =
-        states.load(&nonce).await.map_err(refused)?.ok_or_else(|| Problem::internal("the sign-in has no state"))?;
+        states.load(&nonce).await.map_err(failed)?.ok_or_else(|| Problem::internal("the sign-in has no state"))?;
 
     let attempt = Attempt { client, state, expires_at: Timestamp::now() + ATTEMPT_LIFETIME };
     let sealed = mcp.vault.of(context).seal(&server.place("attempt"), &attempt)?;
@@ -129,12 +138,14 @@ pub(crate) async fn begin(mcp: Arc<Mcp>, request: Request<BeginMcpSignIn>) -> Re
 pub(crate) async fn finish(mcp: Arc<Mcp>, request: Request<FinishMcpSignIn>) -> Result<McpServer, Problem> {
     let (context, FinishMcpSignIn { name, address }) = (&request.context, &request.body);
     let server = mcp.store.server(&context.org, name).await?;
-    let answer = AuthorizationCallback::from_redirect_url(address.0.trim()).map_err(refused)?;
+    let failed = |error: AuthError| refused(&server.settings, error);
+    let answer = AuthorizationCallback::from_redirect_url(address.0.trim()).map_err(failed)?;
     let sealed = mcp.store.standing(&server, &context.actor).await?.attempt.unwrap_or_default();
     let attempt = mcp.vault.of(context).unseal::<Attempt>(&server.place("attempt"), &sealed)?;
     let attempt = attempt
         .filter(|attempt| attempt.state.csrf_token == answer.csrf_token && Timestamp::now() < attempt.expires_at);
-    let Attempt { client, state, .. } = attempt.ok_or_else(|| refused("you have not begun it, or it has expired"))?;
+    let Attempt { client, state, .. } =
+        attempt.ok_or_else(|| refused(&server.settings, "you have not begun it, or it has expired"))?;
     let exchange = async {
         let (states, tokens) = (InMemoryStateStore::default(), InMemoryCredentialStore::default());
         states.save(&answer.csrf_token, state).await?;
@@ -145,7 +156,7 @@ pub(crate) async fn finish(mcp: Arc<Mcp>, request: Request<FinishMcpSignIn>) -> 
         manager.exchange_code_for_token_with_issuer(&answer.code, &answer.csrf_token, answer.issuer.as_deref()).await?;
         tokens.load().await
     };
-    let credentials = exchange.await.map_err(refused)?.map(Box::new);
+    let credentials = exchange.await.map_err(failed)?.map(Box::new);
     mcp.keep(context, server, Some(Grant::OAuth { client: client.into(), credentials })).await
 }
 
@@ -178,13 +189,32 @@ impl Plan {
             client: client.clone(),
             edition: edition.clone(),
         };
-        let mut manager = discover(&self.server, client.challenge.as_deref()).await.map_err(Fault::other)?;
+        let failed = |error: AuthError| Fault::other(masked(&self.server.settings, error));
+        let mut manager = discover(&self.server, client.challenge.as_deref()).await.map_err(failed)?;
         manager.set_credential_store(wallet);
         // A secret for one authorisation server is never shown to its successor.
-        if !manager.initialize_from_store().await.map_err(Fault::other)? {
+        if !manager.initialize_from_store().await.map_err(failed)? {
             return Err(Fault::SignIn(None));
         }
-        manager.configure_client(client.config()).map_err(Fault::other)?;
+        manager.configure_client(client.config()).map_err(failed)?;
         Ok(Some(manager))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_sign_in_quotes_no_secret_of_the_address() {
+        let url = "https://mcp.example.org/s/secret-in-the-path/mcp?key=secret-in-the-query";
+        let settings = ServerSettings { url: Some(url.into()), ..ServerSettings::default() };
+        let derived = "https://mcp.example.org/.well-known/oauth-protected-resource/s/secret-in-the-path/mcp";
+        let across_the_cut = format!("{}{url}", "x".repeat(360));
+        for cause in [url, derived, "unknown key secret-in-the-query", &across_the_cut] {
+            let detail = refused(&settings, cause).detail;
+            assert!(detail.contains("[secret]") && !detail.contains("secret-in"), "{detail}");
+        }
+        assert!(refused(&settings, derived).detail.contains("mcp.example.org/.well-known"));
     }
 }

@@ -9,6 +9,8 @@ use crate::store::Grant;
 
 /// A shorter value, such as `1` or `debug`, is no secret, and would be found in any text.
 const SHORTEST: usize = 12;
+/// The scheme, the nothing between its slashes, and the host.
+const PIECES_BEFORE_PATH: usize = 3;
 
 pub(crate) fn names_secret(name: &str) -> bool {
     ["KEY", "TOKEN", "SECRET", "PASS", "AUTH"].iter().any(|word| name.to_uppercase().contains(word))
@@ -35,6 +37,17 @@ impl Secrets {
         // A header is sent without the white space around it.
         let given = given.map(|secret| secret.0.trim().trim_start_matches("Bearer ").to_owned());
         let secrets = given.chain(own).chain(settings.url.clone()).filter(|secret| secret.len() >= SHORTEST);
+        Self::in_every_form(secrets)
+    }
+
+    /// Also the pieces of the address, from which a sign-in makes other addresses.
+    pub(crate) fn of_sign_in(settings: &ServerSettings) -> Self {
+        let pieces = settings.url.iter().flat_map(|url| url.split(['/', '?', '&', '=']).skip(PIECES_BEFORE_PATH));
+        let pieces = pieces.filter(|piece| piece.len() >= SHORTEST).map(String::from);
+        Self::in_every_form(Self::of(settings, None).0.into_iter().chain(pieces))
+    }
+
+    fn in_every_form(secrets: impl Iterator<Item = String>) -> Self {
         let mut forms: Vec<_> = secrets.flat_map(|secret| [inside_json(&secret), secret]).collect();
         // One that holds another, as an address can, would no longer be found once that was struck.
         forms.sort_by_key(|form| Reverse(form.len()));
