@@ -129,16 +129,24 @@ pub(crate) async fn change_node(keeper: Arc<Keeper>, request: Request<ChangeNode
     let (context, ChangeNode { id, fields }) = (&request.context, request.body);
     let (name, words) = checked_name("a name", &fields.name)?;
     let mut change = keeper.store.of(&context.org).change().await?;
-    let edges = change.edges_at(&memory_rings(context), std::slice::from_ref(&id)).await?;
-    let old = edges.iter().flat_map(|edge| [&edge.from, &edge.to]).find(|node| node.id == id);
-    let old = old.ok_or_else(|| Problem::not_found("node", &id))?;
-    let kind = fields.kind.unwrap_or(old.kind);
-    let new = Node { id: node_id(&context.org, &words), name, kind };
+    let ids = [id, node_id(&context.org, &words)];
+    let edges = change.edges_at(&memory_rings(context), &ids).await?;
+    let kind_of = |id: &NodeId| {
+        edges.iter().flat_map(|edge| [&edge.from, &edge.to]).find(|node| node.id == *id).map(|node| node.kind)
+    };
+    let renamed = kind_of(&ids[0]).ok_or_else(|| Problem::not_found("node", &ids[0]))?;
+    let new = Node { id: ids[1].clone(), name, kind: fields.kind.unwrap_or(merged_kind(renamed, kind_of(&ids[1]))) };
     for mut edge in edges {
-        [&mut edge.from, &mut edge.to].into_iter().filter(|node| node.id == id).for_each(|node| node.clone_from(&new));
+        let ends = [&mut edge.from, &mut edge.to].into_iter();
+        ends.filter(|node| ids.contains(&node.id)).for_each(|node| node.clone_from(&new));
         change.save_edge(&edge).await?;
     }
     change.commit().await.map(|()| new)
+}
+
+/// A node that has the name already keeps its kind, unless that is only the default.
+fn merged_kind(renamed: NodeKind, namesake: Option<NodeKind>) -> NodeKind {
+    namesake.filter(|&kind| kind != NodeKind::Thing).unwrap_or(renamed)
 }
 
 impl Keeper {
@@ -190,4 +198,19 @@ async fn walk(
         }
     }
     Ok(edges)
+}
+
+#[cfg(test)]
+mod tests {
+    use schemas::graph::NodeKind::{Person, Project, Thing};
+
+    use super::merged_kind;
+
+    #[test]
+    fn a_merge_loses_no_kind_to_the_default() {
+        assert_eq!(merged_kind(Thing, Some(Project)), Project);
+        assert_eq!(merged_kind(Project, Some(Thing)), Project);
+        assert_eq!(merged_kind(Person, Some(Project)), Project);
+        assert_eq!(merged_kind(Person, None), Person);
+    }
 }
