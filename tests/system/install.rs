@@ -16,12 +16,15 @@ async fn a_configuration_is_checked_without_starting_anything() {
     for (old, new, cause) in [
         ("observe", "observ", "the nearest known key is `observe`"),
         ("model = ", "api_key_env = 'UNSET_KEY'\nmodel = ", "UNSET_KEY"),
-        ("/work", "/elsewhere", "elsewhere is not a folder"),
+        ("/work", "/chancery.toml", "it is not a folder"),
     ] {
         fs::write(chancery.config_file(), sound.replace(old, new)).unwrap();
         let refusal = chancery.cli(&check).await;
         assert!(refusal.code == Some(1) && refusal.stderr.contains(cause), "{refusal:?}");
     }
+    fs::write(chancery.config_file(), sound.replace("/work", "/elsewhere")).unwrap();
+    assert!(chancery.cli(&check).await.ok().contains("elsewhere is missing, and will be created"));
+    assert!(!chancery.home().join("elsewhere").exists());
     assert!(!chancery.data().exists() && chancery.model.requests().is_empty());
 }
 

@@ -30,13 +30,10 @@ pub(crate) fn check_file(file: Option<&Path>, data: &DataDir) -> anyhow::Result<
     let file = file.unwrap_or(&usual);
     let config = Config::load(Some(file), data.root())?;
     let model = check(&config, data)?;
-    for root in config.tools.roots.iter().filter(|&root| *root != data.files()) {
-        anyhow::ensure!(
-            root.is_dir(),
-            "the root {} is not a folder: make it, or correct `tools.roots`",
-            root.display()
-        );
-    }
+    tools::check_roots(&config, data.root())?;
     println!("{} is valid. Its model: {model}", file.display());
+    for root in config.tools.roots.iter().filter(|&root| *root != data.files() && !root.exists()) {
+        println!("The root {} is missing, and will be created.", root.display());
+    }
     Ok(())
 }

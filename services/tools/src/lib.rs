@@ -46,7 +46,7 @@ use crate::{
 };
 pub use crate::{
     artifacts::check_artifacts,
-    files::TENANTS_FOLDER,
+    files::{TENANTS_FOLDER, check_roots},
     outside::{check_remote_agents, remote_agent_variables},
     store::MIGRATIONS,
     web::{check_web, web_variables},

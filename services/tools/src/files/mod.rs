@@ -47,9 +47,7 @@ impl Files {
     /// Creates the roots that are missing.
     pub(crate) fn open(config: &Config, data_dir: &Path) -> anyhow::Result<Self> {
         let data_dir = path::resolve(&std::path::absolute(data_dir)?)?;
-        let roots = config.tools.roots.iter().map(|root| {
-            prepare_root(root, &data_dir).with_context(|| format!("cannot use {} as a root", root.display()))
-        });
+        let roots = config.tools.roots.iter().map(|root| prepare_root(root, &data_dir).with_context(|| unusable(root)));
         let roots = roots.collect::<anyhow::Result<Vec<_>>>()?;
         let first = roots.first().context("`tools.roots` names no folder")?;
         let sensitive = Sensitive::new(first, config.agent.persona_file.as_deref())?;
@@ -112,7 +110,23 @@ impl Files {
     }
 }
 
+/// Refuses the roots that a start would, and creates none.
+pub fn check_roots(config: &Config, data_dir: &Path) -> anyhow::Result<()> {
+    let data_dir = path::resolve(&std::path::absolute(data_dir)?)?;
+    config.tools.roots.iter().try_for_each(|root| real_root(root, &data_dir).map(drop).with_context(|| unusable(root)))
+}
+
+fn unusable(root: &Path) -> String {
+    format!("cannot use {} as a root", root.display())
+}
+
 fn prepare_root(root: &Path, data_dir: &Path) -> anyhow::Result<PathBuf> {
+    let root = real_root(root, data_dir)?;
+    std::fs::create_dir_all(&root)?;
+    Ok(root)
+}
+
+fn real_root(root: &Path, data_dir: &Path) -> anyhow::Result<PathBuf> {
     let (root, files) = (path::resolve(root)?, data_dir.join(FILES_FOLDER));
     ensure!(
         root == data_dir || !root.starts_with(data_dir) || root.starts_with(&files),
@@ -120,6 +134,5 @@ fn prepare_root(root: &Path, data_dir: &Path) -> anyhow::Result<PathBuf> {
         files.display()
     );
     ensure!(root.is_dir() || !root.exists(), "it is not a folder; `tools.roots` names folders");
-    std::fs::create_dir_all(&root)?;
     Ok(root)
 }
