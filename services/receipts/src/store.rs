@@ -62,6 +62,13 @@ const RINGS: &str = "
 ALTER TABLE calls ADD COLUMN audience TEXT;
 ALTER TABLE chains ADD COLUMN audience TEXT;";
 
+/// Steps through the key from one organisation to the next, since every session has a row of `chains`.
+const ORGS: &str = "
+WITH RECURSIVE orgs (org) AS (
+    SELECT min(org) FROM chains
+    UNION ALL SELECT (SELECT min(c.org) FROM chains c WHERE c.org > o.org) FROM orgs o WHERE o.org IS NOT NULL)
+SELECT c.org FROM orgs o CROSS JOIN chains c WHERE c.org = o.org AND c.chain = $1";
+
 /// Reports what waits for a person.
 pub(crate) fn watch(database: &Database) {
     kit::metrics::watch_waiting(database, "unknown_effect", |_| {
@@ -99,7 +106,7 @@ impl Store {
 
     /// Those that have receipts.
     pub(crate) async fn orgs(&self) -> Result<BTreeSet<OrgId>, Problem> {
-        let rows = self.0.fetch_all(sql!("SELECT org FROM chains WHERE chain = $1", SYSTEM_CHAIN)).await?;
+        let rows = self.0.fetch_all(sql!(ORGS, SYSTEM_CHAIN)).await?;
         rows.iter().map(|row| row.parse("org")).collect()
     }
 

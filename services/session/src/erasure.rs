@@ -3,7 +3,11 @@
 //! The wish is stored first, and each step is safe to repeat, so any replica finishes what a crash interrupts. The
 //! chains hold only salted digests, so they still verify.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use bus::{Appended, Request};
 use kit::fail_point::fail_point;
@@ -28,7 +32,12 @@ use crate::{
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 /// How long a request waits for its erasure to end.
 const PATIENCE: Duration = Duration::from_secs(20);
-const DAY_MILLIS: i64 = 86_400_000;
+const DAY: Duration = Duration::from_hours(24);
+/// A day's. Then the oldest sessions are looked at again, for any that was busy or whose expiry was called off.
+const SWEEPS_BEFORE_STARTING_OVER: u32 = 24 * 60;
+
+/// For an organisation and its days of retention, the time before which idle sessions have been dealt with.
+type Swept = BTreeMap<(OrgId, u32), Timestamp>;
 
 pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<ErasePerson>) -> Result<Erasure, Problem> {
     let (context, ErasePerson { person, dry_run }) = (&request.context, request.body);
@@ -69,30 +78,34 @@ pub(crate) async fn erase_person(sessions: Arc<Sessions>, request: Request<Erase
 
 pub(crate) async fn sweep_now_and_then(sessions: Arc<Sessions>) {
     loop {
-        if let Err(problem) = sessions.sweep().await {
-            tracing::warn!(%problem, "erasure is held up until the next sweep");
+        let mut swept = Swept::new();
+        for _ in 0..SWEEPS_BEFORE_STARTING_OVER {
+            if let Err(problem) = sessions.sweep(&mut swept).await {
+                tracing::warn!(%problem, "erasure is held up until the next sweep");
+            }
+            tokio::time::sleep(SWEEP_EVERY).await;
         }
-        tokio::time::sleep(SWEEP_EVERY).await;
     }
 }
 
 impl Sessions {
-    async fn sweep(&self) -> Result<(), Problem> {
+    async fn sweep(&self, swept: &mut Swept) -> Result<(), Problem> {
         for org in self.store.orgs_with_erasures_due().await? {
             self.erase_due(&org).await;
         }
         for org in self.bus.call(&Context::system(OrgId::default()), &ListOrgs {}, CALL_PATIENCE).await?.items {
-            self.expire(&Context::system(org.id)).await?;
+            self.expire(&Context::system(org.id), swept).await?;
         }
         Ok(())
     }
 
-    async fn expire(&self, context: &Context) -> Result<(), Problem> {
+    async fn expire(&self, context: &Context, swept: &mut Swept) -> Result<(), Problem> {
         let store = self.store.of(&context.org);
         while let Some(days) = self.guards.of(&context.org).await?.retention_days() {
-            let expired = store
-                .idle_since(Timestamp::from_millis(Timestamp::now().millis() - DAY_MILLIS * i64::from(days)))
-                .await?;
+            let (from, until) = (swept.entry((context.org.clone(), days)).or_default(), Timestamp::now() - DAY * days);
+            let (expired, times): (Vec<_>, Vec<_>) = store.idle_within(*from..until).await?.into_iter().unzip();
+            // Not the last, so that a batch which could not be condemned is found again.
+            *from = times.first().copied().unwrap_or(until);
             if expired.is_empty() {
                 break;
             }

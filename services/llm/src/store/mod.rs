@@ -48,7 +48,9 @@ impl Ledger<'_> {
 /// Each write is durable when it returns `Ok`.
 impl Store {
     pub(crate) async fn open(service: &kit::Service) -> anyhow::Result<Self> {
-        Ok(Self::on(service.database(MIGRATIONS).await?))
+        let store = Self::on(service.database(MIGRATIONS).await?);
+        tokio::spawn(store.clone().prune_now_and_then());
+        Ok(store)
     }
 
     fn on(database: Database) -> Self {

@@ -1,7 +1,7 @@
 //! The ledger's sums by minute, hour and day, for each model, agent and person. They are written with the calls that
 //! they count, so a report costs the same however many calls there were.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use kit::{
     params, sql,
@@ -9,10 +9,14 @@ use kit::{
 };
 use schemas::{ActorId, OrgId, Problem, Timestamp, day::Day, llm::Tally, money::Money};
 
-use super::Ledger;
+use super::{Ledger, Store};
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
+/// Only the chart of the last hour reads them.
+const MINUTES_KEPT: Duration = Duration::from_hours(24);
+/// So that a start has nothing more to do.
+const FIRST_PRUNING_AFTER: Duration = Duration::from_hours(1);
 /// The columns that [`tally`] reads.
 pub(super) const SUMS: &str = "CAST(SUM(calls) AS BIGINT) AS calls,
     CAST(SUM(failed_calls) AS BIGINT) AS failed_calls,
@@ -72,6 +76,23 @@ pub(super) fn add(shares: &[&Share]) -> Statement {
              known_cost = tallies.known_cost + excluded.known_cost",
         params![],
     )
+}
+
+impl Store {
+    pub(super) async fn prune_now_and_then(self) {
+        tokio::time::sleep(FIRST_PRUNING_AFTER).await;
+        loop {
+            if let Err(problem) = self.prune_minutes(Timestamp::now()).await {
+                tracing::warn!(%problem, "old sums by the minute stay until the next pruning");
+            }
+            tokio::time::sleep(MINUTES_KEPT).await;
+        }
+    }
+
+    pub(super) async fn prune_minutes(&self, now: Timestamp) -> Result<(), Problem> {
+        let delete = sql!("DELETE FROM tallies WHERE period = $1 AND starts_at < $2", MINUTE, now - MINUTES_KEPT);
+        self.database.execute(delete).await.map(drop)
+    }
 }
 
 impl Ledger<'_> {

@@ -102,3 +102,16 @@ async fn calls_from_before_prices_are_counted_at_an_unknown_cost() {
         assert_eq!((balance.spent, balance.unpriced_calls), (22, 1), "{scope}");
     }
 }
+
+#[tokio::test]
+async fn minutes_are_kept_for_a_day_and_hours_for_good() {
+    let (folder, context) = (tempfile::tempdir().unwrap(), context("ours"));
+    let store = empty_store(&folder).await;
+    let ledger = store.of(&context);
+    for at in [0, 2 * HOUR] {
+        record(&ledger, &MessageId::generate(), at).await;
+    }
+    store.prune_minutes(Timestamp::from_millis(25 * HOUR)).await.unwrap();
+    assert_eq!(summary(&ledger, 120_000).await, [(120, 1, 7)]);
+    assert_eq!(summary(&ledger, HOUR).await, [(0, 1, 7), (120, 1, 7)]);
+}

@@ -24,8 +24,19 @@ CREATE INDEX edges_from ON edges (from_node);
 CREATE INDEX edges_to ON edges (to_node);
 CREATE INDEX edges_by_memory ON edges (org, memory_id)";
 
+const SELECT: &str = "SELECT body FROM edges";
+
 fn seen(org: &OrgId, rings: &[Audience]) -> Statement {
     sql!("SELECT body FROM edges WHERE org = $1", org).among("AND ring", rings)
+}
+
+/// The expression, here and below, keeps SQLite from reading all of the rings' edges.
+pub(super) fn by_ids(select: Statement, org: &OrgId, rings: &[Audience], ids: &[EdgeId]) -> Statement {
+    select.and("WHERE org = ?", params![org]).among("AND ring || ''", rings).among("AND id", ids)
+}
+
+pub(super) fn by_nodes(select: Statement, org: &OrgId, rings: &[Audience], nodes: &[NodeId]) -> Statement {
+    at(select.and("WHERE org || '' = ?", params![org]).among("AND ring", rings), nodes)
 }
 
 fn at(select: Statement, nodes: &[NodeId]) -> Statement {
@@ -84,7 +95,7 @@ impl OrgStore<'_> {
 
     /// In the order of `ids`.
     pub(crate) async fn edges(self, rings: &[Audience], ids: &[EdgeId]) -> Result<Vec<Edge>, Problem> {
-        let mut edges: Vec<Edge> = self.store.bodies(seen(self.org, rings).among("AND id", ids)).await?;
+        let mut edges: Vec<Edge> = self.store.bodies(by_ids(sql!(SELECT), self.org, rings, ids)).await?;
         edges.sort_by_key(|edge| ids.iter().position(|id| *id == edge.id));
         Ok(edges)
     }
@@ -102,7 +113,7 @@ impl Change<'_> {
     }
 
     pub(crate) async fn edges_at(&mut self, rings: &[Audience], nodes: &[NodeId]) -> Result<Vec<Edge>, Problem> {
-        self.bodies(at(seen(self.org, rings), nodes)).await
+        self.bodies(by_nodes(sql!(SELECT), self.org, rings, nodes)).await
     }
 
     pub(crate) async fn save_edge(&mut self, edge: &Edge) -> Result<(), Problem> {

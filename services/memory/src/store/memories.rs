@@ -27,6 +27,9 @@ CREATE INDEX memories_by_session ON memories (org, session_id);
 CREATE INDEX memories_by_use ON memories (status, used_at);
 CREATE TABLE learners (org TEXT NOT NULL, person TEXT NOT NULL, learning BIGINT NOT NULL, PRIMARY KEY (org, person))";
 
+/// With a plain `created_at`, SQLite reads the whole ring, to have it in that order.
+pub(super) const IN_USE: &str = "AND status IN ('active', 'stale') ORDER BY created_at + 0, id";
+
 const MAX_IN_RING: u64 = 20_000;
 
 /// Memories of one kind in one ring. Those of an always-on block share a budget.
@@ -50,7 +53,7 @@ impl Block {
 
     /// Oldest first.
     fn in_use(&self, org: &OrgId) -> Statement {
-        self.select(org).and("AND status IN ('active', 'stale') ORDER BY created_at, id", params![])
+        self.select(org).and(IN_USE, params![])
     }
 }
 

@@ -6,6 +6,8 @@ mod entries;
 mod jobs;
 mod memories;
 mod replies;
+#[cfg(test)]
+mod tests;
 mod vectors;
 
 use std::sync::Arc;

@@ -26,7 +26,10 @@ type Placed = (i64, String, Option<Vec<f32>>);
 /// What waits to be swept may have had another label.
 const IS_WANTED: &str = "AND NOT EXISTS (SELECT 1 FROM hidden h WHERE h.source = entries.source AND h.retired = 1)";
 
-fn lacking(select: Statement, model: &str) -> Statement {
+/// With a plain `org`, SQLite reads every entry, each past turn too, to have them in that order.
+pub(super) const ORGS: &str = "SELECT DISTINCT org || '' AS org FROM entries WHERE";
+
+pub(super) fn lacking(select: Statement, model: &str) -> Statement {
     // Two ranges, which the index serves where `<>` would not.
     select.and("(model < ? OR model > ?)", params![model, model])
 }
@@ -52,7 +55,7 @@ impl Store {
     }
 
     pub(crate) async fn orgs_lacking(&self, model: &str) -> Result<Vec<OrgId>, Problem> {
-        let select = lacking(sql!("SELECT DISTINCT org FROM entries WHERE"), model);
+        let select = lacking(sql!(ORGS), model);
         self.database.fetch_all(select).await?.iter().map(|row| row.parse("org")).collect()
     }
 

@@ -37,6 +37,14 @@ ALTER TABLE grants ADD COLUMN giver TEXT;";
 pub(super) const SCHEDULES: &str = "ALTER TABLE grants ADD COLUMN schedule_id TEXT";
 const RING_COLUMNS: &[&str] = &["audience", "giver"];
 
+/// Each branch has parameters of its own. If they shared `org`, SQLite would walk all of the organisation's grants.
+const FOR_CALL: &str = "
+SELECT * FROM grants
+WHERE (org = $1 AND tool = $2 AND fingerprint IS NULL OR org = $3 AND tool = $4 AND fingerprint = $5 AND session_id = $6)
+  AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $7)
+  AND holder = $8 AND (schedule_id IS NULL OR schedule_id = $9)
+ORDER BY created_at, id";
+
 impl Store<'_> {
     /// The grants in force that could cover a call.
     pub(crate) async fn grants_for(
@@ -47,11 +55,8 @@ impl Store<'_> {
         fingerprint: &Digest,
         now: Timestamp,
     ) -> Result<Vec<Leave>, Problem> {
-        let select = in_force(self.org, now).and(
-            "AND holder = ? AND tool = ? AND (fingerprint IS NULL OR fingerprint = ? AND session_id = ?)
-             AND (schedule_id IS NULL OR schedule_id = ?) ORDER BY created_at, id",
-            params![&grant_holder(&context.actor), Json(&tool), fingerprint, session, context.schedule()],
-        );
+        let (org, holder, schedule) = (self.org, grant_holder(&context.actor), context.schedule());
+        let select = sql!(FOR_CALL, org, Json(&tool), org, Json(&tool), fingerprint, session, now, &holder, schedule);
         let leave =
             |row: &Row| Ok(Leave { grant: read_grant(row)?, fingerprint: row.optional("fingerprint", Row::parse)? });
         self.database.fetch_all(select).await?.iter().map(leave).collect()
@@ -140,4 +145,24 @@ fn read_grant(row: &Row) -> Result<Grant, Problem> {
         created_at: row.time("created_at")?,
         expires_at: row.optional("expires_at", Row::time)?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use kit::sql::Database;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_calls_grants_are_found_by_index() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::sqlite(&folder.path().join("permissions.sqlite")).await.unwrap();
+        database.migrate(crate::MIGRATIONS).await.unwrap();
+        let explain = format!("EXPLAIN QUERY PLAN {FOR_CALL}").leak();
+        let explain =
+            sql!(explain, "org", "tool", "org", "tool", "print", "session", Timestamp::now(), "holder", "schedule");
+        let steps = database.fetch_all(explain).await.unwrap();
+        let plan: String = steps.iter().map(|step| step.text("detail").unwrap() + "\n").collect();
+        assert_eq!(plan.matches("grants_by_call (org=? AND tool=? AND fingerprint=?)").count(), 2, "{plan}");
+    }
 }

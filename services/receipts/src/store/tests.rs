@@ -48,3 +48,15 @@ async fn the_audit_log_is_one_organisations_notes_and_is_found_by_index() {
     let plan = plan(&store, sql!(explain, &ours, &ours, u64::MAX, 1_u32)).await;
     assert!(plan.contains("receipts_of_audit") && !plan.contains("TEMP B-TREE"), "{plan}");
 }
+
+#[tokio::test]
+async fn organisations_are_listed_without_reading_their_sessions_chains() {
+    let folder = TempDir::new().unwrap();
+    let store = empty_store(&folder).await;
+    assert!(store.orgs().await.unwrap().is_empty());
+    let rows = ["a", "b"].into_iter().flat_map(|org| ["one", SYSTEM_CHAIN].map(|chain| params![org, chain, 1_u32, ""]));
+    store.0.execute(sql!("INSERT INTO chains (org, chain, seq, hash) VALUES").rows(rows)).await.unwrap();
+    assert_eq!(Vec::from_iter(store.orgs().await.unwrap().iter().map(OrgId::as_str)), ["a", "b"]);
+    let plan = plan(&store, sql!(format!("EXPLAIN QUERY PLAN {ORGS}").leak(), SYSTEM_CHAIN)).await;
+    assert!(!plan.contains("SCAN c"), "{plan}");
+}

@@ -1,5 +1,7 @@
 //! Which sessions are to be erased, and the erasing of their rows.
 
+use std::ops::Range;
+
 use kit::{
     params, sql,
     sql::{Json, Row, Statement},
@@ -63,12 +65,14 @@ impl OrgStore<'_> {
         rows.iter().map(|row| Ok((row.parse("id")?, row.integer::<i64>("busy")? > 0))).collect()
     }
 
-    /// Some of those with content that have been idle since a time.
-    pub(crate) async fn idle_since(self, time: Timestamp) -> Result<Vec<SessionId>, Problem> {
-        let select = sql!("SELECT s.id FROM sessions s WHERE s.org = $1 AND s.updated_at < $2", self.org, time);
+    /// The oldest of those with content that fell idle within a period, and when each did.
+    pub(crate) async fn idle_within(self, period: Range<Timestamp>) -> Result<Vec<(SessionId, Timestamp)>, Problem> {
+        let select =
+            "SELECT s.id, s.updated_at FROM sessions s WHERE s.org = $1 AND s.updated_at >= $2 AND s.updated_at < $3";
         let due = "AND NOT EXISTS (SELECT 1 FROM erasures e WHERE e.org = s.org AND e.id = s.id AND e.version IS NULL)";
-        let select = joined(select, &[HAS_CONTENT, due, "AND NOT", IS_BUSY]).and("LIMIT ?", params![BATCH]);
-        self.store.database.fetch_all(select).await?.iter().map(|row| row.parse("id")).collect()
+        let select = joined(sql!(select, self.org, period.start, period.end), &[HAS_CONTENT, due, "AND NOT", IS_BUSY]);
+        let rows = self.store.database.fetch_all(select.and("ORDER BY s.updated_at LIMIT ?", params![BATCH])).await?;
+        rows.iter().map(|row| Ok((row.parse("id")?, row.time("updated_at")?))).collect()
     }
 
     pub(crate) async fn condemn(

@@ -161,11 +161,12 @@ impl OrgArtifacts<'_> {
         Ok(())
     }
 
-    /// Keeps the holdings that a session has or has inherited.
+    /// Keeps the holdings that a session has or has inherited. SQLite would walk all of the organisation's for a bare
+    /// `UNION`, or for an order by a plain `created_at`.
     fn within(self, select: Statement, session: &SessionId) -> Statement {
-        let clause = "AND (h.task_id, h.artifact_id) IN (
-                          SELECT task_id, artifact_id FROM holdings WHERE org = ? AND session_id = ?
-                          UNION SELECT task_id, artifact_id FROM inheritances WHERE org = ? AND session_id = ?)";
+        let clause = "AND (h.task_id, h.artifact_id) IN (SELECT * FROM (
+                          SELECT task_id, artifact_id FROM holdings WHERE org = ? AND session_id = ? UNION ALL
+                          SELECT task_id, artifact_id FROM inheritances WHERE org = ? AND session_id = ?) AS own)";
         select.and(clause, params![self.org, session, self.org, session])
     }
 
@@ -198,7 +199,7 @@ impl OrgArtifacts<'_> {
     pub(crate) async fn find_in_session(self, session: &SessionId, wanted: &str) -> Result<Option<Artifact>, Problem> {
         let id = wanted.parse::<ArtifactId>().ok();
         let held = self.within(sql!(HELD, self.org), session);
-        let matching = "AND (h.artifact_id = ? OR h.name = ?) ORDER BY h.created_at DESC LIMIT 2";
+        let matching = "AND (h.artifact_id = ? OR h.name = ?) ORDER BY h.created_at + 0 DESC LIMIT 2";
         let rows = self.database.fetch_all(held.and(matching, params![id.as_ref(), Json(&wanted)])).await?;
         let found: Vec<Artifact> = rows.iter().map(|row| row.json("artifact")).collect::<Result<_, _>>()?;
         if let [one, other] = &found[..]
