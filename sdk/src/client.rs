@@ -91,7 +91,7 @@ impl Client {
     pub async fn settled(&self, id: &TaskId) -> Result<Task, Error> {
         loop {
             let task: Task = self.get(format!("/v1/tasks/{id}?wait={WAIT_SECONDS}")).await?;
-            if task.status.has_ended() || task.status.needs_person() {
+            if task.status.is_at_rest() {
                 return Ok(task);
             }
         }
