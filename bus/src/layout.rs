@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_nats::jetstream::{self, ErrorCode, context::GetStreamErrorKind};
 use schemas::{
-    Problem, ServiceName,
+    Problem,
     partition::{Layout, Partitions},
     subject,
 };
@@ -13,6 +13,7 @@ use tokio::{sync::Mutex, time::Instant};
 use crate::{Bus, queue::CONSUMER, unavailable};
 
 const KEY: &str = "chancery.partitions";
+/// Even `session` reads it again, since a replica that was paused or cut off may have been taken for stopped.
 const LIFETIME: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -20,11 +21,9 @@ pub(crate) type Known = Mutex<Option<(Instant, Arc<Layout>)>>;
 
 impl Bus {
     pub(crate) async fn layout(&self) -> Result<Arc<Layout>, Problem> {
-        // It changes only while no `session` runs.
-        let is_current = |at: &Instant| self.service() == ServiceName::Session || at.elapsed() < LIFETIME;
         let reading = async {
             let mut known = self.layout.lock().await;
-            if let Some((_, layout)) = known.as_ref().filter(|(at, _)| is_current(at)) {
+            if let Some((_, layout)) = known.as_ref().filter(|(at, _)| at.elapsed() < LIFETIME) {
                 return Ok(layout.clone());
             }
             let layout = Box::pin(read(&self.jetstream)).await?;

@@ -48,10 +48,9 @@ impl LogTail {
 impl Bus {
     /// Appends if the log still ends at `sequence`, which is 0 for an empty one.
     pub async fn append(&self, session: &SessionId, sequence: u64, entry: &Entry) -> Result<Appended, Problem> {
-        let homes = self.homes(session, sequence).await?;
-        let (&home, former) = homes.split_first().ok_or_else(|| Problem::internal("the logs have no partition"))?;
-        for &partition in former {
-            if Box::pin(first(&self.logs_in(partition).await?, &partition.subject(session))).await?.is_some() {
+        let (home, former) = self.homes(session, sequence).await?;
+        for partition in former {
+            if !Box::pin(self.read_in(partition, session, 0, false)).await?.entries.is_empty() {
                 return Ok(Appended::Conflict);
             }
         }
@@ -73,30 +72,45 @@ impl Bus {
     }
 
     async fn read_to_end(&self, session: &SessionId, sequence: u64, in_batches: bool) -> Result<LogTail, Problem> {
-        let mut tail = LogTail { entries: Vec::new(), sequence };
-        for partition in self.homes(session, sequence).await? {
-            let subject = partition.subject(session);
-            // Batches are quick, but any replica may serve them, so the leader has the last word.
-            while in_batches && self.read_batch(partition, &subject, &mut tail).await? == BATCH {}
-            let stream = self.logs_in(partition).await?;
-            while let Some(stored) =
-                timeout(READ_TIMEOUT, first_from(&stream, &subject, tail.next())).await.map_err(unavailable)??
-            {
-                let packet = Packet { headers: stored.headers, payload: stored.payload };
-                self.extend(&mut tail, partition.position(stored.sequence), &packet).await?;
+        let (home, former) = self.homes(session, sequence).await?;
+        let tail = self.read_in(home, session, sequence, in_batches).await?;
+        // Entries say where a log is. A stranger's message moves the sequence too.
+        for partition in former.into_iter().filter(|_| tail.entries.is_empty()) {
+            let older = Box::pin(self.read_in(partition, session, 0, in_batches)).await?;
+            if !older.entries.is_empty() {
+                return Ok(older);
             }
-            if tail.sequence > 0 {
-                break;
-            }
+        }
+        Ok(tail)
+    }
+
+    async fn read_in(
+        &self,
+        partition: Partition,
+        session: &SessionId,
+        sequence: u64,
+        in_batches: bool,
+    ) -> Result<LogTail, Problem> {
+        let (subject, mut tail) = (partition.subject(session), LogTail { entries: Vec::new(), sequence });
+        // Batches are quick, but any replica may serve them, so the leader has the last word.
+        while in_batches && self.read_batch(partition, &subject, &mut tail).await? == BATCH {}
+        let stream = self.logs_in(partition).await?;
+        while let Some(stored) =
+            timeout(READ_TIMEOUT, first_from(&stream, &subject, tail.next())).await.map_err(unavailable)??
+        {
+            let packet = Packet { headers: stored.headers, payload: stored.payload };
+            self.extend(&mut tail, partition.position(stored.sequence), &packet).await?;
         }
         Ok(tail)
     }
 
     /// One batch of what follows `sequence`. The sequence stays as it was only at the end of the log.
     pub async fn read_log_part(&self, session: &SessionId, sequence: u64) -> Result<LogTail, Problem> {
-        let mut part = LogTail { entries: Vec::new(), sequence };
-        for partition in self.homes(session, sequence).await? {
-            if self.read_batch(partition, &partition.subject(session), &mut part).await? > 0 {
+        let (home, former) = self.homes(session, sequence).await?;
+        for partition in [home].into_iter().chain(former) {
+            let mut part = LogTail { entries: Vec::new(), sequence };
+            self.read_batch(partition, &partition.subject(session), &mut part).await?;
+            if !part.entries.is_empty() {
                 return Ok(part);
             }
         }
@@ -144,9 +158,13 @@ impl Bus {
         Ok(self.client.subscribe(subject::session_stored(session)).await.map_err(unavailable)?.map(drop))
     }
 
-    /// Where the log may be. Any sequence but 0 says which partition it is from.
-    async fn homes(&self, session: &SessionId, sequence: u64) -> Result<Vec<Partition>, Problem> {
-        Ok(if sequence == 0 { self.layout().await?.homes(session) } else { vec![Partition::at(sequence).0] })
+    /// Where the log is or would begin, and where else it may be. Any sequence but 0 says which partition it is from.
+    async fn homes(&self, session: &SessionId, sequence: u64) -> Result<(Partition, Vec<Partition>), Problem> {
+        if sequence > 0 {
+            return Ok((Partition::at(sequence).0, Vec::new()));
+        }
+        let mut homes = self.layout().await?.homes(session).into_iter();
+        Ok((homes.next().unwrap_or(Partition::FIRST), homes.collect()))
     }
 
     async fn logs_in(&self, partition: Partition) -> Result<stream::Stream<()>, Problem> {

@@ -45,6 +45,7 @@ async fn a_log_stays_where_it_began_as_partitions_come_and_go() {
     chancery.restart().await;
 
     let new = ask_elsewhere(&chancery, "new").await.session_id;
+    chancery.nats_admin().await.request(home(&old).subject(&old), "A stranger's".into()).await.unwrap();
     require_history(&chancery, &old, &["old"], "old again").await;
     require_history(&chancery, &fork(&chancery, &old, json!({})).await, &["old", "old again"], "forked").await;
     assert_eq!(partition_of(&chancery, &old).await, Partition::FIRST);
