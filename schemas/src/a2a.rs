@@ -65,7 +65,7 @@ pub fn signed_form(card: &Value) -> Bytes {
     let mut card = card.clone();
     card.as_object_mut().map(|fields| fields.remove("signatures"));
     prune(&mut card);
-    serde_json_canonicalizer::to_vec(&card).expect("any JSON value has a canonical form").into()
+    crate::digest::canonical_json(&card).into()
 }
 
 /// Returns whether anything is left.

@@ -7,77 +7,38 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Audience, Context, OrgId, Problem, Timestamp};
 
-/// Ordered by what each may change. An auditor changes nothing, but reads as an admin does.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-#[schemars(rename = "AccountRole")]
-pub enum Role {
-    Auditor,
-    Member,
-    Approver,
-    Admin,
-    Owner,
+named! {
+    /// Ordered by what each may change. An auditor changes nothing, but reads as an admin does.
+    #[schemars(rename = "AccountRole")]
+    pub enum Role {
+        Auditor,
+        Member,
+        Approver,
+        Admin,
+        Owner,
+    }
 }
 
 impl Role {
-    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
-    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
-
     /// Whether it reads everything in its organisation.
     pub fn oversees(self) -> bool {
         matches!(self, Self::Auditor | Self::Admin | Self::Owner)
     }
 }
 
-/// What a key is for. `run`, `approve` and `manage` include `read`. No scope adds to its holder's role.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum KeyScope {
-    Read,
-    Run,
-    Approve,
-    Manage,
-    Scim,
-    Metrics,
+named! {
+    /// What a key is for. `run`, `approve` and `manage` include `read`. No scope adds to its holder's role.
+    pub enum KeyScope {
+        Read,
+        Run,
+        Approve,
+        Manage,
+        Scim,
+        Metrics,
+    }
 }
 
 impl KeyScope {
-    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
-    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
     /// Of a key that names none.
     pub const USUAL: &[Self] = &[Self::Read, Self::Run, Self::Approve];
 }

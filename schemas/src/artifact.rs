@@ -68,11 +68,7 @@ pub fn check_size(name: &str, size: u64) -> Result<(), Problem> {
 
 /// The nearest name that is safe as one file's name, in a header and on one line.
 pub fn file_name(wanted: &str) -> String {
-    let mut buffer = [0; 4];
-    let is_unsafe = |character: char| {
-        let alone = &*character.encode_utf8(&mut buffer);
-        matches!(character, '/' | '\\' | '\n' | '\t') || text::escape_controls(alone) != alone
-    };
+    let is_unsafe = |character| matches!(character, '/' | '\\' | '\n' | '\t') || text::is_deceptive(character);
     let name = wanted.replace(is_unsafe, "_");
     // The end is kept, since it has the extension.
     let name = name.split_at(name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))).1.trim();

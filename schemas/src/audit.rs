@@ -29,35 +29,18 @@ pub struct SearchAudit {
     pub page: PageRequest,
 }
 
-/// How someone tried to come in.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Entrance {
-    /// Only a refused key is logged.
-    Key,
-    Link,
-    Invitation,
-    Oidc,
-    /// A provider's bearer token. Only a refused one is logged.
-    Token,
-    Bus,
+named! {
+    /// How someone tried to come in.
+    pub enum Entrance {
+        /// Only a refused key is logged.
+        Key,
+        Link,
+        Invitation,
+        Oidc,
+        /// A provider's bearer token. Only a refused one is logged.
+        Token,
+        Bus,
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

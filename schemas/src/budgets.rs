@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ActorId, BudgetId, Problem, Timestamp, money::Money};
+use crate::{ActorId, BudgetId, Problem, Timestamp, day::Day, money::Money};
 
 /// A budget warns once this much of it is spent.
 pub const WARNING_PERCENT: u64 = 80;
@@ -13,8 +13,6 @@ pub const WARNING_PERCENT: u64 = 80;
 pub const MAX_BUDGETS: usize = 100;
 /// How many subjects a [`Budget`] lists.
 pub const MAX_STANDINGS: usize = 20;
-
-const DAY_MILLIS: i64 = 86_400_000;
 
 /// Whose calls a budget counts together.
 #[derive(
@@ -64,7 +62,7 @@ impl Period {
             Self::Day => (0, 1),
             Self::Month => (date.day() - 1, date.days_in_month()),
         };
-        let start = Timestamp::from_millis((at.millis() / DAY_MILLIS - i64::from(days_before)) * DAY_MILLIS);
+        let start = Timestamp::from_millis((at.millis() / Day::MILLIS - i64::from(days_before)) * Day::MILLIS);
         (start, start + Duration::from_hours(24) * u32::from(days.unsigned_abs()))
     }
 }

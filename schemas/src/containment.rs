@@ -13,35 +13,14 @@ use crate::{
     policy::{PolicyRow, Setting},
 };
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum SwitchScope {
-    Installation,
-    Org,
-    Agent,
-    Tool,
-    Model,
-}
-
-impl SwitchScope {
-    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
-    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+named! {
+    pub enum SwitchScope {
+        Installation,
+        Org,
+        Agent,
+        Tool,
+        Model,
+    }
 }
 
 /// Nothing new starts in its scope once this has returned. If a like switch is on already, that is the reply.
@@ -106,78 +85,30 @@ pub struct Breaker {
     pub containment: Containment,
 }
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Signal {
-    /// Of tool calls and model calls.
-    ErrorRate,
-    Denials,
-    DlpHits,
-    Spend,
+named! {
+    pub enum Signal {
+        /// Of tool calls and model calls.
+        ErrorRate,
+        Denials,
+        DlpHits,
+        Spend,
+    }
 }
 
-/// Ordered by strictness.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Containment {
-    Notify,
-    RequireApproval,
-    Suspend,
+named! {
+    /// Ordered by strictness.
+    pub enum Containment {
+        Notify,
+        RequireApproval,
+        Suspend,
+    }
 }
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum IncidentStatus {
-    Open,
-    Closed,
+named! {
+    pub enum IncidentStatus {
+        Open,
+        Closed,
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -30,85 +30,32 @@ pub struct DlpRule {
     pub stages: Vec<DlpStage>,
 }
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Detector {
-    /// Keys and tokens.
-    Secret,
-    Card,
-    Iban,
-    Email,
+named! {
+    pub enum Detector {
+        /// Keys and tokens.
+        Secret,
+        Card,
+        Iban,
+        Email,
+    }
 }
 
-/// Ordered by strictness.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum DlpAction {
-    Flag,
-    Redact,
-    Block,
+named! {
+    /// Ordered by strictness.
+    pub enum DlpAction {
+        Flag,
+        Redact,
+        Block,
+    }
 }
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum DlpStage {
-    Prompt,
-    Arguments,
-    Result,
-    Answer,
-}
-
-impl DlpStage {
-    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
-    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+named! {
+    pub enum DlpStage {
+        Prompt,
+        Arguments,
+        Result,
+        Answer,
+    }
 }
 
 /// One rule's matches in one text. It never holds the text.

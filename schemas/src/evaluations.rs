@@ -137,9 +137,8 @@ pub struct Score {
 impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.version.map_or(Ok(()), |version| write!(f, "Version {version}: "))?;
-        let tokens = self.spent.input_tokens + self.spent.output_tokens;
-        write!(f, "{} of {} passed, {tokens} tokens", self.passed, self.cases)?;
-        if self.spent.unpriced_calls == 0 { write!(f, ", ${}", self.spent.known_cost) } else { Ok(()) }
+        write!(f, "{} of {} passed, {} tokens", self.passed, self.cases, self.spent.tokens())?;
+        self.spent.cost().map_or(Ok(()), |cost| write!(f, ", ${cost}"))
     }
 }
 

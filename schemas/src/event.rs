@@ -129,9 +129,8 @@ impl Submission {
         exposure.untrusted |=
             !self.attachments.is_empty() || self.parent.as_ref().is_some_and(|parent| parent.terms.tainted);
         if let Some(briefing) = &self.briefing {
-            exposure.labels.extend(briefing.exposure.labels.iter().cloned());
-            exposure.suspicions.extend(briefing.exposure.suspicions.iter().cloned());
-            exposure.untrusted |= briefing.exposure.untrusted || !briefing.enclosures.is_empty();
+            exposure.absorb(briefing.exposure.clone());
+            exposure.untrusted |= !briefing.enclosures.is_empty();
         }
         exposure
     }

@@ -5,29 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ActorId, GroupId, Timestamp, page::Window, people::Match};
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-    strum::IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum GroupKind {
-    Team,
-    Workspace,
+named! {
+    #[derive(strum::IntoStaticStr)]
+    pub enum GroupKind {
+        Team,
+        Workspace,
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,12 +3,12 @@
 /// An enum of plain words, which rows, queries and the command line spell as JSON does.
 macro_rules! named {
     ($(#[$attribute:meta])* pub enum $name:ident $variants:tt) => {
-        $(#[$attribute])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[derive(strum::Display, strum::EnumString, strum::VariantArray, strum::VariantNames)]
         #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+        $(#[$attribute])*
         pub enum $name $variants
 
         impl $name {

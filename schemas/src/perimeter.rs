@@ -122,28 +122,12 @@ pub struct Ceiling {
     pub above: Excess,
 }
 
-/// What becomes of a call from a session with a higher label.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Excess {
-    Ask,
-    Deny,
+named! {
+    /// What becomes of a call from a session with a higher label.
+    pub enum Excess {
+        Ask,
+        Deny,
+    }
 }
 
 /// Which of the agent's files a tool can read.

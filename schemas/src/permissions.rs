@@ -131,35 +131,18 @@ pub struct Approval {
     pub approved_by: Vec<ActorId>,
 }
 
-/// Whom a held call is put to. Where rules differ, the later of these stands.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Approver {
-    /// The requester, or an admin.
-    Requester,
-    /// Anyone with this role or a higher one, as are the last two.
-    Approver,
-    /// The requester's manager or, if they have none, an admin.
-    Manager,
-    Admin,
-    Owner,
+named! {
+    /// Whom a held call is put to. Where rules differ, the later of these stands.
+    pub enum Approver {
+        /// The requester, or an admin.
+        Requester,
+        /// Anyone with this role or a higher one, as are the last two.
+        Approver,
+        /// The requester's manager or, if they have none, an admin.
+        Manager,
+        Admin,
+        Owner,
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -96,32 +96,16 @@ pub struct PolicyWarning {
     pub message: String,
 }
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum WarningKind {
-    /// Another rule says the same of all that this one matches.
-    Shadowed,
-    /// A stricter rule matches all that the other does.
-    Contradicted,
-    Wide,
-    /// It names a tool, an argument, a model or a label that there is not.
-    Unmatched,
+named! {
+    pub enum WarningKind {
+        /// Another rule says the same of all that this one matches.
+        Shadowed,
+        /// A stricter rule matches all that the other does.
+        Contradicted,
+        Wide,
+        /// It names a tool, an argument, a model or a label that there is not.
+        Unmatched,
+    }
 }
 
 /// Its versions are kept.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use kit::sql;
-use schemas::{ActorId, Code, PageRequest, SessionId, Timestamp, receipts::*};
+use schemas::{ActorId, Code, Page, PageRequest, SessionId, Timestamp, receipts::*};
 use serde_json::Value;
 use tempfile::TempDir;
 
