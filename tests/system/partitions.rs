@@ -1,6 +1,6 @@
 //! Session logs that are spread over several streams.
 
-use bus::{Appended, raw::jetstream};
+use bus::Appended;
 use chancery_tests::{Installation, eventually, run, within};
 use futures::{StreamExt, future::join_all};
 use schemas::{
@@ -111,7 +111,5 @@ async fn a_cluster_changes_its_partitions_only_while_no_session_replica_runs() {
     let new = ask_elsewhere(&cluster, "new").await.session_id;
     cluster.events(&new).await.through(|event| event.data.to_string().contains("new")).await;
     require_history(&cluster, &old, &["old"], "old again").await;
-    let stream = jetstream::new(cluster.nats_admin().await).get_stream(home(&new).stream()).await.unwrap();
-    let info = stream.cached_info();
-    assert!(info.config.num_replicas == 3 && info.state.messages > 0, "{info:?}");
+    assert_eq!(partition_of(&cluster, &new).await, home(&new));
 }
