@@ -38,7 +38,7 @@ pub(crate) struct Bot {
     /// Asks the connection to try the token again.
     pub(crate) doubt: Notify,
     pub(crate) lease_ends: Mutex<Instant>,
-    /// Read by each send until its outcome is stored, so that a clean stop can wait for those.
+    /// Read by each send until its outcome is stored and its chat may have another, so that a clean stop can wait for those.
     pub(crate) sending: RwLock<()>,
     pub(crate) requests: Pace,
     pub(crate) drafts: Pace,

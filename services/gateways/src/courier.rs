@@ -163,7 +163,6 @@ pub(crate) async fn deliver(bot: Arc<Bot>, id: ItemId) -> Result<(), Problem> {
     };
     // An outage of the store must not have a message sent twice.
     bus::retry(Duration::MAX, record).await?;
-    drop(sending);
     let outcome = match (&sent, pause) {
         (Ok(_), _) => "sent",
         (Err(_), Some(_)) => "retried",
@@ -173,7 +172,9 @@ pub(crate) async fn deliver(bot: Arc<Bot>, id: ItemId) -> Result<(), Problem> {
     if let Err(fault) = sent {
         tracing::warn!(bot = %bot.name(), outcome, cause = bot.scrub(fault), "the platform did not take a message");
     }
+    // A clean stop waits for this too, or the next holder could follow too soon. After a crash, the lease outlasts it.
     sleep(bot.platform.manner().in_chat(&parcel.to)).await;
+    drop(sending);
     Ok(())
 }
 

@@ -104,3 +104,13 @@ async fn a_crash_on_either_side_of_any_commit_makes_one_task_one_effect_and_one_
     })
     .await;
 }
+
+/// The stand-in fails the test if it gets two messages for one chat within a second.
+#[tokio::test]
+async fn a_chats_pace_is_kept_across_a_clean_stop() {
+    let (chancery, platform) = start(Kind::TelegramPolling, "allow = [11]").await;
+    platform.ask(Said::direct(11, "/sessions"), "no sessions").await;
+    let stopped = chancery.signal("gateways", Signal::SIGTERM).await;
+    until("the service to stop", || !stopped.is_alive()).await;
+    platform.ask(Said::direct(11, "/status"), "with the role member").await;
+}
