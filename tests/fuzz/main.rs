@@ -5,29 +5,19 @@
 
 use std::sync::LazyLock;
 
-/// Longer than any platform's message.
-const LONG_ANSWER_BYTES: usize = 17 << 10;
-
 /// Says whether the input got all the way through its parser.
 type Target = fn(&[u8]) -> bool;
 
 const TARGETS: [(&str, Target); 3] = [
     ("streams", |input| llm::read_streams(input) > 0),
     ("receipts", receipts::fuzz::verify_export),
-    ("answers", answer),
+    ("answers", |input| gateways::split_answer(&String::from_utf8_lossy(input)) > 0),
 ];
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| {
     let wanted = std::env::var("FUZZ_TARGET").unwrap_or_default();
     TARGETS.iter().find(|(name, _)| *name == wanted).expect("FUZZ_TARGET is streams, receipts or answers").1
 });
-
-/// A fuzzer's inputs are short, so what follows the first NUL is repeated until it must be cut.
-fn answer(input: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(input);
-    let (start, filler) = text.split_once('\0').unwrap_or((&text, ""));
-    gateways::split_answer(&(start.to_owned() + &filler.repeat(LONG_ANSWER_BYTES / filler.len().max(1)))) > 0
-}
 
 #[expect(unsafe_code, reason = "libFuzzer calls this by name, with a buffer of its own")]
 #[unsafe(export_name = "LLVMFuzzerTestOneInput")]

@@ -42,7 +42,7 @@ const PLATFORMS: [(&str, Open); 6] = [
 ];
 
 #[cfg(any(test, feature = "fuzz"))]
-type Fits = fn(&Prose) -> bool;
+pub(crate) type Fits = fn(&Prose) -> bool;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) const LIMITS: [(&str, Fits); 5] = [
     ("discord", discord::fits),
