@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use async_nats::{
     header::{NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, NATS_MESSAGE_ID},
-    jetstream::{ErrorCode, publish::PublishAck, response::Response},
+    jetstream::{self, ErrorCode},
 };
 use bytes::Bytes;
 use schemas::{Code, Context, Problem, ServiceName, subject};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Bus,
@@ -37,18 +37,25 @@ pub(crate) enum Stored {
     Contested,
 }
 
-fn is_id_in_flight(response: &Response<PublishAck>) -> bool {
-    matches!(response, Response::Err { error } if error.error_code() == ID_IN_FLIGHT)
+/// The broker's answer to a publish. The library's type reads it twice, once for each form.
+#[derive(Deserialize)]
+struct Acknowledgement {
+    error: Option<jetstream::Error>,
+    seq: Option<u64>,
+    #[serde(default)]
+    duplicate: bool,
 }
 
-/// False if there is any doubt: a write that failed on one node's disk may stand on the others.
-fn is_never_stored(response: &Response<PublishAck>) -> bool {
-    match response {
-        Response::Ok(ack) => ack.duplicate,
-        Response::Err { error } => {
-            let is_at_limit = FULL.contains(&error.error_code()) && error.to_string().contains("maximum ");
-            is_at_limit || CONFLICT.contains(&error.error_code())
-        }
+impl Acknowledgement {
+    fn is_id_in_flight(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.error_code() == ID_IN_FLIGHT)
+    }
+
+    /// False if there is any doubt: a write that failed on one node's disk may stand on the others.
+    fn is_never_stored(&self) -> bool {
+        let Some(error) = &self.error else { return self.duplicate };
+        let is_at_limit = FULL.contains(&error.error_code()) && error.to_string().contains("maximum ");
+        is_at_limit || CONFLICT.contains(&error.error_code())
     }
 }
 
@@ -109,34 +116,34 @@ impl Bus {
     async fn store(&self, subject: String, mut packet: Packet) -> Result<Stored, Problem> {
         let body = packet.body_at().map(|(bucket, name)| (bucket.to_owned(), name.to_owned()));
         let mut response = self.offer(&subject, &packet).await?;
-        if is_id_in_flight(&response) {
+        if response.is_id_in_flight() {
             tokio::time::sleep(FLIGHT_TIME).await;
             response = self.offer(&subject, &packet).await?;
         }
         // If an election drops a message, its id can stay in flight for two minutes. A duplicate does less harm.
-        if let Some(id) = packet.headers.get(NATS_MESSAGE_ID).filter(|_| is_id_in_flight(&response)) {
+        if let Some(id) = packet.headers.get(NATS_MESSAGE_ID).filter(|_| response.is_id_in_flight()) {
             let fresh = format!("{id}#{:x}", rand::random::<u64>());
             packet.headers.insert(NATS_MESSAGE_ID, fresh);
             response = self.offer(&subject, &packet).await?;
         }
-        if let Some((bucket, name)) = body.filter(|_| is_never_stored(&response))
+        if let Some((bucket, name)) = body.filter(|_| response.is_never_stored())
             && let Err(problem) = Box::pin(self.erase(&bucket, &name)).await
         {
             tracing::warn!(bucket, name, %problem, "the body of a refused message stays on the disk");
         }
-        match response {
-            Response::Ok(ack) => Ok(Stored::At(ack.sequence)),
-            Response::Err { error } if error.error_code() == BEATEN => Ok(Stored::Beaten),
-            Response::Err { error } if error.error_code() == CONTESTED => Ok(Stored::Contested),
-            Response::Err { error } if FULL.contains(&error.error_code()) => {
+        match response.error {
+            None => response.seq.map(Stored::At).ok_or_else(|| unavailable("an acknowledgement has no sequence")),
+            Some(error) if error.error_code() == BEATEN => Ok(Stored::Beaten),
+            Some(error) if error.error_code() == CONTESTED => Ok(Stored::Contested),
+            Some(error) if FULL.contains(&error.error_code()) => {
                 Err(Problem::new(Code::Overloaded, format!("the bus has no room: {error}"))
                     .retry_after(Duration::from_secs(5)))
             }
-            Response::Err { error } => Err(unavailable(error)),
+            Some(error) => Err(unavailable(error)),
         }
     }
 
-    async fn offer(&self, subject: &str, packet: &Packet) -> Result<Response<PublishAck>, Problem> {
+    async fn offer(&self, subject: &str, packet: &Packet) -> Result<Acknowledgement, Problem> {
         let reply = self.ask_broker(subject.into(), packet.clone()).await?;
         serde_json::from_slice(&reply).map_err(unavailable)
     }

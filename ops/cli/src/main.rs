@@ -37,6 +37,10 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::data_dir::DataDir;
 
+/// It serves SQLite too. With the C library's allocator, a turn takes a tenth more processor time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A self-hosted runtime for AI agents that act on real systems
 #[derive(Parser)]
 #[command(version)]

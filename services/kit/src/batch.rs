@@ -7,8 +7,9 @@ use schemas::Problem;
 use tokio::sync::{mpsc, oneshot};
 
 const MAX_JOBS: usize = 128;
-const REST_PER_JOB: Duration = Duration::from_millis(2);
-const LONGEST_REST: Duration = Duration::from_millis(10);
+const REST_PER_JOB: Duration = Duration::from_micros(500);
+/// A turn waits for six commits, so longer rests leave the cores with nothing to do.
+const LONGEST_REST: Duration = Duration::from_millis(4);
 
 pub trait Commit: Send + Sync + 'static {
     type Job: Send + Sync + 'static;

@@ -77,7 +77,7 @@ impl Form {
             }
         }
         let content = Value::Object(content);
-        if let Ok(schema) = jsonschema::validator_for(&self.requested_schema)
+        if let Ok(schema) = kit::json_schema::compile_outside("requestedSchema", &self.requested_schema)
             && let Err(fault) = schema.validate(&content)
         {
             return Err(text::preview(&fault.to_string(), 300));

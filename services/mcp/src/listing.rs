@@ -68,9 +68,8 @@ pub(crate) async fn read(peer: &Peer<RoleClient>, server: &Server, known: &[Tool
 
 fn check(tool: &ToolSpec) -> Result<(), String> {
     tool.check_outside().map_err(|problem| problem.detail)?;
-    let unusable = |cause: String| format!("the schema of {}: {cause}", tool.name);
-    kit::json_schema::check_expansion("inputSchema", &tool.parameters).map_err(|problem| unusable(problem.detail))?;
-    jsonschema::validator_for(&tool.parameters).map(drop).map_err(|error| unusable(error.to_string()))
+    let compiled = kit::json_schema::compile_outside("inputSchema", &tool.parameters);
+    compiled.map(drop).map_err(|cause| format!("the schema of {}: {cause}", tool.name))
 }
 
 /// An empty cursor is a cursor. Whatever goes wrong after the first page, the tools so far are kept.

@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// Progress that no one waits for reaches the lists this much later, so a quick task writes its row once.
-const REPORT_LAG: Duration = Duration::from_millis(100);
+const REPORT_LAG: Duration = Duration::from_millis(250);
 /// How often a driver reads its log in case a nudge was lost.
 const RECHECK: Duration = Duration::from_secs(5);
 /// How long a new task waits for the catalogue, to save the entry that would start it later.

@@ -180,10 +180,8 @@ mod tests {
         let database = Database::sqlite(&folder.path().join("session.sqlite")).await.unwrap();
         database.migrate(MIGRATIONS).await.unwrap();
         let busy = format!("SELECT s.id FROM sessions s WHERE s.org = $1 AND s.id > $2 AND NOT {}", erasure::IS_BUSY);
-        for query in [busy.as_str(), review::COUNT_AS_RUNNING] {
-            let explain = format!("EXPLAIN QUERY PLAN {query}").leak();
-            let steps = database.fetch_all(sql!(explain, "default", "ses_1")).await.unwrap();
-            let plan: String = steps.iter().map(|step| step.text("detail").unwrap() + "\n").collect();
+        for query in [&*busy.leak(), review::COUNT_AS_RUNNING] {
+            let plan = database.plan(sql!(query, "default", "ses_1")).await.unwrap();
             assert!(plan.contains("tasks_by_session (org=? AND session_id=?)"), "{plan}");
         }
     }

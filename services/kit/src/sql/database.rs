@@ -86,6 +86,12 @@ impl Database {
         Ok(self.fetch_all(statement).await?.into_iter().next())
     }
 
+    /// How SQLite would run a query, a step to a line. For tests that hold a query to its index.
+    pub async fn plan(&self, query: Statement) -> Result<String, Problem> {
+        let steps = self.fetch_all(query.explained()).await?;
+        steps.iter().map(|step| Ok(step.text("detail")? + "\n")).collect()
+    }
+
     /// One statement as a transaction of its own. Returns how many rows it changed.
     pub async fn execute(&self, statement: Statement) -> Result<u64, Problem> {
         fail_point("sql.before_commit");

@@ -1,6 +1,7 @@
 //! Statements, their parameters and their rows.
 
 use std::{
+    borrow::Cow,
     fmt::{Display, Write as _},
     str::FromStr,
 };
@@ -63,7 +64,7 @@ impl<T: Serialize> From<Json<'_, T>> for Param {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Statement {
     /// Its marks are numbered.
-    head: &'static str,
+    head: Cow<'static, str>,
     /// What has been appended, with a `?` for each of the last parameters.
     tail: String,
     params: Vec<Param>,
@@ -72,7 +73,7 @@ pub struct Statement {
 impl Statement {
     /// The text is static, so no user's text can reach it.
     pub fn new(text: &'static str, params: Vec<Param>) -> Self {
-        Self { head: text, tail: String::new(), params }
+        Self { head: text.into(), tail: String::new(), params }
     }
 
     /// Appends a clause whose `?` marks stand for `params`. For optional filters.
@@ -126,6 +127,10 @@ impl Statement {
         self.and(")", Vec::new())
     }
 
+    pub(super) fn explained(self) -> Self {
+        Self { head: format!("EXPLAIN QUERY PLAN {}", self.head).into(), ..self }
+    }
+
     fn bind(&mut self, param: Param) {
         self.params.push(param);
         self.tail.push('?');
@@ -134,7 +139,7 @@ impl Statement {
     fn numbered(&self) -> String {
         let mut pieces = self.tail.split('?');
         let first = self.params.len() + 1 - self.tail.matches('?').count();
-        let mut text = [self.head, pieces.next().unwrap_or_default()].concat();
+        let mut text = [&*self.head, pieces.next().unwrap_or_default()].concat();
         for (number, piece) in (first..).zip(pieces) {
             write!(text, "${number}{piece}").expect("a string takes any text");
         }

@@ -1,6 +1,6 @@
 //! Pieces of a request that several wire formats have in common.
 
-use std::collections::BTreeMap;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemas::{
@@ -12,6 +12,8 @@ use serde::{Serialize, Serializer, ser::Error as _};
 use serde_json::{Value, value::RawValue};
 
 use crate::settings::Server;
+
+const SCHEMAS_REMEMBERED: usize = 256;
 
 /// A request's top-level fields, apart from the conversation and the tools.
 pub(super) type Fields = BTreeMap<String, Value>;
@@ -43,8 +45,20 @@ pub(super) fn cache_key(request: &Complete) -> String {
     format!("{:.32}", Digest::of(request.session_id.as_str()))
 }
 
+/// Every call offers much the same tools, so each schema's text is parsed once and remembered.
 pub(super) fn verbatim<S: Serializer>(schema: &ArgumentSchema, serializer: S) -> Result<S::Ok, S::Error> {
-    serde_json::from_str::<&RawValue>(&schema.json()).map_err(S::Error::custom)?.serialize(serializer)
+    thread_local!(static PARSED: RefCell<BTreeMap<String, Box<RawValue>>> = RefCell::default());
+    let text = schema.json();
+    PARSED.with_borrow_mut(|parsed| {
+        if let Some(known) = parsed.get(&*text) {
+            return known.serialize(serializer);
+        }
+        if parsed.len() >= SCHEMAS_REMEMBERED {
+            parsed.clear();
+        }
+        let raw = serde_json::from_str(&text).map_err(S::Error::custom)?;
+        parsed.entry(text.into_owned()).or_insert(raw).serialize(serializer)
+    })
 }
 
 /// Providers refuse blank content.

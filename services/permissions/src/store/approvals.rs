@@ -305,10 +305,9 @@ mod tests {
         database.migrate(crate::MIGRATIONS).await.unwrap();
         for status in [None, Some(Pending), Some(Expired), Some(Approved)] {
             let filter = ListApprovals { status, session_id: Some(SessionId::generate()), ..ListApprovals::default() };
-            let explain = sql!("EXPLAIN QUERY PLAN SELECT * FROM approvals");
-            let explain = Store::new(&database, &org).page_of_cases(explain, &filter, Timestamp::now()).unwrap();
-            let steps = database.fetch_all(explain).await.unwrap();
-            let plan: String = steps.iter().map(|step| step.text("detail").unwrap() + "\n").collect();
+            let query = sql!("SELECT * FROM approvals");
+            let query = Store::new(&database, &org).page_of_cases(query, &filter, Timestamp::now()).unwrap();
+            let plan = database.plan(query).await.unwrap();
             assert!(plan.contains("approvals_by_session") && plan.contains("approvals_by_root"), "{plan}");
         }
     }

@@ -158,11 +158,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let database = Database::sqlite(&folder.path().join("permissions.sqlite")).await.unwrap();
         database.migrate(crate::MIGRATIONS).await.unwrap();
-        let explain = format!("EXPLAIN QUERY PLAN {FOR_CALL}").leak();
-        let explain =
-            sql!(explain, "org", "tool", "org", "tool", "print", "session", Timestamp::now(), "holder", "schedule");
-        let steps = database.fetch_all(explain).await.unwrap();
-        let plan: String = steps.iter().map(|step| step.text("detail").unwrap() + "\n").collect();
+        let query =
+            sql!(FOR_CALL, "org", "tool", "org", "tool", "print", "session", Timestamp::now(), "holder", "schedule");
+        let plan = database.plan(query).await.unwrap();
         assert_eq!(plan.matches("grants_by_call (org=? AND tool=? AND fingerprint=?)").count(), 2, "{plan}");
     }
 }

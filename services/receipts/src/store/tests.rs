@@ -14,18 +14,15 @@ async fn empty_store(folder: &TempDir) -> Store {
     Store(database)
 }
 
-async fn plan(store: &Store, explain: Statement) -> String {
-    store.0.fetch_all(explain).await.unwrap().iter().map(|step| step.text("detail").unwrap() + "\n").collect()
-}
-
 #[tokio::test]
 async fn a_sessions_questions_are_found_by_index() {
     let (folder, org) = (TempDir::new().unwrap(), OrgId::default());
     let store = empty_store(&folder).await;
     for status in [None, Some(QuestionStatus::Pending), Some(QuestionStatus::Expired), Some(QuestionStatus::Answered)] {
         let filter = ListQuestions { status, session_id: Some(SessionId::generate()), ..ListQuestions::default() };
-        let explain = sql!("EXPLAIN QUERY PLAN").and(questions::SELECT, Vec::new());
-        let plan = plan(&store, store.org(&org).page_of_questions(explain, &filter, Timestamp::now()).unwrap()).await;
+        let query = sql!(questions::SELECT);
+        let plan =
+            store.0.plan(store.org(&org).page_of_questions(query, &filter, Timestamp::now()).unwrap()).await.unwrap();
         assert!(plan.contains("questions_by_session") && plan.contains("questions_by_root"), "{plan}");
     }
 }
@@ -44,8 +41,7 @@ async fn the_audit_log_is_one_organisations_notes_and_is_found_by_index() {
         let notes = store.org(&ours).notes_before(before).await.unwrap();
         assert_eq!(Vec::from_iter(notes.iter().map(|note| note.seq)), expected);
     }
-    let explain = format!("EXPLAIN QUERY PLAN {}", audit::NOTES_BEFORE).leak();
-    let plan = plan(&store, sql!(explain, &ours, &ours, u64::MAX, 1_u32)).await;
+    let plan = store.0.plan(sql!(audit::NOTES_BEFORE, &ours, &ours, u64::MAX, 1_u32)).await.unwrap();
     assert!(plan.contains("receipts_of_audit") && !plan.contains("TEMP B-TREE"), "{plan}");
 }
 
@@ -57,6 +53,6 @@ async fn organisations_are_listed_without_reading_their_sessions_chains() {
     let rows = ["a", "b"].into_iter().flat_map(|org| ["one", SYSTEM_CHAIN].map(|chain| params![org, chain, 1_u32, ""]));
     store.0.execute(sql!("INSERT INTO chains (org, chain, seq, hash) VALUES").rows(rows)).await.unwrap();
     assert_eq!(Vec::from_iter(store.orgs().await.unwrap().iter().map(OrgId::as_str)), ["a", "b"]);
-    let plan = plan(&store, sql!(format!("EXPLAIN QUERY PLAN {ORGS}").leak(), SYSTEM_CHAIN)).await;
+    let plan = store.0.plan(sql!(ORGS, SYSTEM_CHAIN)).await.unwrap();
     assert!(!plan.contains("SCAN c"), "{plan}");
 }

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fs::{File, Permissions, TryLockError},
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     os::unix::fs::{MetadataExt as _, PermissionsExt as _, fchown},
     time::Duration,
 };
@@ -44,9 +44,11 @@ impl<'a> Visit<'a> {
     pub(crate) fn write(&self, call: &AdmittedCall, place: &Place, content: &[u8]) -> anyhow::Result<()> {
         let name = place.name()?;
         let parent = self.open_parent(place, true)?;
-        let old = match self.lock(&parent, name) {
+        // Asked first, since most writes make a new file and an error may carry a backtrace.
+        let exists = !parent.symlink_metadata(name).is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let old = match exists.then(|| self.lock(&parent, name)).transpose() {
             Err(error) if is_missing(&error) => None,
-            locked => Some(locked?),
+            locked => locked?,
         };
         self.replace(call, &parent, name, old.as_ref(), content)
     }

@@ -24,9 +24,8 @@ pub(super) fn check(spec: &ToolSpec) -> Result<(), Problem> {
 }
 
 pub(super) fn compile(spec: &ToolSpec) -> Result<Validator, Problem> {
-    let unusable = |cause: String| Problem::invalid(format!("the schema of {} cannot be used: {cause}", spec.name));
-    json_schema::check_expansion("parameters", &spec.parameters).map_err(|problem| unusable(problem.detail))?;
-    jsonschema::validator_for(&spec.parameters).map_err(|error| unusable(error.to_string()))
+    json_schema::compile_outside("parameters", &spec.parameters)
+        .map_err(|cause| Problem::invalid(format!("the schema of {} cannot be used: {cause}", spec.name)))
 }
 
 pub(crate) async fn offer(outside: Arc<Outside>, request: Request<OfferTools>) -> Result<(), Problem> {

@@ -130,10 +130,9 @@ async fn calls_are_found_by_index_and_in_its_order() {
     for (task_id, index) in [(None, "model_calls_by_end"), (Some(TaskId::generate()), "model_calls_by_task")] {
         let request =
             ListModelCalls { selection: selection(0, 30), task_id, in_bulk: false, page: PageRequest::default() };
-        let explain = sql!("EXPLAIN QUERY PLAN").and(CALLS, Vec::new());
-        let explain = store.of(&context).page_of_calls(explain, &request, PAGE_SIZE).unwrap();
-        let steps = store.database.fetch_all(explain).await.unwrap();
-        let plan: String = steps.iter().map(|step| step.text("detail").unwrap() + "\n").collect();
+        let query = sql!(CALLS);
+        let query = store.of(&context).page_of_calls(query, &request, PAGE_SIZE).unwrap();
+        let plan = store.database.plan(query).await.unwrap();
         assert!(plan.contains(index) && !plan.contains("TEMP B-TREE"), "{plan}");
     }
 }
