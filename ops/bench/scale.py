@@ -10,12 +10,13 @@ import resource
 import sys
 from pathlib import Path
 
-from cases import age, costs, overload, parked, start, streams
+from cases import age, costs, floors, overload, parked, start, streams
 from cases.rig import Rig
 
 CASES = {
     "start": start.run,
     "costs": costs.run,
+    "floors": floors.run,
     "parked": parked.run,
     "streams": streams.run,
     "overload": overload.run,

@@ -12,8 +12,8 @@ from systems import Target
 from cases.rig import Figure, Rig
 
 TASKS, RESUMED = 100_000, 200
-# nats-server remembers the id of each message for two minutes.
-SETTLE_SECONDS, IDLE_SECONDS = 150, 10
+# nats-server remembers the id of each message for two minutes, and at rest Go collects garbage every two.
+SETTLE_SECONDS, IDLE_SECONDS = 270, 10
 
 Parked = tuple[str, dict[str, object]]
 
