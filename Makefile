@@ -6,6 +6,8 @@ PROFILE ?= dev
 DEBUG_BINARY := $(CARGO_TARGET_DIR)/debug/chancery
 BINARY := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))/chancery
 TEST := $(CARGO) test --locked --workspace --no-fail-fast
+# An installation under test waits for half of its time. A cluster does not, so `test-full` runs fewer at once.
+TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
 .PHONY: build run test test-full counterparts chaos fuzz bench dist lint
 
@@ -25,10 +27,11 @@ test test-full:
 	$(TEST) --lib --bins --example chaos --example fuzz -- $(TEST_FLAGS)
 	$(TEST) --doc
 	$(CHECK_CHART)
-	$(TEST) --test '*' -- $(TEST_FLAGS)
+	$(TEST) --test '*' -- --test-threads $(TEST_THREADS) $(TEST_FLAGS)
 	$(AGAIN_ON_POSTGRES)
 
 test-full: counterparts
+test-full: TEST_THREADS = $(shell nproc)
 test-full: TEST_FLAGS += --include-ignored
 test-full: CHECK_CHART = tests/helm-check "$(DEBUG_BINARY)"
 test-full: AGAIN_ON_POSTGRES = CHANCERY_TEST_POSTGRES=1 $(TEST) --test system

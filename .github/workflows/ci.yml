@@ -4,18 +4,20 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 2 * * *"
 
 permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 300
     container:
       # As root on Debian 12, the tests get Chromium, Dovecot, promtool and nats-server from apt by themselves.
       image: rust:1.95-bookworm
@@ -50,3 +52,8 @@ jobs:
           key: rust-1.95-${{ hashFiles('Cargo.lock') }}
           restore-keys: rust-1.95-
       - run: .ci/run
+      - name: Run the slow tests too
+        if: github.event_name == 'schedule'
+        run: |
+          apt-get install -qq --no-install-recommends dbus-daemon gnome-keyring
+          make test-full CARGO_TARGET_DIR="$XDG_CACHE_HOME/chancery/ci-target"

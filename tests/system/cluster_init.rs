@@ -132,6 +132,7 @@ async fn bad_options_and_lost_secrets_are_refused_by_name() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn several_hosts_provision_new_nodes_at_once_under_the_operators_certificate() {
     let chancery = Installation::builder().prepare().await;
     let (Host { ip, .. }, _reservation) = Host::reserve();
@@ -167,6 +168,7 @@ async fn several_hosts_provision_new_nodes_at_once_under_the_operators_certifica
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_cluster_keeps_its_stores_apart_and_its_host_can_replace_the_owners_key() {
     let mut cluster = Installation::builder().cluster().await;
     assert_eq!(on_host(&cluster, &["run", "hello"]).await.ok(), "hello\n");

@@ -59,6 +59,7 @@ async fn repair_log(chancery: &Installation, damage: u64) {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_task_that_keeps_failing_is_set_aside_and_its_replay_repeats_no_effect() {
     let gate = Gate::new();
     let held = gate.clone();
@@ -101,6 +102,7 @@ async fn a_task_that_keeps_failing_is_set_aside_and_its_replay_repeats_no_effect
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_task_that_kills_its_process_is_set_aside_and_those_that_die_with_it_are_not() {
     let (deadly, slow) = (Gate::new(), Gate::new());
     let gates = (deadly.clone(), slow.clone());
@@ -133,6 +135,7 @@ async fn a_task_that_kills_its_process_is_set_aside_and_those_that_die_with_it_a
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_task_whose_log_is_unreadable_fails_and_runs_when_replayed_after_the_repair() {
     let chancery = Installation::builder().start().await;
     let session = chancery.ask("One").await.session_id;
@@ -211,6 +214,7 @@ async fn a_bus_task_that_was_set_aside_unread_runs_when_replayed() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_message_whose_body_is_gone_is_set_aside_and_holds_up_no_other() {
     let chancery = Installation::builder().start().await;
     let headers = [("Chancery-Body", "BODIES/gone"), ("Chancery-Mac", "00"), ("Nats-Msg-Id", "intake:large#00")];
@@ -235,6 +239,7 @@ async fn a_clients_message_id_cannot_make_another_task_pass_for_a_repeat() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn an_outbox_row_that_cannot_be_sent_is_listed_and_holds_up_no_other() {
     let chancery =
         Installation::builder().script(|_| call("fs_write", json!({"path": "a", "content": ""}))).start().await;
@@ -291,6 +296,7 @@ async fn a_key_holds_for_seven_days_across_restarts_and_is_then_free() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_subagent_that_is_set_aside_fails_for_its_parent_and_is_not_replayed() {
     let gate = Gate::new();
     let chancery = Installation::builder().script(crate::subagents::obey_after(&gate)).start().await;

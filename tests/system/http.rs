@@ -356,6 +356,7 @@ async fn a_stopping_gateway_closes_its_streams_and_the_next_one_resumes_them() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_stream_outlives_a_restart_of_the_bus_and_ends_with_a_problem_if_it_stays_away() {
     let chancery = Installation::builder().start().await;
     let session = chancery.ask("one").await.session_id;

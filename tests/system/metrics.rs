@@ -126,6 +126,7 @@ async fn queues_show_what_waits_and_what_is_in_hand() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_scrape_covers_every_replica_and_outlasts_each_outage() {
     let cluster = Installation::builder().cluster().await;
     for _ in 0..4 {

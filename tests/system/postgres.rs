@@ -37,6 +37,7 @@ async fn pause_at(postgres: &Postgres, state: &str, mut work: impl Future + Unpi
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn up_keeps_to_the_stores_that_it_began_with() {
     let mut chancery = Installation::builder().postgres().script(write_own_name).allow("fs_write").start().await;
     let task = chancery.ask("note").await;

@@ -143,6 +143,7 @@ async fn the_gate_rules_a_question_before_it_is_asked_and_again_after_its_answer
 
 /// The kill matrix strikes these steps in further ways.
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_crash_on_either_side_of_the_wait_asks_once_and_keeps_the_answer() {
     let chancery = asks_once().start().await;
     let asking = ["tools.after_run", "tools.after_question", "receipts.after_question"];

@@ -109,6 +109,7 @@ async fn an_older_history_fails_against_a_checkpoint_that_the_auditor_holds() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_crash_of_receipts_at_any_step_costs_no_effect_and_repeats_none() {
     let chancery = counter().start().await;
     let steps = ["decision", "admission", "outcome"];

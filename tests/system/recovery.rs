@@ -106,11 +106,13 @@ fn every_process() -> impl Iterator<Item = &'static str> {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn any_process_can_be_killed_inside_a_model_call_and_an_edit() {
     side_by_side(every_process(), async |victim| survives(Signal::SIGKILL, victim).await).await;
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn any_process_can_be_paused_inside_a_model_call_and_an_edit() {
     side_by_side(every_process(), async |victim| survives(Signal::SIGSTOP, victim).await).await;
 }
@@ -132,6 +134,7 @@ async fn a_service_that_gets_sigterm_finishes_its_work_and_nothing_is_done_again
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn an_outage_that_outlasts_a_lease_puts_no_running_call_in_doubt() {
     side_by_side(["nats", "receipts"], async |victim| {
         let mut busy = Busy::start().await;
@@ -216,6 +219,7 @@ async fn a_late_outcome_is_recorded_whatever_a_person_has_said() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn followers_are_told_to_drop_the_text_of_a_model_call_that_a_crash_interrupted() {
     side_by_side(["llm", "session"], async |victim| {
         let (followed, never) = (Gate::new(), Gate::new());
@@ -239,6 +243,7 @@ async fn followers_are_told_to_drop_the_text_of_a_model_call_that_a_crash_interr
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_slow_model_keeps_its_worker_and_a_paused_worker_is_fenced_off() {
     let (chancery, slow) = (with_tally().await, Gate::new());
     let gate = slow.clone();

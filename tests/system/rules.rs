@@ -46,6 +46,7 @@ async fn a_revoked_rule_stays_so_wherever_it_moves_until_it_is_restored() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_revocation_holds_on_every_replica_at_once_and_an_edit_outlives_the_one_that_held_it() {
     let cluster = Installation::builder().toml(ALLOW).cluster().await;
     runs_unasked(&cluster).await;

@@ -136,6 +136,7 @@ async fn cancel_works_while_one_of_two_calls_is_out() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_long_pause_parks_the_task_and_ends_across_a_restart() {
     let script = in_order([status(429, "{}").header("retry-after", "21"), say("at last")]);
     let mut chancery = Installation::builder().script(script).start().await;

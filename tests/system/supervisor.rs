@@ -275,6 +275,7 @@ async fn a_bad_configuration_is_refused_before_anything_is_created() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_damaged_installation_is_refused_and_not_started_afresh() {
     let mut chancery = Installation::builder().sqlite().start().await;
     chancery.stop().await;

@@ -96,6 +96,7 @@ async fn a_running_installation_comes_up_whole_elsewhere() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_stopped_installation_goes_from_sqlite_to_postgresql_and_back() {
     let mut original = writers().sqlite().start().await;
     let belongings = Belongings::make(&original).await;

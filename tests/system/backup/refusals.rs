@@ -30,6 +30,7 @@ async fn a_folder_that_was_moved_to_another_disk_is_copied_and_a_link_inside_it_
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_damaged_or_foreign_file_and_a_used_place_are_refused_and_nothing_is_lost() {
     let original = writers().postgres().start().await;
     let parked = original.ask("parked").await;

@@ -24,6 +24,7 @@ async fn decide(chancery: &Installation, task: &Task, decision: &str) {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn tasks_that_were_running_or_queued_wait_one_by_one() {
     let (gate, limit) = (Gate::new(), "limits.concurrent_tasks = 3");
     let held = gate.clone();
@@ -96,6 +97,7 @@ async fn a_call_that_was_approved_just_before_the_copy_waits_too() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_firing_that_fell_due_since_the_copy_waits_and_a_later_one_does_not() {
     let mut original = writers().allow("fs_write").start().await;
     // Long enough to stop it in, however loaded the machine.

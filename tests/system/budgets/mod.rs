@@ -226,6 +226,7 @@ async fn a_budget_that_lacks_its_period_stops_the_start_and_names_its_line() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_crash_charges_for_no_call_that_only_waited_at_its_providers_limit() {
     let gate = Gate::new();
     let held = using(10, 10).after(&gate);

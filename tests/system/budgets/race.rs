@@ -27,6 +27,7 @@ fn replicas_calling(chancery: &Installation) -> usize {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn spend_never_passes_a_budget_that_two_replicas_race_for_though_one_is_killed() {
     let gate = Gate::new();
     let midway = gate.clone();

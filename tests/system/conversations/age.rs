@@ -29,6 +29,7 @@ async fn talk(chancery: &Installation, session: &SessionId, turns: usize) {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_process_that_has_never_seen_an_old_session_reads_as_little_of_it_as_of_a_young_one() {
     let mut chancery = small_window().script(|_| say("Noted")).start().await;
     let session = chancery.ask("Hello").await.session_id;

@@ -56,6 +56,7 @@ async fn answer(chancery: &Installation, session: &SessionId, prompt: &str) -> S
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn three_hundred_turns_with_tool_calls_fit_a_small_window_and_keep_the_first_instruction() {
     let chancery = small_window().start().await;
     let session = chancery.ask(RULE).await.session_id;

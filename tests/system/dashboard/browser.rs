@@ -86,6 +86,7 @@ async fn a_person_chats_approves_answers_and_stops_without_leaving_the_page() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_reload_a_hidden_tab_or_a_new_gateway_neither_loses_nor_doubles_text() {
     let [first, second, third] = [Gate::new(), Gate::new(), Gate::new()];
     let reply = Reply::stream().text("Oné\n\ntwo\n\nthr").hold(&first).text("ee four").hold(&second).text(" five");
@@ -127,6 +128,7 @@ async fn a_reload_a_hidden_tab_or_a_new_gateway_neither_loses_nor_doubles_text()
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn markup_stays_inert_and_every_page_fits_a_phone() {
     let remote = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/pixel.png", remote.local_addr().unwrap());
@@ -190,6 +192,7 @@ async fn markup_stays_inert_and_every_page_fits_a_phone() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_long_session_opens_at_its_end_and_leaves_a_reader_where_they_are() {
     let chancery = Installation::builder().script(|_| say("Noted")).start().await;
     let session = chancery.ask("Note 0").await.session_id;
@@ -217,6 +220,7 @@ async fn a_long_session_opens_at_its_end_and_leaves_a_reader_where_they_are() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_page_keeps_itself_current_around_the_keyboard_and_never_sends_a_form_again() {
     let chancery = Installation::builder().start().await;
     let (_, approval) = crate::edits::hold(&chancery, crate::edits::file("first.txt", "x")).await;

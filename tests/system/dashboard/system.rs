@@ -59,6 +59,7 @@ async fn the_system_pages_show_the_installation_and_no_secret() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_dead_letter_is_replayed_or_discarded_from_its_page() {
     let gate = Gate::new();
     let held = gate.clone();

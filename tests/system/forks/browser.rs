@@ -6,6 +6,7 @@ use schemas::session::SessionSummary;
 use super::moving::{self, SUMMARY, long};
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_person_retries_forks_and_is_taken_along_when_the_chat_moves() {
     let chancery = moving::builder().start().await;
     let thought = Reply::stream().thinking("<i>Let me see.</i>").text("First thoughts").finish("stop");

@@ -88,6 +88,7 @@ async fn a_routed_approval_reaches_each_eligible_approver_and_no_one_else() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_ceiling_keeps_an_answer_its_live_text_and_its_cards_out_of_a_chat() {
     let platform = Platform::start(Kind::Discord).await;
     let chancery = connected(installation(&platform, "allow = [11, 12]").file("hr/pay.txt", "Ochre"), &platform).await;

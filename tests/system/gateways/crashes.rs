@@ -25,6 +25,7 @@ async fn a_message_whose_reply_was_lost_is_sent_again_with_its_key_and_the_conne
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_message_is_acknowledged_only_once_it_is_stored_and_waits_for_session() {
     for kind in [Kind::TelegramPolling, Kind::SlackSocket] {
         let (chancery, platform) = start(kind, "allow = ['11', 'U11']").await;

@@ -42,6 +42,7 @@ async fn a_schedule_delivers_only_where_its_creator_has_spoken() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn an_inbox_is_sent_on_once_until_its_person_is_erased() {
     let (chancery, platform) = start(Kind::TelegramPolling, "").await;
     let ada = paired(&chancery, &platform, "Ada", "member", ADA).await;

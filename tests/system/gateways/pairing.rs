@@ -93,6 +93,7 @@ async fn a_link_gets_no_more_than_its_persons_role_and_the_key_that_made_its_cod
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_person_has_twenty_messages_a_minute_over_all_their_chats() {
     let (chancery, platform) = start(Kind::Discord, "allow = [11, 12]").await;
     for number in 0..24 {

@@ -14,6 +14,7 @@ async fn push_agent(account: &Account, handle: &str) {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_direct_chat_is_a_session_that_commands_steer() {
     let (chancery, platform) = start(Kind::TelegramPolling, "agent = 'porter'").await;
     push_agent(&chancery, "porter").await;

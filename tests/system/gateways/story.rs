@@ -134,6 +134,7 @@ async fn on_telegram_by_polling() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn on_telegram_by_webhook() {
     let requests = tell(Kind::TelegramWebhook).await;
     let (_, hook) = requests.iter().find(|(method, _)| method == "setWebhook").unwrap();
@@ -142,21 +143,25 @@ async fn on_telegram_by_webhook() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn on_slack_by_socket() {
     tell(Kind::SlackSocket).await;
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn on_slack_by_events() {
     tell(Kind::SlackEvents).await;
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn on_discord() {
     tell(Kind::Discord).await;
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn on_teams() {
     tell(Kind::Teams).await;
 }

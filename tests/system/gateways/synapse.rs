@@ -141,6 +141,7 @@ fn mention(body: &str) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn one_asks_a_bystander_is_refused_another_approves_and_one_answer_outlives_a_kill() {
     let mut matrix = Homeserver::start().await;
     let rule = "[[rules]]\ntool = 'fs_write'\ndecision = 'ask'\napprover = 'approver'\nother_than_requester = true";
@@ -181,6 +182,7 @@ async fn one_asks_a_bystander_is_refused_another_approves_and_one_answer_outlive
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn after_a_restart_only_what_is_new_is_answered_and_files_and_threads_work() {
     let mut matrix = Homeserver::start().await;
     let mut chancery = matrix.with_bot(&["ada", "eve"], "allow = ['@ada:test']").await;

@@ -7,6 +7,7 @@ use super::{installation, read, rule, save, say_to};
 const MARKUP: &str = "<img src=x onerror=window.ran=1>";
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_draft_is_replayed_and_saved_and_a_switch_is_thrown_and_every_page_fits_a_phone() {
     let chancery = installation().file("a.txt", "a").start().await;
     say_to(&chancery, &read(MARKUP)).await;

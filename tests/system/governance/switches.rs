@@ -22,6 +22,7 @@ async fn lift(account: &Account, switch: &KillSwitch) {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn each_scope_stops_its_own_work_and_no_other_through_a_restart_until_it_is_lifted() {
     let other = "[models.other]\nprovider = 'openai'\nbase_url = '{model}'\nmodel = 'other'";
     let mut chancery = installation().toml(other).start().await;

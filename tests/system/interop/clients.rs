@@ -8,6 +8,7 @@ use super::{export::EVERYTHING, installation, runner, servers::result_of, until_
 use crate::teams::{order, write};
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn each_official_python_client_has_a_file_written_with_leave() {
     let chancery = installation().toml(EVERYTHING).start().await;
     let (key, endpoint) = (runner(&chancery).await, chancery.endpoint());

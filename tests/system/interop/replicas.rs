@@ -24,6 +24,7 @@ async fn until_offered_everywhere(cluster: &Cluster, tool: &str) {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn an_answer_finds_its_open_call_and_a_worker_and_a_peer_are_reached_on_any_node() {
     let cluster = installation().allow("mcp:*").allow("worker:*").toml(&notes("notes", "")).cluster().await;
     until_offered_everywhere(&cluster, "mcp:notes:add").await;

@@ -82,6 +82,7 @@ async fn no_server_holds_up_the_start_or_another_and_the_tools_already_read_are_
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_server_that_dies_or_hangs_in_mid_call_leaves_a_doubt_and_is_replaced() {
     let chancery = with_notes(installation().allow("mcp:*").toml("[tools]\ntimeout_seconds = 20"), "").await;
     let task = chancery.ask(&order("mcp:notes:add_and_die", json!({"note": "Once"}))).await;

@@ -7,6 +7,7 @@ use super::installation;
 use crate::teams::{obey, write};
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_task_is_submitted_once_approved_followed_through_a_crash_and_cancelled() {
     let chancery = installation().start().await;
     let (endpoint, key) = (chancery.endpoint(), chancery.key());

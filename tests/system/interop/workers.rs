@@ -40,6 +40,7 @@ pub(super) fn worker(keys: &Arc<Mutex<Vec<CallId>>>) -> Worker {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_workers_tool_waits_for_an_admin_and_its_death_in_mid_call_is_an_unknown_outcome() {
     let chancery = installation().allow("worker:*").start().await;
     let (robot, keys) = (robot(&chancery).await, Arc::default());

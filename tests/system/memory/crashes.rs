@@ -35,6 +35,7 @@ async fn crash_after(skip: u32) {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_crash_in_the_middle_of_a_draft_loses_and_repeats_nothing() {
     crash_after(4).await;
 }

@@ -42,6 +42,7 @@ async fn a_pdf_is_cited_by_page_and_a_word_file_by_heading_however_they_were_sav
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn what_cannot_be_read_is_listed_with_its_reason_while_the_rest_go_on() {
     let (chancery, mut cut) = (lexical().start().await, sample("handbook.docx"));
     cut.truncate(2000);

@@ -73,6 +73,7 @@ async fn the_command_line_adds_searches_and_forgets() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_citation_leads_to_its_passage_and_every_page_fits_a_phone() {
     let script = |request: &ModelRequest| match request.tool_results().len() {
         0 => call("knowledge_search", json!({"query": "receipts"})),

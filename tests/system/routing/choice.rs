@@ -52,6 +52,7 @@ async fn a_name_that_cannot_answer_fails_its_task_and_says_what_would() {
 
 /// Each server refuses a history that its real counterpart would, such as an unanswered call or a foreign signature.
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_session_moves_between_wire_formats_even_between_a_call_and_its_result() {
     let read = [("fs_read", json!({"path": "a.txt"}))];
     let thoughtful = Reply::stream().thinking("A private thought").calls(read.clone()).finish("tool_calls");

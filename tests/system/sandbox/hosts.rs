@@ -71,6 +71,7 @@ async fn without_landlock_nothing_runs_until_the_operator_opts_in() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn without_user_namespaces_nothing_runs() {
     let chancery = configured("").await;
     let examined = without(libc::SYS_unshare, &chancery, &["doctor", "--json"]);

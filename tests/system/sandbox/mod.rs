@@ -123,11 +123,13 @@ async fn commands_are_confined_for_whoever_runs_the_tests() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn commands_are_confined_for_an_ordinary_user() {
     confines(if is_root() { User::Ordinary } else { User::Own }).await;
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn commands_are_confined_for_an_ordinary_user_with_a_cgroup() {
     confines(if is_root() { User::OrdinaryWithCgroup } else { User::Own }).await;
 }

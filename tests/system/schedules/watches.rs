@@ -11,6 +11,7 @@ use super::*;
 use crate::{governance::save, web::site::Site};
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_page_fires_when_its_text_changes_and_an_outage_is_told_once() {
     let page = Arc::new(Mutex::new((StatusCode::OK, Html("<p>Price: 5</p><script>1</script>"))));
     let served = page.clone();

@@ -31,6 +31,7 @@ fn judge(request: &ModelRequest) -> Reply {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn each_kind_of_assertion_passes_and_fails() {
     let chancery = installation().script(judge).start().await;
     let (listing, figure) = (order("fs_list", json!({})), r#"{"total": 7}"#);

@@ -10,6 +10,7 @@ use super::{answer, audited};
 const POINTS: [&str; 4] = ["sql.before_commit", "sql.after_commit", "outbox.before_send", "outbox.after_send"];
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn a_change_is_made_once_and_receipted_once() {
     side_by_side(POINTS, async |point| {
         let chancery = Installation::builder().start().await;

@@ -113,6 +113,7 @@ async fn guessing_is_slowed_and_logged_while_good_keys_still_work() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn every_replica_refuses_a_revoked_key_and_serves_a_new_organisation() {
     let mut cluster = Installation::builder().cluster().await;
     let acme = cluster.found("Acme").await;

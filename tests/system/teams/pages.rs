@@ -6,6 +6,7 @@ use serde_json::json;
 use super::walk::world::World;
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn no_page_shows_anyone_what_is_not_theirs() {
     let world = World::new().await;
     let lists = "/ /tasks /tasks?search=och /chat /approvals /approvals/leave /approvals/history /receipts /usage /agents \
@@ -32,6 +33,7 @@ async fn no_page_shows_anyone_what_is_not_theirs() {
 }
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn an_admin_adds_a_person_and_an_agent_and_chats_with_it() {
     let chancery = Installation::builder().start().await;
     let browser = chancery.browser().await;

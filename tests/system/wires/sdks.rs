@@ -11,6 +11,7 @@ use super::{Bench, embeddings::table, list, signed, text, turns::says_then_done,
 use crate::artifacts::upload;
 
 #[tokio::test]
+#[ignore = "make test-full"]
 async fn the_makers_clients_read_every_scripted_server_and_their_types_take_our_requests() {
     let embedder = wires::embeddings::serve().await;
     let builder = Installation::builder().toml(&table("scripted", "openai", &format!("{}/v1", embedder.origin())));
