@@ -34,7 +34,8 @@ test-full: counterparts
 test-full: TEST_THREADS = $(shell nproc)
 test-full: TEST_FLAGS += --include-ignored
 test-full: CHECK_CHART = tests/helm-check "$(DEBUG_BINARY)"
-test-full: AGAIN_ON_POSTGRES = CHANCERY_TEST_POSTGRES=1 $(TEST) --test system
+test-full: AGAIN_ON_POSTGRES = export CHANCERY_TEST_POSTGRES=1 && $(TEST) --test system && \
+	$(TEST) --test system -- --ignored budgets:: conversations:: dead_letters:: receipts:: recovery:: teams::
 
 # Servers that no package has are built from crates. That takes minutes, so clippy sees their code here and not in `lint`.
 counterparts:

@@ -59,7 +59,6 @@ async fn repair_log(chancery: &Installation, damage: u64) {
 }
 
 #[tokio::test]
-#[ignore = "make test-full"]
 async fn a_task_that_keeps_failing_is_set_aside_and_its_replay_repeats_no_effect() {
     let gate = Gate::new();
     let held = gate.clone();

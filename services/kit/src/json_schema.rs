@@ -11,9 +11,14 @@ const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: usize = 32;
 /// With each `$ref` written out. A few references to references would otherwise take for ever to check against.
 const MAX_NODES: usize = 100_000;
+/// Following a reference reads its address, and this many bytes of that count as a value.
+const BYTES_A_NODE: usize = 64;
+/// With each `$ref` written out too. It keeps the walk, and the validator, within a thread's stack.
+const MAX_LEVELS: usize = 256;
 const MAX_FAULT_BYTES: usize = 200;
 /// The address of a schema that gives itself none, as the validator has it.
 const BASE: &str = "json-schema:///";
+const ADDRESSES: [&str; 6] = ["$ref", "$dynamicRef", "$recursiveRef", "$id", "id", "$schema"];
 /// The keywords whose schemas are for a value's members or items.
 const FOR_PARTS: [&str; 5] = ["properties", "patternProperties", "additionalProperties", "items", "prefixItems"];
 
@@ -45,7 +50,8 @@ pub fn check_expansion(field: &str, schema: &Value) -> Result<(), Problem> {
     if Expansion::of(schema).map_err(|fault| not_valid(field, &fault.to_string()))? {
         return Ok(());
     }
-    Err(too_large(field, &format!("{MAX_NODES} values or {MAX_DEPTH} references deep, with each `$ref` written out")))
+    let limit = format!("{MAX_NODES} values, {MAX_LEVELS} levels or {MAX_DEPTH} references deep");
+    Err(too_large(field, &format!("{limit}, with each `$ref` written out")))
 }
 
 /// For the schemas of others' tools and forms, whose patterns may look around.
@@ -64,12 +70,21 @@ fn depth(value: &Value) -> usize {
 
 /// A walk through a schema that follows each reference as the validator would: by pointer, anchor or `$id`.
 struct Expansion {
-    draft: Draft,
     /// The targets that are being written out, outermost first.
     open: Vec<*const Value>,
     /// Those that have led back to themselves.
     recursive: HashSet<*const Value>,
     room: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    resolver: &'a Resolver<'a>,
+    draft: Draft,
+    level: usize,
+    /// Since the last reference, the walk has passed to a part of the value that is checked. Recursion there goes only
+    /// as deep as the value does, so it is written out once.
+    is_for_part: bool,
 }
 
 impl Expansion {
@@ -80,48 +95,56 @@ impl Expansion {
         let base = referencing::uri::from_str(root.id().unwrap_or(BASE))?;
         let registry = Registry::new().add(base.as_str(), root)?.draft(draft);
         let registry = registry.retrieve_known_draft_meta_schemas(true).skip_ignored_conditionals().prepare()?;
-        let mut expansion = Self { draft, open: Vec::new(), recursive: HashSet::new(), room: MAX_NODES };
-        Ok(expansion.fits(schema, &registry.resolver(base), false))
+        let mut expansion = Self { open: Vec::new(), recursive: HashSet::new(), room: MAX_NODES };
+        Ok(expansion.fits(schema, Place { resolver: &registry.resolver(base), draft, level: 0, is_for_part: false }))
     }
 
-    /// `is_for_part` says that, since the last reference, the walk has passed to a part of the value that is checked.
-    /// Recursion there goes only as deep as the value does, so it is written out once.
-    fn fits(&mut self, node: &Value, resolver: &Resolver, is_for_part: bool) -> bool {
-        let Some(left) = self.room.checked_sub(1).filter(|_| self.open.len() <= MAX_DEPTH) else { return false };
+    fn fits(&mut self, node: &Value, at: Place) -> bool {
+        let addresses = ADDRESSES.iter().filter_map(|keyword| node[keyword].as_str());
+        let bytes: usize = addresses.map(|address| at.resolver.base_uri().as_str().len() + address.len()).sum();
+        let is_shallow = self.open.len() <= MAX_DEPTH && at.level <= MAX_LEVELS;
+        let Some(left) = self.room.checked_sub(1 + bytes / BYTES_A_NODE).filter(|_| is_shallow) else { return false };
         self.room = left;
-        let targets = [
-            node["$ref"].as_str().map(|reference| resolver.lookup(reference)),
-            node["$dynamicRef"].as_str().map(|reference| resolver.lookup_dynamic_ref(reference)),
-            node["$recursiveRef"].as_str().map(|_| resolver.lookup_recursive_ref()),
-        ];
-        // One that leads nowhere is the validator's to refuse, unless it is only data, as in a `const`.
-        if !targets.into_iter().flatten().flatten().all(|target| self.follow(&target, is_for_part)) {
+        if !targets(node, at.resolver).into_iter().all(|target| self.follow(target, at)) {
             return false;
         }
         let mut enter = |child, is_for_part| {
-            let inner = resolver.in_subresource(self.draft.detect(child).create_resource_ref(child));
-            self.fits(child, inner.as_ref().unwrap_or(resolver), is_for_part)
+            let draft = at.draft.detect(child);
+            let inner = at.resolver.descend_into(draft.create_resource_ref(child)).ok();
+            let resolver = inner.as_ref().unwrap_or(at.resolver);
+            self.fits(child, Place { resolver, draft, level: at.level + 1, is_for_part })
         };
         match node.as_object() {
-            Some(fields) => fields.iter().all(|(key, child)| enter(child, is_for_part || FOR_PARTS.contains(&&**key))),
-            None => children(node).all(|child| enter(child, is_for_part)),
+            Some(all) => all.iter().all(|(key, child)| enter(child, at.is_for_part || FOR_PARTS.contains(&&**key))),
+            None => children(node).all(|child| enter(child, at.is_for_part)),
         }
     }
 
-    fn follow(&mut self, target: &Resolved, is_for_part: bool) -> bool {
-        let address = ptr::from_ref(target.contents());
-        if is_for_part && self.recursive.contains(&address) {
+    fn follow(&mut self, target: Resolved, from: Place) -> bool {
+        let (node, resolver, draft) = target.into_inner();
+        if from.is_for_part && self.recursive.contains(&ptr::from_ref(node)) {
             return true;
         }
-        if let Some(first) = self.open.iter().position(|open| *open == address) {
+        if let Some(first) = self.open.iter().position(|&open| ptr::eq(open, node)) {
             self.recursive.extend(&self.open[first..]);
             return true;
         }
-        self.open.push(address);
-        let fits = self.fits(target.contents(), target.resolver(), false);
+        self.open.push(node);
+        let (resolver, draft) = (&resolver, draft.detect(node));
+        let fits = self.fits(node, Place { resolver, draft, level: from.level + 1, is_for_part: false });
         self.open.pop();
         fits
     }
+}
+
+/// A reference that leads nowhere is the validator's to refuse, unless it is only data, as in a `const`.
+fn targets<'a>(node: &Value, resolver: &Resolver<'a>) -> Vec<Resolved<'a>> {
+    let found = [
+        node["$ref"].as_str().map(|reference| resolver.lookup(reference)),
+        node["$dynamicRef"].as_str().map(|reference| resolver.lookup_dynamic_ref(reference)),
+        node["$recursiveRef"].as_str().map(|_| resolver.lookup_recursive_ref()),
+    ];
+    found.into_iter().flatten().flatten().collect()
 }
 
 /// Patterns match in linear time, so look-around is refused.
@@ -180,6 +203,22 @@ mod tests {
             };
             check("schema", &doubling(4)).unwrap();
             assert_eq!(check("schema", &doubling(25)).unwrap_err().code, Code::TooLarge, "{naming}");
+        }
+    }
+
+    #[test]
+    fn nesting_an_older_draft_or_a_long_address_is_no_way_round_the_limit() {
+        let nested = with_definitions(31, |n| (0..60).fold(to((n + 1).min(30)), |inner, _| json!({"not": inner})));
+        let older = with_definitions(26, |n| {
+            let next = json!({"$id": "ignored", "$ref": format!("#/$defs/{}", (n + 1).min(25))});
+            json!({"$schema": "http://json-schema.org/draft-07/schema#", "allOf": [next, next]})
+        });
+        let long = with_definitions(11, |n| match n {
+            10 => json!({"examples": [{"$id": " ".repeat(60_000)}]}),
+            _ => json!({"allOf": [to(n + 1), to(n + 1)]}),
+        });
+        for schema in [nested, older, long] {
+            assert_eq!(check_expansion("parameters", &schema).unwrap_err().code, Code::TooLarge);
         }
     }
 

@@ -22,7 +22,7 @@ async fn configured(toml: &str) -> Installation {
 }
 
 /// Runs `chancery ARGS` as on a kernel that lacks the system call.
-fn without(call: libc::c_long, chancery: &Installation, args: &[&str]) -> Output {
+async fn without(call: libc::c_long, chancery: &Installation, args: &[&str]) -> Output {
     let mut command = chancery.command(args).into_std();
     let absent = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
     let architecture = std::env::consts::ARCH.try_into().unwrap();
@@ -33,7 +33,8 @@ fn without(call: libc::c_long, chancery: &Installation, args: &[&str]) -> Output
         seccompiler::apply_filter(&filter).unwrap();
         command.output().unwrap()
     });
-    let output = filtered.join().unwrap();
+    // The model that `doctor` asks runs on this thread.
+    let output = tokio::task::spawn_blocking(|| filtered.join()).await.unwrap().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
@@ -71,10 +72,9 @@ async fn without_landlock_nothing_runs_until_the_operator_opts_in() {
 }
 
 #[tokio::test]
-#[ignore = "make test-full"]
 async fn without_user_namespaces_nothing_runs() {
     let chancery = configured("").await;
-    let examined = without(libc::SYS_unshare, &chancery, &["doctor", "--json"]);
+    let examined = without(libc::SYS_unshare, &chancery, &["doctor", "--json"]).await;
     assert_eq!(examined.code, Some(1));
     assert!(says(&finding(&examined, "sandbox.namespaces"), "user.max_user_namespaces"), "{examined:#?}");
 

@@ -6,7 +6,6 @@ use serde_json::json;
 use super::walk::world::World;
 
 #[tokio::test]
-#[ignore = "make test-full"]
 async fn no_page_shows_anyone_what_is_not_theirs() {
     let world = World::new().await;
     let lists = "/ /tasks /tasks?search=och /chat /approvals /approvals/leave /approvals/history /receipts /usage /agents \
