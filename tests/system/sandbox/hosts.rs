@@ -48,25 +48,24 @@ fn says(finding: &Value, text: &str) -> bool {
     finding.to_string().contains(text)
 }
 
-/// `doctor` calls the model while this test blocks its own thread.
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn without_landlock_nothing_runs_until_the_operator_opts_in() {
     let chancery = configured("").await;
     let on_old_kernel = |args| without(libc::SYS_landlock_create_ruleset, &chancery, args);
     let (touch, doctor) = (&["sandbox", "run", "touch", "ran"][..], &["doctor", "--json"][..]);
     assert!(says(&finding(&chancery.cli(doctor).await, "sandbox"), "landlock"));
 
-    let refused = on_old_kernel(touch);
+    let refused = on_old_kernel(touch).await;
     assert!(refused.stderr.contains("`landlock` layer") && !chancery.root().join("ran").exists(), "{refused:#?}");
-    let examined = on_old_kernel(doctor);
+    let examined = on_old_kernel(doctor).await;
     let landlock = finding(&examined, "sandbox.landlock");
     assert_eq!((examined.code, &landlock["status"]), (Some(1), &"failed".into()));
     assert!(says(&landlock, "lsm=") && says(&landlock, "allow_missing"), "{landlock}");
 
     chancery.configure("[sandbox]\nallow_missing = ['landlock']");
-    on_old_kernel(touch).ok();
+    on_old_kernel(touch).await.ok();
     assert!(chancery.root().join("ran").exists());
-    let examined = on_old_kernel(doctor);
+    let examined = on_old_kernel(doctor).await;
     assert_eq!((examined.code, &finding(&examined, "sandbox.landlock")["status"]), (Some(0), &"warning".into()));
     assert!(!says(&finding(&examined, "sandbox"), "landlock"), "{examined:#?}");
 }
