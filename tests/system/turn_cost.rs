@@ -26,15 +26,19 @@ async fn turn(chancery: &Installation, name: &str) {
     eventually("the task's acknowledgement", async || (queued().await == 0).then_some(())).await;
 }
 
+async fn commits_of_turn(chancery: &Installation, name: &str) -> [usize; 5] {
+    let stores = ["llm", "receipts", "permissions", "tools", "session"];
+    let before = stores.map(|store| commits(chancery, store));
+    turn(chancery, name).await;
+    std::array::from_fn(|at| commits(chancery, stores[at]) - before[at])
+}
+
 #[tokio::test]
 async fn a_turn_takes_nine_requests_and_six_stored_messages() {
     let chancery = Installation::builder().sqlite().script(write_own_name).allow("fs_write").start().await;
     turn(&chancery, "warm").await;
-    let stores = ["llm", "receipts", "permissions", "tools", "session"];
-    let (mut traffic, before) = (select_all(chancery.overhear().await), stores.map(|name| commits(&chancery, name)));
-    turn(&chancery, "counted").await;
-    let [llm, receipts, permissions, tools, session] =
-        std::array::from_fn(|at| commits(&chancery, stores[at]) - before[at]);
+    let mut traffic = select_all(chancery.overhear().await);
+    let [llm, _, permissions, tools, _] = commits_of_turn(&chancery, "counted").await;
 
     let mut heard = BTreeMap::<String, usize>::new();
     let mut seen = std::collections::HashSet::new();
@@ -56,6 +60,15 @@ async fn a_turn_takes_nine_requests_and_six_stored_messages() {
     });
     assert_eq!(Value::from_iter(heard), requests);
     assert_eq!((llm, permissions, tools), (2, 0, 0));
-    // Beyond the first figure are the writes that time makes due: checkpoints, progress, and what `memory` was told.
-    assert!((3..=6).contains(&receipts) && (2..=8).contains(&session), "{receipts} and {session} commits");
+
+    // Time makes other writes due, such as checkpoints, so the cheapest turn counts. A slow one also reports its progress.
+    let (mut receipts, mut session) = (usize::MAX, usize::MAX);
+    for number in 0..40 {
+        let counted = commits_of_turn(&chancery, &format!("turn-{number}")).await;
+        (receipts, session) = (receipts.min(counted[1]), session.min(counted[4]));
+        if receipts <= 3 && session <= 3 {
+            break;
+        }
+    }
+    assert!(receipts == 3 && (2..=3).contains(&session), "{receipts} and {session} commits");
 }

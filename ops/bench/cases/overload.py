@@ -12,6 +12,8 @@ from bench import check, new_note
 from cases.rig import Figure, Installation, Rig
 
 FACTOR, SECONDS = 3, 60
+# Five times as many as the gateway lets wait. With no limit, a generator that falls behind runs out of descriptors.
+CONNECTIONS = 10_000
 REFUSALS = {"overloaded", "rate_limited"}
 
 
@@ -43,7 +45,7 @@ async def flood(installation: Installation, rate: float, seconds: float) -> list
             memory.append(await asyncio.to_thread(installation.memory_mb))
 
     refused: list[str] = []
-    sent, watching, connector = 0, asyncio.create_task(watch_memory()), aiohttp.TCPConnector(limit=0)
+    sent, watching, connector = 0, asyncio.create_task(watch_memory()), aiohttp.TCPConnector(limit=CONNECTIONS)
     async with aiohttp.ClientSession(headers=target.headers, connector=connector) as http, asyncio.TaskGroup() as all_:
         began = time.perf_counter()
         while (elapsed := time.perf_counter() - began) < seconds:
