@@ -1,7 +1,7 @@
 """Takes an installation to its limits, and prints a line of JSON for each case.
 
 Each figure stands beside its target, and the exit status is 1 if any is missed. With no case named, all are run, which
-takes about 40 minutes and 15 GB of disk. Run nothing else meanwhile.
+takes about 45 minutes and 15 GB of disk. Run nothing else meanwhile.
 """
 
 import argparse
