@@ -77,11 +77,10 @@ impl Form {
             }
         }
         let content = Value::Object(content);
-        if let Ok(schema) = kit::json_schema::compile_outside("requestedSchema", &self.requested_schema)
-            && let Err(fault) = schema.validate(&content)
-        {
-            return Err(text::preview(&fault.to_string(), 300));
-        }
+        let schema = kit::json_schema::compile_outside("requestedSchema", &self.requested_schema).map_err(|cause| {
+            format!("the server's form cannot be checked ({}), so answer `{DECLINE}`", text::preview(&cause, 300))
+        })?;
+        schema.validate(&content).map_err(|fault| text::preview(&fault.to_string(), 300))?;
         Ok(ElicitResult::new(ElicitationAction::Accept).with_content(content))
     }
 
@@ -166,5 +165,17 @@ mod tests {
         }
         assert_eq!(form.fill(Some("Decline")).unwrap().action, ElicitationAction::Decline);
         assert_eq!(form.fill(None).unwrap().action, ElicitationAction::Cancel);
+    }
+
+    #[test]
+    fn a_form_that_cannot_be_checked_can_only_be_declined() {
+        let to = |n: u32| json!({"$ref": format!("#/$defs/{}", n.min(25))});
+        let doubling: Map<_, _> = (0..=25).map(|n| (n.to_string(), json!({"allOf": [to(n + 1), to(n + 1)]}))).collect();
+        let unsound = json!({"properties": {"name": {"type": "string", "pattern": "("}}});
+        for requested_schema in [unsound, json!({"properties": {"name": to(0)}, "$defs": doubling})] {
+            let form = Form { requested_schema, ..Form::default() };
+            assert!(form.fill(Some("Ada")).unwrap_err().contains("cannot be checked"));
+            assert_eq!(form.fill(Some("decline")).unwrap().action, ElicitationAction::Decline);
+        }
     }
 }
