@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fs::{File, Permissions, TryLockError},
-    io::{ErrorKind, Read, Write},
+    io::{self, ErrorKind, Read, Write},
     os::unix::fs::{MetadataExt as _, PermissionsExt as _, fchown},
     time::Duration,
 };
@@ -12,10 +12,7 @@ use anyhow::{Context as _, ensure};
 use cap_std::fs::{Dir, MetadataExt as _, OpenOptions, OpenOptionsExt as _};
 use kit::fail_point::fail_point;
 
-use super::{
-    Place, Visit,
-    visit::{is_missing, sync_folder},
-};
+use super::{Place, Visit, visit::sync_folder};
 use crate::membrane::AdmittedCall;
 
 /// The most that is written, or held in memory to be changed.
@@ -44,11 +41,9 @@ impl<'a> Visit<'a> {
     pub(crate) fn write(&self, call: &AdmittedCall, place: &Place, content: &[u8]) -> anyhow::Result<()> {
         let name = place.name()?;
         let parent = self.open_parent(place, true)?;
-        // Asked first, since most writes make a new file and an error may carry a backtrace.
-        let exists = !parent.symlink_metadata(name).is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        let old = match exists.then(|| self.lock(&parent, name)).transpose() {
-            Err(error) if is_missing(&error) => None,
-            locked => locked?,
+        let old = match self.lock(&parent, name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            locked => Some(locked?),
         };
         self.replace(call, &parent, name, old.as_ref(), content)
     }
@@ -69,7 +64,7 @@ impl<'a> Visit<'a> {
     }
 
     /// The lock is the kernel's, so it ends with the process that holds it.
-    fn lock(&self, parent: &Dir, name: &OsStr) -> anyhow::Result<File> {
+    fn lock(&self, parent: &Dir, name: &OsStr) -> io::Result<File> {
         loop {
             self.check_stop()?;
             let file = self.open_file(parent, name, true)?;
@@ -78,7 +73,7 @@ impl<'a> Visit<'a> {
                 Ok(()) if parent.symlink_metadata(name)?.ino() == file.metadata()?.ino() => return Ok(file),
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => std::thread::park_timeout(LOCK_RETRY),
-                Err(TryLockError::Error(error)) => return Err(error.into()),
+                Err(TryLockError::Error(error)) => return Err(error),
             }
         }
     }

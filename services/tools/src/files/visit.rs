@@ -124,7 +124,7 @@ impl<'a> Visit<'a> {
         Ok(dir)
     }
 
-    pub(super) fn open_file(&self, parent: &Dir, name: &OsStr, to_change: bool) -> anyhow::Result<File> {
+    pub(super) fn open_file(&self, parent: &Dir, name: &OsStr, to_change: bool) -> io::Result<File> {
         // Merely opening a device can act on it, so it is checked before as well as after.
         self.check_file(&parent.symlink_metadata(name)?)?;
         let mut options = OpenOptions::new();
@@ -134,11 +134,14 @@ impl<'a> Visit<'a> {
         Ok(file.into_std())
     }
 
-    fn check_file(&self, found: &Metadata) -> anyhow::Result<()> {
-        ensure!(!self.private.covers(found), PRIVATE);
-        ensure!(!found.is_dir(), "it is a folder");
-        ensure!(found.is_file(), "it is a pipe, a socket or a device, not a regular file");
-        Ok(())
+    fn check_file(&self, found: &Metadata) -> io::Result<()> {
+        let fault = match found {
+            _ if self.private.covers(found) => PRIVATE,
+            _ if found.is_dir() => "it is a folder",
+            _ if found.is_file() => return Ok(()),
+            _ => "it is a pipe, a socket or a device, not a regular file",
+        };
+        Err(io::Error::other(fault))
     }
 
     pub(crate) fn check_stop(&self) -> io::Result<()> {
