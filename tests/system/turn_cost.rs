@@ -38,7 +38,7 @@ async fn a_turn_takes_nine_requests_and_six_stored_messages() {
     let chancery = Installation::builder().sqlite().script(write_own_name).allow("fs_write").start().await;
     turn(&chancery, "warm").await;
     let mut traffic = select_all(chancery.overhear().await);
-    let [llm, _, permissions, tools, _] = commits_of_turn(&chancery, "counted").await;
+    let [llm, receipts, permissions, tools, session] = commits_of_turn(&chancery, "counted").await;
 
     let mut heard = BTreeMap::<String, usize>::new();
     let mut seen = std::collections::HashSet::new();
@@ -60,6 +60,7 @@ async fn a_turn_takes_nine_requests_and_six_stored_messages() {
     });
     assert_eq!(Value::from_iter(heard), requests);
     assert_eq!((llm, permissions, tools), (2, 0, 0));
+    assert!((3..=6).contains(&receipts) && (2..=8).contains(&session), "{receipts} and {session} commits");
 
     // Time makes other writes due, such as checkpoints, so the cheapest turn counts. A slow one also reports its progress.
     let (mut receipts, mut session) = (usize::MAX, usize::MAX);
