@@ -27,7 +27,11 @@ fn too_large(field: &str, limit: &str) -> Problem {
 }
 
 fn not_valid(field: &str, cause: &str) -> Problem {
-    Problem::invalid(format!("`{field}` is not valid: {}", text::preview(cause, MAX_FAULT_BYTES)))
+    Problem::invalid(format!("`{field}` is not valid: {cause}"))
+}
+
+fn brief(fault: impl ToString) -> String {
+    text::preview(&fault.to_string(), MAX_FAULT_BYTES)
 }
 
 /// `field` names it in a refusal.
@@ -46,8 +50,8 @@ pub fn check(field: &str, schema: &Value) -> Result<(), Problem> {
 }
 
 /// Only the limit on what the references come to.
-pub fn check_expansion(field: &str, schema: &Value) -> Result<(), Problem> {
-    if Expansion::of(schema).map_err(|fault| not_valid(field, &fault.to_string()))? {
+fn check_expansion(field: &str, schema: &Value) -> Result<(), Problem> {
+    if Expansion::of(schema).map_err(|fault| not_valid(field, &brief(fault)))? {
         return Ok(());
     }
     let limit = format!("{MAX_NODES} values, {MAX_LEVELS} levels or {MAX_DEPTH} references deep");
@@ -150,7 +154,7 @@ fn targets<'a>(node: &Value, resolver: &Resolver<'a>) -> Vec<Resolved<'a>> {
 /// Patterns match in linear time, so look-around is refused.
 pub fn compile(schema: &Value) -> Result<Validator, String> {
     let validator = jsonschema::options().with_pattern_options(PatternOptions::regex()).build(schema);
-    validator.map_err(|fault| text::preview(&fault.to_string(), MAX_FAULT_BYTES))
+    validator.map_err(brief)
 }
 
 #[cfg(test)]

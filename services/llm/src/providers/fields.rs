@@ -13,6 +13,7 @@ use serde_json::{Value, value::RawValue};
 
 use crate::settings::Server;
 
+/// None is over 64 KiB, and most are under one.
 const SCHEMAS_REMEMBERED: usize = 256;
 
 /// A request's top-level fields, apart from the conversation and the tools.
