@@ -38,7 +38,7 @@ fn main() -> std::io::Result<()> {
 #[test]
 fn each_seed_gets_through_its_parser_and_no_earlier_finding_returns() {
     let inputs = |folder: String| {
-        let files = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"))).into_iter().flatten();
+        let files = std::fs::read_dir(folder).into_iter().flatten();
         files.map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect::<Vec<_>>()
     };
     for (name, target) in TARGETS {

@@ -7,9 +7,11 @@ use std::{
     sync::LazyLock,
 };
 
-/// The top of the repository.
+/// The top of the repository. Cargo says where at run time too, and another checkout may have made this build.
 pub fn project() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are a folder of the project")
+    static TESTS: LazyLock<PathBuf> =
+        LazyLock::new(|| env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()).into());
+    TESTS.parent().expect("the tests are a folder of the project")
 }
 
 /// `CHANCERY_BIN`, or else the `chancery` built with the same profile as this test.
