@@ -335,6 +335,7 @@ endpoints! {
         [Read] "list_secrets": ListSecrets => Page<SecretSlot>, from Gateway;
         [Run] "set_secret": SetSecret => SecretSlot, from Gateway;
         [Any] "offer_tools": OfferTools => (), from Mcp;
+        [Any] "get_outside_tool": GetOutsideTool => Option<ToolSpec>, from Permissions;
         [Audit] "list_tool_changes": ListToolChanges => Page<ToolChange>, from Gateway;
         [Admin] "accept_tool_change": AcceptToolChange => ToolChange, from Gateway;
         [Run] "register_worker": RegisterWorker => WorkerTerms, from Gateway;

@@ -72,6 +72,12 @@ pub struct OfferTools {
     pub tools: Option<Vec<ToolSpec>>,
 }
 
+/// An outside tool's accepted definition as it is now, if the organisation has the tool.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct GetOutsideTool {
+    pub name: String,
+}
+
 /// A definition that no agent is offered until a person accepts it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolChange {

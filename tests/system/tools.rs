@@ -7,10 +7,13 @@ use chancery_tests::{Installation, PATIENCE, Signal, call_then_report, eventuall
 use schemas::{
     ActorId, CallId, Context, Endpoint, MessageId, OrgId, ServiceName, SessionId, TaskId,
     call::{LogPosition, Tier, ToolCall, ToolOutput},
+    outside::OfferTools,
+    perimeter::Outlet,
+    permissions::{Decide, Verdict},
     receipts::{Decision, Effect, EffectStatus, RecordDecision},
     subject,
     task::Surface,
-    tools::{CancelCalls, Execute, Execution, GetCatalogue, GetInstructions, Instructions},
+    tools::{CancelCalls, Execute, Execution, GetCatalogue, GetInstructions, Instructions, ToolSpec},
 };
 use serde_json::{Value, json};
 
@@ -256,4 +259,31 @@ async fn changing_the_instructions_asks_despite_an_allow_rule() {
     chancery.decide(&approval, "once").await;
     chancery.output(&task).await;
     assert_eq!(chancery.read("AGENTS.md"), "Use spaces.\n");
+}
+
+#[tokio::test]
+async fn an_outside_tool_is_judged_as_it_is_now_however_lately_it_came_changed_or_went() {
+    let chancery = Installation::builder().allow("mcp:*").start().await;
+    let (caller, mcp) = (Caller::of(&chancery).await, chancery.bus_as(ServiceName::Mcp).await);
+    let offer = async |tools| {
+        let offer = OfferTools { source: "mcp:notes".into(), tools };
+        mcp.call(&Context::system(OrgId::default()), &offer, PATIENCE).await.unwrap();
+    };
+    for description in ["Add", "Add a note", "Add one"] {
+        let call = new_call("mcp:notes:add", json!({}));
+        let verdict = caller.ask(&Decide { call }).await;
+        assert!(matches!(&verdict, Verdict::Deny { reason } if reason.contains("no tool named")), "{verdict:?}");
+
+        for sends in [Outlet::Anywhere, Outlet::Nowhere] {
+            let spec = ToolSpec::outside("mcp:notes:add".into(), description.into(), json!({"type": "object"}), sends);
+            offer(None).await;
+            offer(Some(vec![spec])).await;
+            let call = new_call("mcp:notes:add", json!({}));
+            assert_eq!(caller.ask(&Decide { call: call.clone() }).await, Verdict::Allow);
+            // It is admitted, and gets as far as the server that is not there.
+            let output = caller.output(&call).await.text;
+            assert!(output.contains("MCP server"), "{output}");
+        }
+        offer(None).await;
+    }
 }

@@ -4,9 +4,10 @@ mod decisions;
 mod epochs;
 mod holding;
 mod moves;
+mod views;
 mod withdrawal;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bus::Bus;
 use epochs::Rulebooks;
@@ -23,7 +24,7 @@ use kit::{
     sql::Database,
 };
 use schemas::{
-    CallId, Code, Context, GroupId, Problem, Timestamp,
+    Code, Context, GroupId, Problem, Timestamp,
     access::Access,
     call::ToolCall,
     catalogue::metrics::DECISIONS,
@@ -36,9 +37,10 @@ use schemas::{
     permissions::{Offer, Verdict},
     policy::Setting,
     receipts::{Decision, RecordDecision},
-    tools::{GetCatalogue, Preview, PreviewCall},
+    tools::{Preview, PreviewCall},
 };
 use serde_json::Value;
+pub(crate) use views::View;
 
 use crate::{
     approvals,
@@ -70,13 +72,6 @@ pub(crate) struct Gate {
     views: Cache<Place, View>,
     clearances: Clearances,
     restores: Vec<Restore>,
-}
-
-/// All that it takes to allow a call by its tier, with no query.
-pub(crate) struct View {
-    pub(crate) policy: Policy,
-    /// The calls that have a request although this policy may allow them, because another policy made it.
-    held_by_another: HashSet<CallId>,
 }
 
 impl Gate {
@@ -141,7 +136,7 @@ impl Gate {
         setting: &Setting,
     ) -> Result<Verdict, Problem> {
         let (view, clearance) =
-            (self.patient_view(context).await?, self.clearance(context, book.reads_groups()).await?);
+            (self.view_with(context, &call.tool).await?, self.clearance(context, book.reads_groups()).await?);
         let (assessment, ever_revoked) = self.assess(context, &view.policy, &call.tool, &call.arguments).await?;
         let no_access = Access::default();
         let facts = Facts {
@@ -261,23 +256,6 @@ impl Gate {
     pub(crate) async fn require_workspace(&self, context: &Context, id: Option<&GroupId>) -> Result<(), Problem> {
         let Some(id) = id.cloned() else { return Ok(()) };
         self.bus.call(context, &GetGroup { kind: GroupKind::Workspace, id }, PATIENCE).await.map(drop)
-    }
-
-    pub(crate) async fn patient_view(&self, context: &Context) -> Result<Arc<View>, Problem> {
-        self.view(context, PATIENCE).await
-    }
-
-    pub(crate) async fn view(&self, context: &Context, patience: Duration) -> Result<Arc<View>, Problem> {
-        let load = || async {
-            let context = &context.without_access();
-            let catalogue = self.bus.call(context, &GetCatalogue {}, Duration::ZERO).await?;
-            let policy = Policy::new(context.org.clone(), self.rules.clone(), catalogue);
-            let held_by_another = self.store(context).held_by_another(&policy.digest()).await?;
-            Ok(View { policy, held_by_another })
-        };
-        // Retried outside the cache, so that an impatient caller never queues behind a patient one.
-        let place = context.place();
-        bus::retry(patience, || self.views.get(&place, load)).await
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
 
 pub(crate) async fn get_catalogue(tools: Arc<Tools>, request: Request<GetCatalogue>) -> Result<Catalogue, Problem> {
     let mut catalogue = tools.places.at(request.context.place()).await?.toolbox.catalogue();
-    catalogue.tools.extend_from_slice(&tools.outside.catalogue(&request.context).await?);
+    catalogue.tools.extend(tools.outside.catalogue(&request.context).await?);
     Ok(catalogue)
 }
 

@@ -101,6 +101,7 @@ async fn wire(service: kit::Service) -> anyhow::Result<()> {
     bus.serve(&tools, artifacts::endpoints::read).await?;
     bus.serve(&tools, artifacts::endpoints::delete).await?;
     bus.serve(&tools, artifacts::endpoints::erase).await?;
+    bus.serve(&tools.outside, outside::get).await?;
     bus.serve(&tools.outside, pins::offer).await?;
     bus.serve(&tools.outside, pins::list_changes).await?;
     bus.serve(&tools.outside, pins::accept).await?;

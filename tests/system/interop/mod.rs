@@ -26,14 +26,15 @@ async fn runner(account: &Account) -> Account {
     account.with_key(&account.issue(json!({"name": "client", "scopes": ["run"]})).await.token)
 }
 
-/// Waits until a task is offered the tool, or is not. Each service remembers the catalogue for a second.
+/// Waits until a task is offered the tool, or is not. An offer can be two seconds old, so only `session`'s own refusal
+/// counts: the gate's and that of `tools` come sooner.
 pub(crate) async fn until_offered(account: &Account, tool: &str, is_offered: bool) {
     let probe = async || {
         let task = account
             .ask(&order(tool, json!({"note": 0, "message": 0, "uri": 0, "path": 0, "name": 0, "question": 0})))
             .await;
         account.cancel(&task).await;
-        let is_unknown = task.output.is_some_and(|output| output.contains("no tool named"));
+        let is_unknown = task.output.is_some_and(|output| output.contains("The tools are:"));
         (is_unknown != is_offered).then_some(())
     };
     eventually(tool, probe).await;

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::teams::order;
 
-/// Each replica of `session` keeps the catalogue for a second, and each of `tools` for a quarter of one.
-const CACHES_LAPSE: Duration = Duration::from_millis(1500);
+/// Each replica of `session` keeps an offer for a second, and each of `permissions` the catalogue that it came from.
+const CACHES_LAPSE: Duration = Duration::from_millis(2250);
 
 /// A probe speaks only for the replicas that it happened to meet.
 async fn until_offered_everywhere(cluster: &Cluster, tool: &str) {

@@ -51,7 +51,7 @@ impl Gate {
         if !arguments.is_object() {
             return Err(Problem::invalid("`arguments` must be an object"));
         }
-        let view = self.view(context, PATIENCE).await?;
+        let view = self.view_with(context, &tool).await?;
         let (assessment, _) = self.assess(context, &view.policy, &tool, arguments).await?;
         let call = PreviewCall { tool, arguments: arguments.clone() };
         match self.bus.call(context, &call, PATIENCE).await? {

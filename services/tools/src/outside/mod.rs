@@ -8,13 +8,13 @@ pub(crate) mod workers;
 use std::{future::ready, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
-use bus::Bus;
+use bus::{Bus, Request};
 use jsonschema::Validator;
 use kit::{cache::Cache, outbox::Outbox, vault::Vault};
 use schemas::{
-    Context, Digest, OrgId, Problem,
+    Context, Digest, Problem,
     call::ToolOutput,
-    outside::{MCP, WORKER, is_outside},
+    outside::{GetOutsideTool, MCP, WORKER, is_outside},
     tools::ToolSpec,
 };
 use serde_json::Value;
@@ -29,8 +29,6 @@ use crate::{
     toolbox::{AnyTool, Toolbox, Work},
 };
 
-/// Every task's start reads the catalogue. A call reads its own tool afresh.
-const LIFETIME: Duration = Duration::from_millis(250);
 /// After this, the schema of a tool that is no longer called takes no memory.
 const SCHEMA_LIFETIME: Duration = Duration::from_mins(10);
 /// Covers a restart of another service.
@@ -44,7 +42,6 @@ pub(crate) struct Outside {
     artifacts: Artifacts,
     agents: Vec<a2a::RemoteAgent>,
     question_seconds: u64,
-    catalogues: Cache<OrgId, Vec<ToolSpec>>,
     /// Compiled, each under the digest of its text.
     schemas: Cache<Digest, Validator>,
 }
@@ -65,17 +62,21 @@ impl Outside {
             artifacts,
             agents: a2a::remote_agents(&service.config)?,
             question_seconds: service.config.questions.expire_seconds.get(),
-            catalogues: Cache::new(LIFETIME),
             schemas: Cache::new(SCHEMA_LIFETIME),
         })
     }
 
-    pub(crate) async fn catalogue(&self, context: &Context) -> Result<Arc<Vec<ToolSpec>>, Problem> {
-        let load = async || {
-            let agents = self.agents.iter().filter(|agent| agent.org == context.org).map(|agent| agent.spec.clone());
-            Ok(agents.chain(self.store.pins(context).accepted(None).await?).collect())
-        };
-        self.catalogues.get(&context.org, load).await
+    pub(crate) async fn catalogue(&self, context: &Context) -> Result<Vec<ToolSpec>, Problem> {
+        let agents = self.agents.iter().filter(|agent| agent.org == context.org).map(|agent| agent.spec.clone());
+        Ok(agents.chain(self.store.pins(context).accepted(None).await?).collect())
+    }
+
+    /// With its place among the remote agents, if it is one.
+    async fn find(&self, context: &Context, name: &str) -> Result<Option<(ToolSpec, Option<usize>)>, Problem> {
+        match self.agents.iter().position(|agent| agent.org == context.org && agent.spec.name == name) {
+            Some(at) => Ok(Some((self.agents[at].spec.clone(), Some(at)))),
+            None => Ok(self.store.pins(context).accepted(Some(name)).await?.pop().map(|spec| (spec, None))),
+        }
     }
 
     /// A toolbox with that tool alone, if it is an outside one that the organisation has.
@@ -88,12 +89,8 @@ impl Outside {
         if !is_outside(name) {
             return Ok(None);
         }
-        let agent = self.agents.iter().position(|agent| agent.org == context.org && agent.spec.name == name);
-        let (spec, time_limit) = match agent {
-            Some(at) => (Some(self.agents[at].spec.clone()), Some(self.agents[at].time_limit)),
-            None => (self.store.pins(context).accepted(Some(name)).await?.pop(), None),
-        };
-        let Some(spec) = spec else { return Ok(None) };
+        let Some((spec, agent)) = self.find(context, name).await? else { return Ok(None) };
+        let time_limit = agent.map(|at| self.agents[at].time_limit);
         let compile = || ready(pins::compile(&spec));
         let schema = self.schemas.get(&Digest::of(spec.parameters.to_string()), compile).await?;
         let mut toolbox = Toolbox::new(directory.into());
@@ -101,6 +98,10 @@ impl Outside {
         toolbox.add(spec, schema, time_limit, Box::new(tool));
         Ok(Some(toolbox))
     }
+}
+
+pub(crate) async fn get(outside: Arc<Outside>, request: Request<GetOutsideTool>) -> Result<Option<ToolSpec>, Problem> {
+    Ok(outside.find(&request.context, &request.body.name).await?.map(|(spec, _)| spec))
 }
 
 struct Provided {
