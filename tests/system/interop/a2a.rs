@@ -1,8 +1,16 @@
 //! A2A, from both sides.
 
-use chancery_tests::{Account, Response, eventually, http_client};
+use axum::{
+    Json, Router,
+    routing::{get, post},
+};
+use chancery_tests::{Account, Response, eventually, http_client, within};
 use schemas::task::{Task, TaskStatus};
 use serde_json::{Value, json};
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, oneshot},
+};
 
 use super::{installation, runner, servers::result_of};
 use crate::teams::{order, write};
@@ -86,4 +94,30 @@ async fn a_remote_agent_is_a_tool_whose_card_must_be_signed_by_a_trusted_key() {
         (far.items::<Task>("/v1/tasks").await[0].status == TaskStatus::Cancelled).then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_remote_task_is_cancelled_though_the_cancel_overtakes_the_reply_that_names_it() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (url, (hear, mut heard)) = (format!("http://{}", listener.local_addr().unwrap()), mpsc::unbounded_channel());
+    let card = json!({"supportedInterfaces": [{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}]});
+    let answer = async move |Json(request): Json<Value>| {
+        let (release, released) = oneshot::channel::<()>();
+        hear.send((request, release)).unwrap();
+        let _ = released.await;
+        Json(json!({"result": {"task": {"id": "theirs", "status": {"state": "TASK_STATE_WORKING"}}}}))
+    };
+    let routes = Router::new().route("/", post(answer)).fallback(get(async || Json(card)));
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    let agent = format!("[[a2a_agents]]\nname = 'slow'\nurl = '{url}'\ndescription = 'Slow'\nunsigned = true");
+    let chancery = installation().allow("a2a:*").toml(&agent).start().await;
+
+    let task = chancery.submit(&order("a2a:slow", json!({"message": "Hello"}))).await;
+    let (_, reply) = within("the message", heard.recv()).await.unwrap();
+    chancery.cancel(&task).await;
+    drop(reply);
+    let cancel = eventually("the cancel", async || {
+        heard.try_recv().ok().map(|(request, _)| request).filter(|request| request["method"] == "CancelTask")
+    });
+    assert_eq!(cancel.await["params"]["id"], "theirs");
 }

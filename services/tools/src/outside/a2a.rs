@@ -2,7 +2,7 @@
 
 mod card;
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -24,7 +24,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::card::{Interface, Trust};
-use super::{Outside, unless_stopped};
+use super::Outside;
 use crate::{
     membrane::AdmittedCall,
     tool::{Doubt, Park},
@@ -147,6 +147,21 @@ impl RemoteAgent {
         }
     }
 
+    /// Only the reply names the agent's task, so a call that is stopped waits a moment for it, to cancel that too.
+    async fn send(&self, to: &Interface, call: &AdmittedCall, params: Value) -> anyhow::Result<Value> {
+        let mut sending = pin!(self.request(to, "SendMessage", params));
+        if let Some(sent) = call.stop().run_until_cancelled(&mut sending).await {
+            return sent;
+        }
+        let withdrawal = async {
+            if let Some(task) = sending.await.unwrap_or_default().pointer("/task/id") {
+                self.cancel(to, task).await;
+            }
+        };
+        let _ = tokio::time::timeout(TIME_TO_CANCEL, withdrawal).await;
+        bail!(Doubt("no result had come".into()))
+    }
+
     /// The task once it has ended or wants input.
     async fn outcome(&self, to: &Interface, mut task: RemoteTask) -> anyhow::Result<RemoteTask> {
         let (mut pause, mut failures) = (Duration::from_millis(50), 0);
@@ -190,7 +205,7 @@ impl Outside {
             message["contextId"] = context.clone();
         }
         let params = json!({"message": message, "configuration": {"returnImmediately": true, "historyLength": 0}});
-        let sent = unless_stopped(call, agent.request(&to, "SendMessage", params)).await?;
+        let sent = agent.send(&to, call, params).await?;
         let unreadable = |error| Doubt(format!("the agent's reply cannot be read ({error})"));
         if let Some(message) = sent.get("message") {
             let said = Said::deserialize(message).map_err(unreadable)?;
