@@ -286,4 +286,13 @@ async fn an_outside_tool_is_judged_as_it_is_now_however_lately_it_came_changed_o
         }
         offer(None).await;
     }
+
+    let spec = ToolSpec::outside("mcp:notes:new".into(), "New".into(), json!({"type": "object"}), Outlet::Anywhere);
+    offer(Some(vec![spec])).await;
+    chancery
+        .post("/v1/kill-switches", json!({"scope": "tool", "target": "mcp:notes:new", "reason": "Wait"}))
+        .await
+        .ok();
+    let call = new_call("mcp:notes:\0", json!({}));
+    assert!(caller.output(&call).await.text.contains("no tool named"));
 }

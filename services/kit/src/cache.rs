@@ -42,4 +42,9 @@ impl<K: Clone + Eq + Hash, V> Cache<K, V> {
         // Boxed, so that a caller's future has no room for what it seldom needs.
         Box::pin(slot.get_or_try_init(|| async { load().await.map(Arc::new) })).await.cloned()
     }
+
+    /// Whatever is got for `key` afterwards was loaded afterwards.
+    pub fn forget(&self, key: &K) {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner).1.remove(key);
+    }
 }

@@ -11,7 +11,7 @@ use schemas::{
 };
 
 use crate::{
-    gate::{Gate, compile},
+    gate::{Gate, PATIENCE, compile},
     policy::{Rulebook, checks, warnings},
     store::Change,
 };
@@ -138,8 +138,11 @@ impl Gate {
             self.store(context).policy_versions(name, u64::MAX, 1).await?.pop().map_or(1, |it| it.version + 1);
         let (name, author, created_at) = (name.clone(), context.actor.clone(), Timestamp::now());
         let mut row = PolicyRow { name, version, draft, author, created_at, removed: false };
-        let (others, view, models) =
-            (self.policies_but(context, &row.name).await?, self.patient_view(context).await?, self.models.clone());
+        let (others, view, models) = (
+            self.policies_but(context, &row.name).await?,
+            self.fresh_view(context, PATIENCE).await?,
+            self.models.clone(),
+        );
         compile(move || {
             let book = checks::admit(&mut row, others, &view.policy)?;
             Ok(Drafted { warnings: warnings::of(&row, &book, &view.policy, &models), row, book })

@@ -97,7 +97,7 @@ impl Gate {
             }
             (SwitchScope::Model, Some(pattern)) => (pattern, Some(self.models.to_vec())),
             (SwitchScope::Tool, Some(pattern)) => {
-                let view = self.view(context, Duration::ZERO).await.ok();
+                let view = self.fresh_view(context, Duration::ZERO).await.ok();
                 (pattern, view.map(|view| view.policy.specs().map(|spec| spec.name.clone()).collect()))
             }
         };

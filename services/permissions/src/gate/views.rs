@@ -20,9 +20,22 @@ pub(crate) struct View {
 
 impl Gate {
     pub(crate) async fn view(&self, context: &Context, patience: Duration) -> Result<Arc<View>, Problem> {
+        let load = || async {
+            let context = &context.without_access();
+            let catalogue = self.bus.call(context, &GetCatalogue {}, Duration::ZERO).await?;
+            let policy = Policy::new(context.org.clone(), self.rules.clone(), catalogue);
+            let held_by_another = self.store(context).held_by_another(&policy.digest()).await?;
+            Ok(View { policy, held_by_another })
+        };
         // Retried outside the cache, so that an impatient caller never queues behind a patient one.
         let place = context.place();
-        bus::retry(patience, || self.views.get(&place, || self.load_view(context))).await
+        bus::retry(patience, || self.views.get(&place, load)).await
+    }
+
+    /// With every tool that the API has listed by now.
+    pub(crate) async fn fresh_view(&self, context: &Context, patience: Duration) -> Result<Arc<View>, Problem> {
+        self.views.forget(&context.place());
+        self.view(context, patience).await
     }
 
     pub(crate) async fn patient_view(&self, context: &Context) -> Result<Arc<View>, Problem> {
@@ -40,14 +53,6 @@ impl Gate {
         if view.policy.specs().find(|spec| spec.name == tool) == current.as_ref() {
             return Ok(view);
         }
-        bus::retry(PATIENCE, || self.load_view(context)).await.map(Arc::new)
-    }
-
-    async fn load_view(&self, context: &Context) -> Result<View, Problem> {
-        let context = &context.without_access();
-        let catalogue = self.bus.call(context, &GetCatalogue {}, Duration::ZERO).await?;
-        let policy = Policy::new(context.org.clone(), self.rules.clone(), catalogue);
-        let held_by_another = self.store(context).held_by_another(&policy.digest()).await?;
-        Ok(View { policy, held_by_another })
+        self.fresh_view(context, PATIENCE).await
     }
 }

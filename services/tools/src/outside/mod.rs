@@ -75,6 +75,8 @@ impl Outside {
     async fn find(&self, context: &Context, name: &str) -> Result<Option<(ToolSpec, Option<usize>)>, Problem> {
         match self.agents.iter().position(|agent| agent.org == context.org && agent.spec.name == name) {
             Some(at) => Ok(Some((self.agents[at].spec.clone(), Some(at)))),
+            // No tool has such a name, and PostgreSQL refuses to look for one.
+            None if name.contains('\0') => Ok(None),
             None => Ok(self.store.pins(context).accepted(Some(name)).await?.pop().map(|spec| (spec, None))),
         }
     }
