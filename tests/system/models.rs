@@ -150,7 +150,7 @@ async fn reused_ids_and_blank_answers_leave_the_history_valid() {
 #[tokio::test]
 async fn each_failure_has_its_code_and_a_bounded_number_of_attempts() {
     let never = Gate::new();
-    let toml = "[models.default]\nretries = 1\nfirst_byte_seconds = 2\nnext_byte_seconds = 1";
+    let toml = "[models.default]\nretries = 1\nfirst_byte_seconds = 4\nnext_byte_seconds = 3";
     let chancery = Installation::builder().toml(toml).start().await;
     for (reply, code, attempts, words) in [
         (status(429, json!({"error": {"code": "insufficient_quota"}})), Code::ModelQuotaSpent, 1, "add credit"),

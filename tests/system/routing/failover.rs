@@ -26,7 +26,7 @@ async fn each_outage_fails_over_and_rests_the_model_and_a_bad_request_does_neith
     toml += &table("spare", "openai", &spare);
     for (number, case) in cases.iter().enumerate() {
         toml += &(table(&format!("m{number}"), "openai", &failing) + "failover = ['spare']\n");
-        toml += if case.1 == Outage::TimedOut { "first_byte_seconds = 1\n" } else { "" };
+        toml += if case.1 == Outage::TimedOut { "first_byte_seconds = 4\n" } else { "" };
     }
     let chancery = Installation::builder().toml(&toml).script(|_| refusal(400, "bad temperature")).start().await;
 

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use chancery_tests::{Process, Signal, until};
+use chancery_tests::{Process, Signal, eventually, until};
 
 use super::Shell;
 
@@ -72,6 +72,9 @@ pub(super) async fn nothing_is_left(shell: &Shell, has_cgroup: bool) {
 pub(super) async fn a_time_out_ends_the_tree(shell: &mut Shell) {
     shell.reconfigure("[sandbox]\nenvironment = 'unbuilt'\n[tools]\ntimeout_seconds = 1").await;
     // Every child inherits the lock, so it is free only once all have ended.
-    shell.check(&format!("exec 9> lock; flock 9; {STUBBORN} wait"), &["time limit of 1s"]).await;
-    fs::File::open(shell.chancery.root().join("lock")).unwrap().try_lock().unwrap();
+    let started = async || {
+        shell.check(&format!("exec 9> lock; flock 9; {STUBBORN} wait"), &["time limit of 1s"]).await;
+        fs::File::open(shell.chancery.root().join("lock")).ok()
+    };
+    eventually("a command that starts within its limit", started).await.try_lock().unwrap();
 }

@@ -54,6 +54,8 @@ async fn a_session_is_learnt_from_with_what_it_had_read() {
     let SkillReview { version, diff, .. } = chancery.get("/v1/skills/green-tea/review").await.parse();
     assert!(diff.contains("+1. Steep") && version.exposure.untrusted, "{version:#?}");
     promote(&chancery, &version, "organisation").await.ok();
+    // Or else the next task would be given the index from before, which `session` keeps for a second.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     assert!(chancery.ask(&order("skill_view", json!({"name": "green-tea"}))).await.labels.contains("confidential"));
     assert!(!chancery.model.last_request().system().contains("thirsty"));
 }

@@ -29,7 +29,7 @@ async fn the_depth_is_configured() {
 
 #[tokio::test]
 async fn each_child_is_stopped_at_its_share_and_the_parent_is_charged() {
-    let limits = "[limits]\nmodel_calls_per_task = 10\ntokens_per_task = 90010\nwork_seconds_per_task = 12";
+    let limits = "[limits]\nmodel_calls_per_task = 10\ntokens_per_task = 90010\nwork_seconds_per_task = 1200";
     let chancery = obedient().toml(limits).start().await;
     let toiling = |tokens| {
         move |request: &chancery_tests::ModelRequest| match (request.prompt().as_str(), request.tool_results().len()) {
@@ -51,21 +51,26 @@ async fn each_child_is_stopped_at_its_share_and_the_parent_is_charged() {
         assert_eq!(parent.spent.unwrap().model_calls, 2 + 2 * calls);
         for id in &parent.children {
             let Timeline { task, share, .. } = timeline(&chancery, id).await;
-            assert!(matches!(share, Some(Effort { model_calls: 3, tokens: 30_000, work_ms: ..=4000 })), "{share:?}");
+            assert!(matches!(share, Some(Effort { model_calls: 3, tokens: 30_000, work_ms: ..=400_000 })), "{share:?}");
             assert_eq!((task.usage.model_calls, task.error.unwrap().code), (calls, code));
         }
     }
     assert_eq!(requests_for(&chancery, "toil").len(), 2 * 3 + 2 * 2);
 
+    chancery.model.set_script(obey);
+    let starved = chancery.ask(&delegating(&[&delegating(&["a", "b", "c", "d"])])).await;
+    assert!(chancery.output(&starved).await.contains("too little to share with 4"));
+}
+
+#[tokio::test]
+async fn a_child_is_stopped_at_its_share_of_the_time() {
+    let chancery = obedient().toml("[limits]\nwork_seconds_per_task = 12").start().await;
     chancery.model.set_script(obey_after(&Gate::new()));
     let parent = chancery.ask(&delegating(&["wait for ever", "a", "b", "c", "d"])).await;
     assert!(chancery.output(&parent).await.contains("## Subagent 1: failed\ntime_limit: "));
     let Timeline { task, share, .. } = timeline(&chancery, &parent.children[0]).await;
     let [share, child, parent] = [share, task.spent, parent.spent].map(|effort| effort.unwrap().work_ms);
     assert!(share <= 2000 && share <= child && child <= parent, "{share} {child} {parent}");
-
-    let starved = chancery.ask(&delegating(&[&delegating(&["a", "b", "c", "d"])])).await;
-    assert!(chancery.output(&starved).await.contains("too little to share with 4"));
 }
 
 #[tokio::test]

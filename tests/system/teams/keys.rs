@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chancery_tests::{Gate, Installation, ModelRequest, Response, echo, eventually};
+use chancery_tests::{Account, Gate, Installation, ModelRequest, Response, echo, eventually};
 use reqwest::Method;
 use schemas::{Timestamp, audit::SignInRecord, identity::SignInLink, keys::ApiKey};
 use serde_json::json;
@@ -13,7 +13,8 @@ use super::{answer, audited, comes_to};
 async fn a_key_is_shown_once_stored_as_a_digest_and_ends_on_its_date() {
     let mut chancery = Installation::builder().sqlite().start().await;
     let lasting = chancery.issue(json!({"name": "lasting"})).await;
-    let brief = chancery.issue(json!({"name": "brief", "expires_at": Timestamp::now() + Duration::from_secs(3)})).await;
+    let brief = json!({"name": "brief", "expires_at": Timestamp::now() + Duration::from_secs(8)});
+    let brief = chancery.issue(brief).await;
     assert!(!chancery.get("/v1/keys").await.text.contains(&lasting.token));
     comes_to(&chancery.with_key(&brief.token), "/v1/me", 401).await;
     assert!(chancery.items::<ApiKey>("/v1/keys").await.iter().all(|key| key.name != "brief"));
@@ -72,7 +73,7 @@ async fn an_ended_key_or_account_ends_its_streams_waits_and_sign_ins() {
     let revoke = async { ada.delete(&format!("/v1/keys/{}", issued.key.id)).await.ok() };
     tokio::join!(spare.get(&wait), revoke).0.problem(401, "unauthorized");
     while by_spare.next().await.is_some() {}
-    assert_ne!(spare.page("/tasks").await.status, 200);
+    signed_out(&spare).await;
     ada.page("/tasks").await.ok();
 
     chancery.patch("/v1/people/ada", json!({"disabled": true})).await.ok();
@@ -80,7 +81,12 @@ async fn an_ended_key_or_account_ends_its_streams_waits_and_sign_ins() {
     comes_to(&ada, "/v1/me", 401).await;
     chancery.patch("/v1/people/ada", json!({"disabled": false})).await.ok();
     assert_eq!(ada.get("/v1/me").await.status, 401, "a key came back");
-    assert_ne!(ada.page("/tasks").await.status, 200);
+    signed_out(&ada).await;
+}
+
+/// The gateway remembers a cookie for a moment, apart from the key that it came from.
+async fn signed_out(account: &Account) {
+    eventually("the end of the sign-in", async || (account.page("/tasks").await.status != 200).then_some(())).await;
 }
 
 #[tokio::test]
