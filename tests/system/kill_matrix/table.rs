@@ -46,6 +46,7 @@ pub(super) const ROWS: &[Row] = &[
     (FirstStart, Scheduler, MIGRATION, 1..=1),
     (FirstStart, Gateways, MIGRATION, 1..=1),
     (FirstStart, Mcp, MIGRATION, 1..=1),
+    (FirstStart, Mcp, COMMIT, 1..=1),
     (FirstStart, Session, MIGRATION, 1..=1),
     (FirstStart, Session, COMMIT, 1..=1),
     (Allowed, Gateway, &["gateway.before_submit", "gateway.after_submit"], 1..=1),
