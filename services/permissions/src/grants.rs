@@ -12,7 +12,7 @@ use schemas::{
 };
 
 use crate::{
-    gate::{Gate, PATIENCE},
+    gate::Gate,
     policy::{BLANKET_TIER, Leave, grant_holder},
     store::{Change, Store},
 };
@@ -36,7 +36,7 @@ pub(crate) async fn give(
 /// `scheduler` has checked that the caller is in charge of the schedule. A repeat gets the first grant.
 pub(crate) async fn give_to_schedule(gate: Arc<Gate>, request: Request<AddScheduleGrant>) -> Result<Grant, Problem> {
     let (context, AddScheduleGrant { id, creator, tool }, now) = (&request.context, request.body, Timestamp::now());
-    if gate.fresh_view(context, PATIENCE).await?.policy.specs().all(|spec| spec.name != tool) {
+    if gate.view_with(context, &tool).await?.policy.spec(&tool).is_none() {
         return Err(Problem::invalid(format!("there is no tool named {:?}", text::preview(&tool, 100))));
     }
     let grant = Grant {

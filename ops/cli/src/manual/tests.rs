@@ -61,7 +61,7 @@ fn typed(page: &str) -> Vec<Vec<String>> {
 #[test]
 fn what_the_pages_say_to_type_has_no_unknown_command_or_option() {
     let files = fs::read_dir(DOCS).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
-    let pages = files.map(|path| fs::read_to_string(path).unwrap());
+    let pages = files.map(|path| page(path.file_name().unwrap()));
     let typed = Vec::from_iter(pages.chain([page("../README.md")]).flat_map(|page| typed(&page)));
     assert!(typed.len() > 100, "{typed:?}");
     // A value may be refused, since many only stand for one.

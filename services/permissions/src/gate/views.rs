@@ -50,7 +50,7 @@ impl Gate {
             return Ok(view);
         }
         let current = self.bus.call(&context.without_access(), &GetOutsideTool { name: tool.into() }, PATIENCE).await?;
-        if view.policy.specs().find(|spec| spec.name == tool) == current.as_ref() {
+        if view.policy.spec(tool) == current.as_ref() {
             return Ok(view);
         }
         self.fresh_view(context, PATIENCE).await

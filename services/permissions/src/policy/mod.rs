@@ -216,6 +216,10 @@ impl Policy {
         self.tools.iter().map(|tool| &tool.spec)
     }
 
+    pub fn spec(&self, name: &str) -> Option<&ToolSpec> {
+        self.tool(name).map(|tool| &tool.spec)
+    }
+
     fn tool(&self, name: &str) -> Option<&Tool> {
         self.tools.iter().find(|tool| tool.spec.name == name)
     }

@@ -24,7 +24,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::card::{Interface, Trust};
-use super::Outside;
+use super::{Outside, unless_stopped};
 use crate::{
     membrane::AdmittedCall,
     tool::{Doubt, Park},
@@ -150,16 +150,17 @@ impl RemoteAgent {
     /// Only the reply names the agent's task, so a call that is stopped waits a moment for it, to cancel that too.
     async fn send(&self, to: &Interface, call: &AdmittedCall, params: Value) -> anyhow::Result<Value> {
         let mut sending = pin!(self.request(to, "SendMessage", params));
-        if let Some(sent) = call.stop().run_until_cancelled(&mut sending).await {
-            return sent;
-        }
+        let doubt = match unless_stopped(call, async { Ok(sending.as_mut().await) }).await {
+            Ok(sent) => return sent,
+            Err(doubt) => doubt,
+        };
         let withdrawal = async {
             if let Some(task) = sending.await.unwrap_or_default().pointer("/task/id") {
                 self.cancel(to, task).await;
             }
         };
         let _ = tokio::time::timeout(TIME_TO_CANCEL, withdrawal).await;
-        bail!(Doubt("no result had come".into()))
+        Err(doubt)
     }
 
     /// The task once it has ended or wants input.
